@@ -1,0 +1,1 @@
+"""Exact, incremental video datasets as WebDataset shards."""

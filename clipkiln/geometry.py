@@ -1,0 +1,104 @@
+"""Crops, resizes and flips as arithmetic, planned before any pixel is read.
+
+The same plan goes to FFmpeg's scaler, to torch and to masks. Sizes are (height, width).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from clipkiln.errors import BadInput
+
+Size = tuple[int, int]
+
+Kernel = Literal[
+    "bilinear",  # torch's, not antialiased
+    "bicubic",  # torch's, not antialiased
+    "nearest",
+    "open_sora",  # torch's bilinear with both corner alignment and antialiasing
+    "pillow_bilinear",  # antialiased, like the two below
+    "pillow_bicubic",
+    "pillow_box",
+]
+
+
+@dataclass(frozen=True)
+class Crop:
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Resize:
+    height: int
+    width: int
+    kernel: Kernel = "bilinear"
+    scale: float | None = None
+    """Where set, positions are read at this factor instead of at the ratio of the sizes."""
+
+
+@dataclass(frozen=True)
+class Flip:
+    """Mirrors left and right."""
+
+
+Step = Crop | Resize | Flip
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What happens to every frame of a clip whose displayed size is `input_size`."""
+
+    input_size: Size
+    steps: tuple[Step, ...] = ()
+    conditioning: tuple[int, int, int, int] | None = None
+    """Height, width, top and left as an SDXL step reported them."""
+
+    @property
+    def size(self) -> Size:
+        """The size after the last step."""
+        for step in reversed(self.steps):
+            if not isinstance(step, Flip):
+                return step.height, step.width
+        return self.input_size
+
+    @property
+    def original_size(self) -> Size:
+        return self.conditioning[:2] if self.conditioning else self.input_size
+
+    @property
+    def crop_top_left(self) -> Size:
+        """The last SDXL step's offsets, or else those of the last crop."""
+        if self.conditioning:
+            return self.conditioning[2:]
+        crops = [step for step in self.steps if isinstance(step, Crop)]
+        return (crops[-1].top, crops[-1].left) if crops else (0, 0)
+
+    def crop(self, top: int, left: int, height: int, width: int) -> "Geometry":
+        rows, columns = self.size
+        if min(top, left) < 0 or top + height > rows or left + width > columns:
+            raise BadInput(
+                "too_small",
+                f"a {height}x{width} crop at top {top}, left {left} does not fit in a "
+                f"{rows}x{columns} frame. Lower transform.size, or use a transform that resizes.",
+            )
+        return self._then(Crop(top, left, height, width))
+
+    def resize(
+        self, height: int, width: int, kernel: Kernel = "bilinear", scale: float | None = None
+    ) -> "Geometry":
+        return self._then(Resize(height, width, kernel, scale))
+
+    def flip(self) -> "Geometry":
+        return replace(self, steps=(*self.steps, Flip()))
+
+    def _then(self, step: Crop | Resize) -> "Geometry":
+        if min(step.height, step.width) < 1:
+            rows, columns = self.size
+            raise BadInput(
+                "too_small",
+                f"a {rows}x{columns} frame would become {step.height}x{step.width}. "
+                "Raise transform.size, or leave out frames this small or thin.",
+            )
+        return replace(self, steps=(*self.steps, step))

@@ -1,0 +1,58 @@
+"""What a manifest reader yields."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """An annotated stretch of a video, in seconds."""
+
+    start: float
+    end: float
+    label: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """One manifest entry."""
+
+    source: str
+    """The video, image or frame folder, as the manifest wrote it."""
+    path: str
+    """Where `source` is: an absolute path or a URL."""
+    manifest: str = ""
+    line: int = 0
+    """Counted from 1. Where a format has no lines, the entry's position."""
+    caption: str | None = None
+    labels: tuple[str | int, ...] = ()
+    """Class names, or class ids counted from 0."""
+    start: float | None = None
+    end: float | None = None
+    """The span to use, in seconds from the source's first frame; `end` is exclusive."""
+    first_frame: int | None = None
+    frame_count: int | None = None
+    """The span to use, in frames counted from 0."""
+    split: str | None = None
+    segments: tuple[Segment, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)
+    """Other files or folders that the record is built from, by role (such as `masks`)."""
+    extra: dict[str, Any] = field(default_factory=dict)
+    """The manifest's other columns, as JSON values."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rejection:
+    """A record that is not in the dataset, and why."""
+
+    source: str
+    manifest: str
+    line: int
+    reason: str
+    message: str
+    """Cause and remedy, without the manifest and line."""
+    status: str = "failed"
+
+    def __str__(self) -> str:
+        place = f"{self.manifest}:{self.line}" if self.line else self.manifest
+        return f"{place}: {self.message}"
