@@ -1,0 +1,83 @@
+"""What every geometric transform shares: checked options, and running its plan on a tensor."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+from numpy.random import Generator
+
+from clipkiln.errors import did_you_mean
+from clipkiln.geometry import Geometry, Kernel, Size
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SizeOption = int | tuple[int, int]
+"""One integer for a square, or (height, width)."""
+
+
+class Transform(ABC):
+    """A crop, resize or flip. A subclass is a frozen dataclass that implements `plan`."""
+
+    def __post_init__(self) -> None:
+        options = vars(self)
+        if "size" in options:
+            options["size"] = _checked_size(options["size"])
+        if "mode" in options and options["mode"] not in get_args(Kernel):
+            mode = options["mode"]
+            raise ValueError(f"Unknown mode {mode!r}. {did_you_mean(str(mode), get_args(Kernel))}")
+
+    @abstractmethod
+    def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
+        """`geometry` followed by this transform's steps, with any random choice drawn."""
+
+    def __call__(self, clip: "Tensor", rng: Generator | None = None) -> "Tensor":
+        """Transforms a (T,C,H,W) clip. Without `rng`, draws follow `torch.manual_seed`."""
+        return self.apply(clip, rng)[0]
+
+    def apply(self, clip: "Tensor", rng: Generator | None = None) -> tuple["Tensor", Geometry]:
+        """As a call, but also returns the plan, whose `conditioning` is SDXL's four numbers."""
+        from clipkiln.transforms.pixels import apply_geometry
+
+        geometry = self.plan(Geometry(frame_size(clip)), rng or torch_seeded())
+        return apply_geometry(clip, geometry), geometry
+
+
+def torch_seeded() -> Generator:
+    import torch
+
+    return np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
+
+
+def frame_size(clip: "Tensor") -> Size:
+    if clip.ndim != 4:
+        raise ValueError(
+            f"A clip has the shape (T,C,H,W), but this one has {tuple(clip.shape)}. "
+            "Pass one image as image[None], and a batch clip by clip."
+        )
+    return clip.shape[2], clip.shape[3]
+
+
+def pair(size: SizeOption) -> Size:
+    return (size, size) if isinstance(size, int) else size
+
+
+def at_least(minimum: int, **options: int) -> None:
+    for name, value in options.items():
+        if not isinstance(value, Integral) or value < minimum:
+            raise ValueError(f"{name} is {value!r}. Give a whole number of {minimum} or more.")
+
+
+def one_side(size: SizeOption) -> None:
+    if len(set(pair(size))) > 1:
+        raise ValueError(f"size is {list(pair(size))}, but it sets one side only. Give one number.")
+
+
+def _checked_size(size: object) -> SizeOption:
+    match size:
+        case Integral() if not isinstance(size, bool) and int(size) > 0:
+            return int(size)
+        case [Integral() as height, Integral() as width] if min(int(height), int(width)) > 0:
+            return int(height), int(width)
+    raise ValueError(f"size is {size!r}. Give a positive whole number, or [height, width].")
