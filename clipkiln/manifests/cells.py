@@ -1,0 +1,125 @@
+"""Reads a cell as text, captions, labels, a count or a JSON value."""
+
+import ast
+import datetime
+import json
+import math
+import re
+import warnings
+from decimal import Decimal
+from typing import Any
+
+from clipkiln.errors import BadInput
+from clipkiln.manifests.text import MAX_CELL
+
+MAX_DEPTH = 64
+MISSING = frozenset({"", "-", "na", "n/a", "nan", "none", "null"})
+
+_WHOLE = re.compile(r"(-1|0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
+_COUNT = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
+_LIST = re.compile(r"""\[\s*(?:['"0-9].*)?\]""", re.DOTALL)
+_SHEET_ERRORS = frozenset({"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"})
+
+
+def too_long() -> BadInput:
+    return BadInput("cell_too_long", f"A cell is longer than {MAX_CELL:,} characters. Shorten it.")
+
+
+def too_deep() -> BadInput:
+    return BadInput("bad_row", f"The entry is nested more than {MAX_DEPTH} deep. Flatten it.")
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """`value` as JSON would hold it."""
+    if isinstance(value, str):
+        if len(value) > MAX_CELL:
+            raise too_long()
+        return value
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if depth >= MAX_DEPTH:
+        raise too_deep()
+    if isinstance(value, dict):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, BadInput):
+        raise value
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        try:
+            return plain(value.decode())
+        except UnicodeDecodeError:
+            return plain(value.hex())
+    return format(value, "f") if isinstance(value, Decimal) else str(value)
+
+
+def text(value: Any, role: str) -> str | None:
+    """Without padding; None for an empty cell."""
+    if isinstance(value, str):
+        value = value.strip()
+        if value in _SHEET_ERRORS:
+            raise BadInput("bad_row", f"The {role} is the spreadsheet error {value}. Retype it.")
+        return value or None
+    if isinstance(value, list | dict):
+        raise BadInput(
+            "bad_row", f"The {role} is {value!r:.60}, not text. Name another with columns.{role}=."
+        )
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else str(value)
+
+
+def as_list(value: Any) -> list[Any] | None:
+    """A list, also where a JSON or Python list was saved as text."""
+    if isinstance(value, str) and value.startswith("[") and _LIST.fullmatch(value):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            value = _literal(value)
+        return plain(value) if isinstance(value, list) else None
+    return value if isinstance(value, list) else None
+
+
+def _literal(value: str) -> Any:
+    # NumPy prints lists without commas, and Python would glue their items together.
+    if re.search(r"""[^\s,\[\\]['"]\s+['"][^\s,\]]""", value):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(value)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None
+
+
+def captions(value: Any) -> list[str]:
+    items = as_list(value)
+    if items is None or (isinstance(value, str) and not all(isinstance(i, str) for i in items)):
+        caption = text(value, "caption")
+        return [caption] if caption else []
+    return [caption for item in items if (caption := text(item, "caption"))]
+
+
+def labels(value: Any) -> tuple[str | int, ...]:
+    """Whole numbers are ids, and -1 stands for no label. `007` is a name."""
+    items = as_list(value)
+    found: list[str | int] = []
+    for item in [value] if items is None else items:
+        if label := text(item, "label"):
+            whole = _WHOLE.fullmatch(label)
+            found.append(int(whole[1]) if whole else label)
+    return tuple(label for label in found if label != -1)
+
+
+def count(value: Any, role: str) -> int | None:
+    written = text(value, role)
+    if written is None or written.lower() in MISSING:
+        return None
+    if not (whole := _COUNT.fullmatch(written)):
+        raise BadInput("bad_row", f"The {role} is {written!r:.60}. Write a whole number, from 0.")
+    return int(whole[1])

@@ -1,0 +1,113 @@
+"""Finds the file that a manifest means."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clipkiln import files
+from clipkiln.errors import BadInput
+from clipkiln.manifests.media import IMAGE_SUFFIXES, SOURCE_SUFFIXES, suffix
+
+MAX_LISTED = 1_500_000
+"""How many names are remembered. Folders met after that are asked about file by file."""
+
+_ANY_CASE = frozenset(SOURCE_SUFFIXES | {each.upper() for each in SOURCE_SUFFIXES})
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    names: frozenset[str]
+    suffixes: frozenset[str]
+
+
+_EMPTY = _Listing(frozenset(), frozenset())
+
+
+class Locator:
+    """Where nothing on disk matches, the answer is the path as written, which then fails."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, _Listing] = {}
+        self._listed = 0
+
+    def path(self, root: str, source: str) -> str:
+        """`source` as seen from `root`. Plain ASCII paths cost no I/O."""
+        if "\0" in source:
+            raise BadInput("bad_path", "The path holds a NUL character. Remove it.")
+        if files.is_url(source):
+            return source
+        if "\\" in source and not self.has(files.join(root, source)):
+            source = source.replace("\\", "/")
+        if source.startswith("~/"):
+            source = files.absolute(source)
+        path = files.join(root, source)
+        return path if source.isascii() else self.spelling(path) or path
+
+    def search(
+        self, root: str, names: Iterable[str], folders: Iterable[str] = ("",), usual: str = ""
+    ) -> str:
+        """The first of `names` in `folders` that exists, as it is or with a media extension.
+
+        `usual` is the extension that wins where a name has several.
+        """
+        names, fallback = list(names), ""
+        for folder in folders:
+            for name in names:
+                if files.is_url(name):
+                    return name + usual
+                stem = self.path(files.join(root, folder) if folder else root, name)
+                if found := self._complete(stem, usual):
+                    return found
+                fallback = fallback or stem + usual
+        return fallback
+
+    def has(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        listing = self._listing(folder)
+        return files.exists(path) if listing is None else name in listing.names
+
+    def _complete(self, stem: str, usual: str) -> str | None:
+        listing = self._listing(stem.rpartition("/")[0])
+        if listing is _EMPTY and stem.isascii():
+            return None
+        if found := self.spelling(stem + usual):
+            return found
+        suffixes = _ANY_CASE if listing is None or listing is _EMPTY else listing.suffixes
+        matches = sorted(filter(None, (self.spelling(stem + each) for each in suffixes)))
+        # A picture of the same name is the video's thumbnail.
+        matches = [each for each in matches if suffix(each) not in IMAGE_SUFFIXES] or matches
+        if len(matches) > 1:
+            names = " or ".join(map(files.name, matches))
+            raise BadInput(
+                "ambiguous_path",
+                f"{files.name(stem)} could be {names}. Give the extension in columns.path.",
+            )
+        return matches[0] if matches else self.spelling(stem) if usual else None
+
+    def spelling(self, path: str) -> str | None:
+        """`path` as the disk spells it: macOS splits accents from their letters."""
+        if self.has(path):
+            return path
+        if path.isascii():
+            return None
+        folder, _, name = path.rpartition("/")
+        if not folder.isascii():
+            folder = self.spelling(folder) or folder
+        for each in (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))):
+            if self.has(f"{folder}/{each}"):
+                return f"{folder}/{each}"
+        return None
+
+    def _listing(self, folder: str) -> _Listing | None:
+        listing = self._listings.get(folder)
+        if listing is None and self._listed < MAX_LISTED:
+            try:
+                _, folders, names = next(iter(files.walk(folder or "/")), ("", [], []))
+            except OSError:
+                folders, names = [], []
+            endings = {name[name.rfind(".") :] for name in names}
+            suffixes = frozenset(each for each in endings if each.lower() in SOURCE_SUFFIXES)
+            listing = _Listing(frozenset(folders + names), suffixes) if folders or names else _EMPTY
+            self._listings[folder] = listing
+            self._listed += len(listing.names) + 2
+        return listing

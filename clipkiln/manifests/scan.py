@@ -1,0 +1,116 @@
+"""Reads several inputs as one stream of records."""
+
+import inspect
+import pkgutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from clipkiln import files
+from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
+from clipkiln.manifests import classes, folders, media
+from clipkiln.manifests.formats import FORMATS
+from clipkiln.manifests.locate import Locator
+from clipkiln.manifests.manifest import Entries, Manifest, Reader
+from clipkiln.manifests.options import ScanOptions
+from clipkiln.records import Record, Rejection
+
+_GARBLED = BadInput(
+    "bad_encoding", "The entry holds bytes that are not text. Save it as UTF-8, or set encoding=."
+)
+
+
+class Scan:
+    """Iterating reads the inputs, and fills `formats`, `classes` and `notes` on the way."""
+
+    def __init__(self, inputs: Sequence[str], options: ScanOptions) -> None:
+        self.formats: dict[str, str] = {}
+        """Input -> the name of its format."""
+        self.classes: dict[str, int] = {}
+        """Class name -> id from 0, where the data declares ids."""
+        self.notes: list[str] = []
+        """What the user should be told."""
+        self._options = options
+        self._reader = _chosen_reader(options.format)
+        self._inputs = {given: _expand(given) for given in inputs}
+
+    def __iter__(self) -> Iterator[Record | Rejection]:
+        locator = Locator()
+        for given, paths in self._inputs.items():
+            names: dict[str, None] = {}
+            for path in paths:
+                manifest = Manifest(path, self._options, self.notes, self.classes, locator)
+                try:
+                    name, reader = self._reader or _detect(manifest)
+                    names[name] = None
+                    self.formats[given] = ", ".join(names)
+                    if self._options.classes:
+                        manifest.once(classes.class_list)
+                    yield from _checked(manifest, reader.read(manifest))
+                except OSError as error:
+                    raise ClipkilnError(
+                        f"{manifest.name} cannot be read: {files.redact(str(error))}"
+                    ) from None
+
+
+def _expand(given: str) -> list[str]:
+    """A glob of manifests stands for each of them; any other input stands for itself."""
+    path = files.absolute(given)
+    if not folders.is_glob(path):
+        if not files.exists(path):
+            raise UsageError(f"The input {files.redact(path)} does not exist. Check the path.")
+        return [path]
+    found = folders.matches(path)
+    if not found:
+        raise UsageError(f"No file matches the input {files.redact(path)}. Check the path.")
+    has_media = any(media.suffix(p) in media.MEDIA_SUFFIXES or files.is_dir(p) for p in found)
+    return [path] if has_media else found
+
+
+def _detect(manifest: Manifest) -> tuple[str, Reader]:
+    for name, reader in FORMATS.items():
+        if reader.detect(manifest):
+            return name, reader
+    if manifest.is_text and not any(line.strip() for _, line in manifest.lines()):
+        raise UsageError(f"{manifest.name} is empty. List your videos in it.")
+    raise UsageError(
+        f"{manifest.name} is in no known format. Unpack it or save it as CSV, or set format= to "
+        f"one of: {', '.join(FORMATS)}."
+    )
+
+
+def _chosen_reader(choice: str | dict[str, Any] | None) -> tuple[str, Reader] | None:
+    if choice is None:
+        return None
+    if isinstance(choice, str):
+        if choice not in FORMATS:
+            raise UsageError(f"Unknown format {choice!r}. {did_you_mean(choice, FORMATS)}")
+        return choice, FORMATS[choice]
+    arguments = dict(choice)
+    target = str(arguments.pop("_target_", ""))
+    try:
+        create = pkgutil.resolve_name(target)
+        inspect.signature(create).bind(**arguments)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UsageError(f"format._target_={target} cannot be made: {error}.") from None
+    reader = create(**arguments)
+    if not hasattr(reader, "read"):
+        raise UsageError(f"format._target_={target} needs a method read(manifest).")
+    return target, reader
+
+
+def _checked(manifest: Manifest, entries: Entries) -> Entries:
+    encode = msgspec.json.Encoder().encode
+    position = 0
+    for position, entry in enumerate(entries, 1):
+        if not entry.manifest:
+            entry = replace(entry, manifest=manifest.name, line=entry.line or position)
+        try:
+            encode(entry)
+        except UnicodeEncodeError:
+            entry = manifest.reject(entry.line, entry.source, _GARBLED)
+        yield entry
+    if not position:
+        manifest.note("nothing was found in it.")
