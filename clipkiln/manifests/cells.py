@@ -17,7 +17,8 @@ MISSING = frozenset({"", "-", "na", "n/a", "nan", "none", "null"})
 
 _WHOLE = re.compile(r"(-1|0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
 _COUNT = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
-_LIST = re.compile(r"""\[\s*(?:['"0-9].*)?\]""", re.DOTALL)
+_LIST = re.compile(r"""\[\s*(?:[-\['"0-9].*)?\]""", re.DOTALL)
+_STRING = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")(\s+(?=['"]))?""")
 _SHEET_ERRORS = frozenset({"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"})
 
 
@@ -88,8 +89,7 @@ def as_list(value: Any) -> list[Any] | None:
 
 def _literal(value: str) -> Any:
     # NumPy prints lists without commas, and Python would glue their items together.
-    if re.search(r"""[^\s,\[\\]['"]\s+['"][^\s,\]]""", value):
-        return None
+    value = _STRING.sub(lambda match: match[1] + ("," if match[2] else ""), value)
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(value)

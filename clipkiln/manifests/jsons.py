@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TextIO
 
-from clipkiln.errors import BadInput, ClipkilnError
+from clipkiln.errors import BadInput, ClipkilnError, UsageError
 from clipkiln.manifests import cells, grid
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.text import MAX_LINE, open_text
@@ -65,7 +65,7 @@ class _Cursor:
                 self._move(end)
                 return value
 
-    def keys(self) -> Iterator[str | None]:
+    def steps(self) -> Iterator[str | None]:
         """Stops before each value of an object or an array, which the caller must consume."""
         closer = "}" if self.peek() == "{" else "]"
         self._at += 1
@@ -110,11 +110,11 @@ def entries(manifest: Manifest, under: str | None = None) -> Iterator[tuple[int,
         cursor = _Cursor(stream, manifest.name)
         if cursor.peek() not in ("[", "{"):
             raise cursor.error("expecting [ or {")
-        for key in cursor.keys():
+        for key in cursor.steps():
             if under is None:
                 yield cursor.line, key, cursor.value()
             elif cursor.peek() in ("[", "{"):
-                for inner in cursor.keys():
+                for inner in cursor.steps():
                     line, value = cursor.line, cursor.value()
                     if key == under:
                         yield line, inner, value
@@ -151,7 +151,7 @@ def outline(manifest: Manifest) -> Outline | None:
         if cursor.peek() != "{":
             raise cursor.error("expecting [ or {")
         members: dict[str, Any] = {}
-        for key in cursor.keys():
+        for key in cursor.steps():
             members[str(key)] = _first_items(cursor)
             if len(members) == grid.SAMPLE_ROWS:
                 return Outline("object", members)
@@ -162,7 +162,7 @@ def _first_items(cursor: _Cursor) -> Any:
     opener = cursor.peek()
     if opener not in ("[", "{"):
         return cursor.value()
-    pairs = ((key, cursor.value()) for key in cursor.keys())
+    pairs = ((key, cursor.value()) for key in cursor.steps())
     first = [pair for position, pair in enumerate(pairs) if position < 20]
     return dict(first) if opener == "{" else [value for _, value in first]
 
@@ -191,18 +191,30 @@ def line_rows(manifest: Manifest) -> grid.Rows:
             yield number, BadInput("bad_row", f"The line is not JSON ({cause:.80}). Repair it.")
 
 
-def open_json(manifest: Manifest, shape: Outline) -> grid.Table | None:
+def _by_column(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of an object of columns, as pandas writes by default. Any other is one row."""
+    parts = [dict(enumerate(v)) if isinstance(v, list) else v for v in document.values()]
+    if not parts or not all(isinstance(p, dict) and p.keys() == parts[0].keys() for p in parts):
+        return [document]
+    return [{name: p[index] for name, p in zip(document, parts, strict=True)} for index in parts[0]]
+
+
+def open_json(manifest: Manifest, shape: Outline) -> grid.Table:
     """The rows of JSON Lines, of an array, or of the one array that an object wraps."""
     lists = [k for k, v in shape.members.items() if isinstance(v, list) and dict in map(type, v)]
+    if any(map(grid.is_source, shape.members.values())):
+        lists = []
     if len(lists) > 1:
-        return None
+        raise UsageError(
+            f"{manifest.name} holds several lists ({', '.join(lists)}). Save each in its own file."
+        )
 
     def rows() -> grid.Rows:
         if shape.kind == "lines":
             return line_rows(manifest)
         found = entries(manifest, lists[0] if lists else None)
         if shape.kind == "object" and not lists:
-            return iter([(1, as_row({key: value for _, key, value in found}))])
+            return enumerate(map(as_row, _by_column({key: value for _, key, value in found})), 1)
         return (
             (line, {"path": value} if grid.is_source(value) else as_row(value))
             for line, _, value in found

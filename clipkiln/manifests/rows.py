@@ -22,6 +22,8 @@ class Layout:
     """As `ScanOptions.columns`. A template yields to a column that holds paths."""
     folders: Callable[[Row], Iterable[str]] = lambda row: ("", "videos")
     """Where to look for a file that the table names only by its id."""
+    aliases: Callable[[str], Iterable[str]] = lambda name: (name,)
+    """The names, without extension, that such a file may have."""
     expand: Callable[[Row], Iterable[Row]] | None = None
     """Rewrites one row as any number of rows, before their roles are read."""
     prefer: str = ""
@@ -171,8 +173,8 @@ class _Binding:
         manifest, ending = self.manifest, suffix(source)
         usual = ending if self.guessed_suffix else ""
         if usual or ending not in SOURCE_SUFFIXES:
-            stem = source.removesuffix(usual)
-            return manifest.locator.search(manifest.root, [stem], self.layout.folders(row), usual)
+            names = self.layout.aliases(source.removesuffix(usual))
+            return manifest.locator.search(manifest.root, names, self.layout.folders(row), usual)
         path = manifest.locate(source)
         if self.layout.prefer and "://" not in source:
             sibling = path[: -len(ending)] + self.layout.prefer
