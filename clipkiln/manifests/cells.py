@@ -5,6 +5,7 @@ import datetime
 import json
 import math
 import re
+import unicodedata
 import warnings
 from decimal import Decimal
 from typing import Any
@@ -105,6 +106,11 @@ def captions(value: Any) -> list[str]:
     return [caption for item in items if (caption := text(item, "caption"))]
 
 
+def class_name(name: str) -> str:
+    """One spelling for names that look the same."""
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
+
+
 def labels(value: Any) -> tuple[str | int, ...]:
     """Whole numbers are ids, and -1 stands for no label. `007` is a name."""
     items = as_list(value)
@@ -112,7 +118,7 @@ def labels(value: Any) -> tuple[str | int, ...]:
     for item in [value] if items is None else items:
         if label := text(item, "label"):
             whole = _WHOLE.fullmatch(label)
-            found.append(int(whole[1]) if whole else label)
+            found.append(int(whole[1]) if whole else class_name(label))
     return tuple(label for label in found if label != -1)
 
 

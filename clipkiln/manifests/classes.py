@@ -50,6 +50,8 @@ class ClassList:
 def named(manifest: Manifest, labels: tuple[str | int, ...]) -> tuple[str | int, ...]:
     """`labels` as names, where there is a class list."""
     known = manifest.once(class_list) if labels else None
+    if known and known.first and isinstance(labels[0], int):
+        manifest.note(f"labels count from 1, as {known.file} does.")
     return tuple(map(known.name, labels)) if known else labels
 
 
@@ -60,7 +62,7 @@ def class_list(manifest: Manifest) -> ClassList | None:
         if not files.exists(path) or files.is_dir(path):
             raise UsageError(f"classes={files.redact(path)} is not a file. Check the path.")
     else:
-        found = list(filter(_USUAL.fullmatch, manifest.siblings))
+        found = list(filter(_USUAL.fullmatch, manifest.siblings if manifest.is_file else ()))
         if len(found) > 1:
             manifest.note(f"no class list is used. Choose with classes=: {', '.join(found)}.")
         if len(found) != 1 or manifest.options.classes == "":
@@ -71,6 +73,7 @@ def class_list(manifest: Manifest) -> ClassList | None:
     numbered = _from_json(file) if file.suffix == ".json" else _from_lines(file)
     if not numbered:
         raise ClipkilnError(f"{file.name} lists no classes. Write one name a line.")
+    numbered = [(cells.class_name(name), number) for name, number in numbered]
     first = 1 if min(number for _, number in numbered) == 1 else 0
     for name, number in numbered:
         file.declare(name, number - first)

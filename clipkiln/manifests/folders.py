@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "t
 
 _NOT_CLASSES = frozenset({"videos", "video", "clips", "images", "frames", "rawframes", "data"})
 _SIDECARS = (".txt", ".caption")
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _MAGIC = re.compile(r"[*?\[]")
 
 
@@ -95,6 +95,8 @@ class Folder:
                 yield from reading.entry(top)
             elif files.is_dir(top):
                 yield from self._tree(reading, top)
+            elif media.suffix(top) in _TABLES:
+                manifest.note(f"{files.name(top)} is not read. Give it as an input of its own.")
         if reading.spare:
             manifest.note(
                 f"{len(reading.spare)} caption files have no video or image of the same name, "
@@ -105,6 +107,9 @@ class Folder:
         for folder, names in walk(reading.manifest, top):
             sidecars = [name for name in names if media.suffix(name) in _SIDECARS]
             reading.spare.update(files.join(folder, name) for name in sidecars)
+            for name in names if folder == reading.base else ():
+                if media.suffix(name) in _TABLES:
+                    reading.manifest.note(f"{name} is not read. To use it, give it as the input.")
             sources = [name for name in names if media.suffix(name) in media.MEDIA_SUFFIXES]
             if self._is_clip(sources, sidecars):
                 if self.images == "auto":
@@ -141,7 +146,7 @@ class _Reading:
         folders = source.split("/")[:-1]
         names = [name for name in folders if name.lower() not in SPLITS | _NOT_CLASSES]
         try:
-            labels = tuple(unicodedata.normalize("NFC", name) for name in names[:1])
+            labels = tuple(map(cells.class_name, names[:1]))
             yield Record(
                 source=source,
                 path=path,

@@ -1,6 +1,5 @@
 """Turns rows of cells, from a text file or a sheet, into a table with named columns."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,11 +47,13 @@ def find_header(manifest: Manifest, sample: Sample) -> Header | None:
     """The row above the data that has the most familiar names. Rows above it are titles."""
     chosen = manifest.options.columns.values()
     known = _KNOWN | {columns.key(name) for each in chosen for name in columns.named_in(str(each))}
+    is_wide = sum(sum(map(bool, row)) > 1 for _, row in sample) > len(sample) / 2
     best = None
     for line, row in sample:
         names = ["" if cell is None else str(cell).strip() for cell in row]
         filled = [name for name in names if name]
-        if any(map(is_source, row)) and not re.match(r"#|\w[\w ]*: ", filled[0]):
+        # A title may end in a file name too, but it stands alone.
+        if any(map(is_source, row)) and (len(filled) > 1 or not is_wide):
             if best and (best.score[0] or best.score[1] >= len(filled)):
                 break
             return Header(0, [str(n + 1) for n in range(len(row))], (0, len(filled)))
@@ -93,8 +94,8 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
                     if row.get(name, "") in ("", None):
                         row.pop(name, None)
                 yield line, row
-            elif str(cells[0]).startswith("#") and not any(map(is_source, cells)):
-                manifest.note("lines that start with # are skipped.")
+            elif str(cells[0]).startswith(("#", "```")) and not any(map(is_source, cells)):
+                manifest.note("comment lines are skipped.")
             else:
                 yield line, _wrong_width(cells, len(names))
 

@@ -12,7 +12,7 @@ from clipkiln.manifests import cells, grid
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.text import MAX_LINE, open_text
 
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_SPACE = re.compile(r"(?:[\s\ufeff\x1a]+|(?://|#|```)[^\n]*)*+")
 _CHUNK = 1 << 16
 
 
@@ -41,8 +41,9 @@ class _Cursor:
         """The next character that is not a space; none at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
-            self._move(space.end() if space else self._at)
-            if self._at < len(self._text) or not self._read():
+            end = space.end() if space else self._at
+            if end < len(self._text) - 2 or not self._read():
+                self._move(end)
                 return self._text[self._at : self._at + 1]
 
     def value(self) -> Any:
@@ -138,10 +139,10 @@ def outline(manifest: Manifest) -> Outline | None:
     """None where the file is not JSON."""
     if not manifest.is_text or manifest.suffix in (".csv", ".tsv"):
         return None
-    if manifest.suffix in (".jsonl", ".ndjson"):
-        return Outline("lines", {})
     with open_text(manifest.path, manifest.encoding) as stream:
-        start = re.sub(r"[\s\ufeff]", "", stream.read(4096))
+        start = _SPACE.sub("", stream.read(4096))
+        if manifest.suffix in (".jsonl", ".ndjson") and not start.startswith("[{"):
+            return Outline("lines", {})
         if manifest.suffix != ".json" and not start.startswith(('{"', "[{")):
             return None
         if start.startswith("["):
@@ -180,7 +181,7 @@ def as_row(value: Any) -> grid.Row | BadInput:
 def line_rows(manifest: Manifest) -> grid.Rows:
     for number, line in manifest.lines():
         line = line.strip().removesuffix(",")
-        if not line or line in "[]" or line.startswith(("#", "//")):
+        if not line or line in "[]" or line.startswith(("#", "//", "```")):
             continue
         try:
             yield number, as_row(_DECODER.decode(line))

@@ -61,6 +61,12 @@ def parse_lines(manifest: Manifest) -> Iterator[Line]:
             continue
         if not is_source(source) and (match := _WORDS_AFTER_PATH.fullmatch(line)):
             yield Line(number, match[1].removeprefix('"'), [], match[2])
+        elif numbers and not is_source(source) and not files.is_url(line) and "\0" not in line:
+            # A folder's own name may end in a number.
+            longer = ((line.rsplit(None, n)[0], n) for n in range(min(len(numbers), 4)))
+            found = (each for each in longer if manifest.locator.has(manifest.locate(each[0])))
+            source, kept = next(found, (source, len(numbers)))
+            yield Line(number, source, numbers[len(numbers) - kept :])
         else:
             yield Line(number, source, numbers)
 
@@ -78,7 +84,8 @@ def first_lines(manifest: Manifest) -> list[Line]:
             break
         if not headings.isdisjoint(map(columns.key, re.split(r"[,;|\t]", line))):
             return []
-    tabular = sum(bool(_TABLE_ROW.search(line)) or line.count("\t") > 1 for line in lines)
+    pattern = re.compile("[,;|]") if manifest.suffix == ".csv" else _TABLE_ROW
+    tabular = sum(bool(pattern.search(line)) or line.count("\t") > 1 for line in lines)
     if tabular > len(lines) / 2 and any(line.words or not line.numbers for line in sample):
         return []
     paths = sum(_is_entry(manifest, line) for line in sample)

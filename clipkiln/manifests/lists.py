@@ -14,6 +14,7 @@ from clipkiln.manifests.listlines import (
     first_lines,
     parse_lines,
     source_path,
+    unquoted,
 )
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.records import Record

@@ -103,7 +103,7 @@ class Locator:
         if listing is None and self._listed < MAX_LISTED:
             try:
                 _, folders, names = next(iter(files.walk(folder or "/")), ("", [], []))
-            except OSError:
+            except (OSError, ValueError):  # Also a name that this system cannot spell.
                 folders, names = [], []
             endings = {name[name.rfind(".") :] for name in names}
             suffixes = frozenset(each for each in endings if each.lower() in SOURCE_SUFFIXES)

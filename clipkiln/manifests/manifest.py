@@ -100,10 +100,9 @@ class Manifest:
 
     def declare(self, name: str, class_id: int) -> None:
         """Records the id, counted from 0, that the data gives to a class."""
-        if name not in self.classes:
-            for other, other_id in self.classes.items():
-                if other_id == class_id:
-                    raise self._clash(f"both {other!r} and {name!r} have the id {class_id}")
+        if name not in self.classes and class_id in self.classes.values():
+            other = next(other for other in self.classes if self.classes[other] == class_id)
+            raise self._clash(f"both {other!r} and {name!r} have the id {class_id}")
         if self.classes.setdefault(name, class_id) != class_id:
             raise self._clash(f"{name!r} has both the ids {self.classes[name]} and {class_id}")
 

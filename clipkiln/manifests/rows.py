@@ -13,6 +13,8 @@ from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIXES, suffix
 from clipkiln.records import Record
 
+_TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -148,6 +150,9 @@ class _Binding:
     def records(self, line: int, row: Row) -> list[Record]:
         manifest, used = self.manifest, self.used
         source = self.source(row)
+        if source in _TOTALS and not manifest.locator.has(self._path(source, row)):
+            manifest.note(f"line {line} holds totals, and is skipped.")
+            return []
         by_role = {role: row.get(column) for role, column in self.roles.items()}
         captions = cells.captions(by_role["caption"]) if "caption" in by_role else []
         labels = cells.labels(by_role["label"]) if "label" in by_role else ()

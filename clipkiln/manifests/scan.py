@@ -70,11 +70,12 @@ def _expand(given: str) -> list[str]:
 
 
 def _detect(manifest: Manifest) -> tuple[str, Reader]:
+    is_blank = manifest.is_file and not manifest.head.strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff")
+    if is_blank and len(manifest.head) < 4096 and manifest.suffix not in media.MEDIA_SUFFIXES:
+        raise UsageError(f"{manifest.name} is empty. List your videos in it.")
     for name, reader in FORMATS.items():
         if reader.detect(manifest):
             return name, reader
-    if manifest.is_text and not any(line.strip() for _, line in manifest.lines()):
-        raise UsageError(f"{manifest.name} is empty. List your videos in it.")
     raise UsageError(
         f"{manifest.name} is in no known format. Unpack it or save it as CSV, or set format= to "
         f"one of: {', '.join(FORMATS)}."

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +12,7 @@ from clipkiln.manifests.cells import MISSING
 _PART = r"[0-9]{1,12}(?:[.,][0-9]+)?"
 _SECONDS = re.compile(r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:s|secs?|seconds?)?")
 _COMMA = re.compile(r"\+?([0-9]*),([0-9]+(?:e[-+]?[0-9]+)?)\s*s?")
-_GROUPED = re.compile(r"([0-9]{1,3}([,.' \xa0\u202f])[0-9]{3}(?:\2[0-9]{3})*)(?!\2)[.,]([0-9]+)")
+_GROUPED = re.compile(r"([0-9]{1,3}([,.' ])[0-9]{3}(?:\2[0-9]{3})*)(?!\2)[.,]([0-9]+)")
 _CLOCK = re.compile(
     r"(?:([0-9]{1,4}) days?,? )?(?:([0-9]{1,9}):(?=[0-5]?[0-9]:))?([0-9]{1,9}):"
     r"([0-5]?[0-9](?:[.,][0-9]+)?)"
@@ -25,7 +26,9 @@ def seconds(value: Any, role: str, decimal_comma: bool = False) -> float | None:
     if value is None or (isinstance(value, str) and value.strip().lower() in MISSING):
         return None
     if isinstance(value, str | int | float):
-        result = _parse(str(value).strip().lower(), role, decimal_comma)
+        result = _parse(
+            unicodedata.normalize("NFKC", str(value)).strip().lower(), role, decimal_comma
+        )
     if result is None or not math.isfinite(result):
         raise BadInput(
             "bad_time",
