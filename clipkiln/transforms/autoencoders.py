@@ -45,10 +45,14 @@ def autoencoder(name: str) -> Autoencoder:
 def norm(pixels: Pixels, name: str) -> Pixels:
     """Floats from 0 to 1, in any layout, in the range that the autoencoder `name` takes."""
     model = autoencoder(name)
-    return (pixels - model.mean) / model.std
+    if "int" in str(pixels.dtype):
+        raise TypeError(f"norm takes floats from 0 to 1, not {pixels.dtype}. Divide by 255 first.")
+    normed: Pixels = (pixels - model.mean) / model.std
+    return normed
 
 
 def denorm(pixels: Pixels, name: str) -> Pixels:
     """The inverse of `norm`. Nothing is clamped."""
     model = autoencoder(name)
-    return pixels * model.std + model.mean
+    restored: Pixels = pixels * model.std + model.mean
+    return restored

@@ -33,7 +33,7 @@ def apply_geometry(clip: Tensor, geometry: Geometry) -> Tensor:
     if clip.device.type != "cpu":
         return _run(clip, geometry)
     # One frame at a time stays in the cache, and never holds the whole clip as floats.
-    return torch.cat([_run(frame, geometry) for frame in clip.split(1)])
+    return torch.cat([_run(frame, geometry) for frame in torch.split(clip, 1)])
 
 
 def _run(clip: Tensor, geometry: Geometry) -> Tensor:
@@ -95,7 +95,7 @@ def _pillow(frames: Tensor, step: Resize) -> Tensor:
     size = (step.width, step.height)
     resized = [Image.fromarray(image).resize(size, resample) for image in images.numpy()]
     stack = torch.from_numpy(np.stack([np.asarray(image) for image in resized]))
-    return stack.permute(0, 3, 1, 2) if rgb else stack.unflatten(0, frames.shape[:2])
+    return stack.permute(0, 3, 1, 2) if rgb else stack.view(*frames.shape[:2], *size[::-1])
 
 
 def _convolve(frames: Tensor, step: Resize) -> Tensor:
