@@ -1,0 +1,19 @@
+"""Object masks for video segmentation, held as COCO RLE. Nothing here imports torch."""
+
+from clipkiln.masks.model import Masks
+from clipkiln.masks.png import read_object_folders, read_palette
+from clipkiln.masks.resample import apply_geometry
+from clipkiln.masks.samplers import EvaluationSampler, Selection, TrainingSampler
+from clipkiln.masks.segment_anything import read_sa1b, read_sav
+
+__all__ = [
+    "EvaluationSampler",
+    "Masks",
+    "Selection",
+    "TrainingSampler",
+    "apply_geometry",
+    "read_object_folders",
+    "read_palette",
+    "read_sa1b",
+    "read_sav",
+]
