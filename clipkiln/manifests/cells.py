@@ -18,6 +18,7 @@ MISSING = frozenset({"", "-", "na", "n/a", "nan", "none", "null"})
 
 _WHOLE = re.compile(r"(-1|0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
 _COUNT = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
+_EXPONENT = re.compile(r"[0-9]+(\.[0-9]+)?[eE]\+?[0-9]{1,2}")
 _LIST = re.compile(r"""\[\s*(?:[-\['"0-9].*)?\]""", re.DOTALL)
 _STRING = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")(\s+(?=['"]))?""")
 _SHEET_ERRORS = frozenset({"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"})
@@ -126,6 +127,9 @@ def count(value: Any, role: str) -> int | None:
     written = text(value, role)
     if written is None or written.lower() in MISSING:
         return None
-    if not (whole := _COUNT.fullmatch(written)):
+    digits = unicodedata.normalize("NFKC", written)
+    if _EXPONENT.fullmatch(digits):
+        digits = format(Decimal(digits).normalize(), "f")
+    if not (whole := _COUNT.fullmatch(digits)):
         raise BadInput("bad_row", f"The {role} is {written!r:.60}. Write a whole number, from 0.")
     return int(whole[1])

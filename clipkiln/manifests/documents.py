@@ -87,7 +87,8 @@ def _segment(annotation: Any) -> Segment:
     if isinstance(pair, list) and len(pair) == 2:
         start, end = (t if type(t) is float else times.seconds(t, "segment") for t in pair)
         if start is not None and end is not None:
-            return Segment(start, end, cells.text(annotation.get("label"), "label"))
+            label = cells.text(annotation.get("label"), "label")
+            return Segment(start, end, label and cells.class_name(label))
     raise BadInput("bad_span", f'{annotation!r:.60} needs "segment": [start, end]. Repair it.')
 
 

@@ -10,7 +10,7 @@ from clipkiln.errors import BadInput, UsageError, did_you_mean
 from clipkiln.manifests import cells, classes, columns, times
 from clipkiln.manifests.grid import BadRow, Row, Table
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.media import SOURCE_SUFFIXES, suffix
+from clipkiln.manifests.media import SOURCE_SUFFIXES, VIDEO_SUFFIXES, suffix
 from clipkiln.records import Record
 
 _TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
@@ -110,7 +110,7 @@ class _Binding:
             found = [name for each in usual for name in free if columns.key(name) == each]
             if found and role not in chosen:
                 self.roles[role] = found[0]
-                if len(found) > 1 and (role != "path" or _is_file_column(found[1])):
+                if len(found) > 1 and _is_file_column(found[0]) == _is_file_column(found[1]):
                     manifest.note(
                         f"the {role} is read from {found[0]}, not {found[1]}. "
                         f"columns.{role}= chooses another."
@@ -181,7 +181,7 @@ class _Binding:
             names = self.layout.aliases(source.removesuffix(usual))
             return manifest.locator.search(manifest.root, names, self.layout.folders(row), usual)
         path = manifest.locate(source)
-        if self.layout.prefer and "://" not in source:
+        if self.layout.prefer and ending in VIDEO_SUFFIXES and "://" not in source:
             sibling = path[: -len(ending)] + self.layout.prefer
             return sibling if manifest.locator.has(sibling) else path
         return path

@@ -16,6 +16,8 @@ from clipkiln.manifests import cells, grid
 from clipkiln.manifests.jsons import as_row
 from clipkiln.manifests.manifest import Manifest
 
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
+
 
 def _damaged(manifest: Manifest, kind: str, error: Exception) -> ClipkilnError:
     return ClipkilnError(
@@ -68,10 +70,29 @@ def _sheet_rows(book: Any, title: str) -> Iterator[tuple[int, Any]]:
     return enumerate(sheet.iter_rows(), 1)
 
 
+def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, the column and last row of each merged cell, which holds for all its rows."""
+    from openpyxl.utils import column_index_from_string
+
+    found: dict[int, list[tuple[int, int]]] = {}
+    # The streaming reader does not report merges, so they are picked from the sheet's XML.
+    with sheet.parent._archive.open(sheet._worksheet_path) as stream:
+        rest = b""
+        while chunk := stream.read(1 << 20):
+            text, _, rest = (rest + chunk).rpartition(b">")
+            rest = rest[-200:]
+            for letters, first, last in _MERGE.findall(text):
+                column = column_index_from_string(letters.decode()) - 1
+                found.setdefault(int(first), []).append((column, int(last)))
+    return found
+
+
 def _grid(manifest: Manifest, title: str, width: int = 0) -> grid.Grid:
     with ExitStack() as stack:
         results = None
-        for line, row in _sheet_rows(stack.enter_context(_workbook(manifest)), title):
+        book = stack.enter_context(_workbook(manifest))
+        merged, carried = _merged_down(book[title]), {}
+        for line, row in _sheet_rows(book, title):
             formulas = [n for n, cell in enumerate(row) if cell.data_type == "f"]
             if formulas:
                 results = results or _sheet_rows(
@@ -87,8 +108,15 @@ def _grid(manifest: Manifest, title: str, width: int = 0) -> grid.Grid:
             except BadInput as error:
                 yield line, error
                 continue
-            if any(value != "" for value in values):
-                yield line, values + [""] * (width - len(values))
+            is_blank = all(value == "" for value in values)
+            values += [""] * (width - len(values))
+            for column, last in merged.get(line, ()):
+                carried[column] = last, values[column] if column < len(values) else ""
+            for column, (last, value) in carried.items():
+                if line <= last and column < len(values):
+                    values[column] = value
+            if not is_blank:
+                yield line, values
 
 
 def _value(cell: Any) -> Any:

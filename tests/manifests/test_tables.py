@@ -230,3 +230,12 @@ def test_importing_is_light():
     heavy = "{'pyarrow', 'openpyxl', 'torch', 'prefect', 'hydra', 'numpy'}"
     code = f"import sys, clipkiln.manifests; sys.exit(sorted({heavy} & set(sys.modules)) or 0)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_merged_cell_holds_for_all_its_rows(scan, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["path", "label"], ["a.mp4", "run"], ["b.mp4"], ["c.mp4"]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "m.xlsx")
+    assert scan(tmp_path / "m.xlsx").get("labels") == [("run",), ("run",), ()]
