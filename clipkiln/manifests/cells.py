@@ -8,6 +8,7 @@ import re
 import unicodedata
 import warnings
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from clipkiln.errors import BadInput
@@ -114,6 +115,11 @@ def class_name(name: str) -> str:
 
 def labels(value: Any) -> tuple[str | int, ...]:
     """Whole numbers are ids, and -1 stands for no label. `007` is a name."""
+    is_short = type(value) is str and len(value) < 200
+    return _recent_labels(value) if is_short else _labels(value)
+
+
+def _labels(value: Any) -> tuple[str | int, ...]:
     items = as_list(value)
     found: list[str | int] = []
     for item in [value] if items is None else items:
@@ -121,6 +127,9 @@ def labels(value: Any) -> tuple[str | int, ...]:
             whole = _WHOLE.fullmatch(label)
             found.append(int(whole[1]) if whole else class_name(label))
     return tuple(label for label in found if label != -1)
+
+
+_recent_labels = lru_cache(4096)(_labels)
 
 
 def count(value: Any, role: str) -> int | None:

@@ -103,7 +103,7 @@ class AnnotationIndex:
 
     def read(self, manifest: Manifest) -> Entries:
         for number, line in content_lines(manifest):
-            if not (match := _INDEX_LINE.fullmatch(line)):
+            if "\0" in line or not (match := _INDEX_LINE.fullmatch(line)):
                 error = BadInput("bad_row", "The line is not `folder,annotations.json`. Repair it.")
                 yield manifest.reject(number, line, error)
                 continue

@@ -194,7 +194,9 @@ def _is_file_column(name: str) -> bool:
 def _span(row: Row, decimal_comma: bool) -> tuple[float | None, float | None]:
     start = times.seconds(row.get("start"), "start", decimal_comma)
     end = times.seconds(row.get("end"), "end", decimal_comma)
-    length = times.seconds(row.get("duration"), "duration", decimal_comma)
+    length = (
+        times.seconds(row["duration"], "duration", decimal_comma) if "duration" in row else None
+    )
     if end is None and length is not None:
         end = float(Decimal(str(start or 0)) + Decimal(str(length)))
     times.check_span(start, end)

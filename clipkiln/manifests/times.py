@@ -22,6 +22,8 @@ _ISO = re.compile(rf"p(?:({_PART})d)?(?:t(?:({_PART})h)?(?:({_PART})m)?(?:({_PAR
 
 def seconds(value: Any, role: str, decimal_comma: bool = False) -> float | None:
     """None for an empty cell. `decimal_comma` settles what `1,234` means."""
+    if type(value) is str and len(value) < 20 and value.replace(".", "", 1).isdecimal():
+        return float(value)
     result = None
     if value is None or (isinstance(value, str) and value.strip().lower() in MISSING):
         return None
