@@ -1,1 +1,27 @@
 """Exact, incremental video datasets as WebDataset shards."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clipkiln.api import build
+    from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
+    from clipkiln.reading.dataset import Dataset
+    from clipkiln.reading.loader import Loader
+
+__all__ = ["BadInput", "ClipkilnError", "Dataset", "Filtered", "Loader", "UsageError", "build"]
+
+# Imported on first use: building needs no torch, and reading needs no Prefect.
+_MODULES = {"build": "api", "Dataset": "reading.dataset", "Loader": "reading.loader"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "transforms":
+        return importlib.import_module("clipkiln.transforms")
+    if name not in __all__:
+        raise AttributeError(f"module 'clipkiln' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"clipkiln.{_MODULES.get(name, 'errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,9 @@
 """The ways in which things go wrong. Any other exception is a bug, and stops the run."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
 
 
 class ClipkilnError(Exception):
@@ -30,6 +32,23 @@ class Filtered(BadInput):
     """The record is sound, but the config leaves it out. It does not count towards `max_failed`."""
 
     status = "filtered"
+
+
+@contextlib.contextmanager
+def reading_input() -> Iterator[None]:
+    """Turns a failure to read a record's files into its rejection. A full disk stays an error."""
+    try:
+        yield
+    except MemoryError:
+        raise BadInput("killed", "there is not enough memory for it. Lower workers=.") from None
+    except (FileNotFoundError, NotADirectoryError) as error:
+        where = error.filename or "it"
+        raise BadInput("missing", f"{where} does not exist. Check the path, or root=.") from None
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            raise
+        where, cause = error.filename or "it", error.strerror or error
+        raise BadInput("io_error", f"{where} cannot be read ({cause}). Check the file.") from None
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

@@ -1,11 +1,17 @@
-"""Users' files, on disk or at a URL, behind one set of functions. Nothing here writes."""
+"""Users' files, on disk or at a URL, behind one set of functions. None is ever changed."""
 
+import contextlib
+import errno
 import glob as globbing
 import os
 import posixpath
 import re
+import stat
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import BinaryIO
+
+from clipkiln.hashing import fingerprint
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 
@@ -64,3 +70,32 @@ def walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
 
 def glob(pattern: str) -> list[str]:
     return globbing.glob(pattern, recursive=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    token: str
+    """Changes when the file may have changed. Only its content can say that it did."""
+    size: int
+
+
+class Stamper:
+    """Stamps files and folders for one run. Raises OSError for those that cannot be read."""
+
+    def stamp(self, path: str) -> Stamp:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            names = sorted(name for name in os.listdir(path) if not name.startswith("."))
+            inner = [self.stamp(os.path.join(path, name)) for name in names]
+            return Stamp(fingerprint(ascii(path), inner), sum(one.size for one in inner))
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "a pipe or device, not a file", path)
+        # ctime catches a replacement of equal size whose mtime was preserved.
+        times = (status.st_mtime_ns, status.st_ctime_ns)
+        return Stamp(fingerprint(ascii(path), status.st_size, times)[:16], status.st_size)
+
+
+@contextlib.contextmanager
+def local_copy(path: str, scratch: str) -> Iterator[str]:
+    """A path on this machine with the same content and file name."""
+    yield path

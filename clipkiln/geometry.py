@@ -64,6 +64,13 @@ class Geometry:
         return self.input_size
 
     @property
+    def is_identity(self) -> bool:
+        return all(
+            not isinstance(step, Flip) and (step.height, step.width) == self.input_size
+            for step in self.steps
+        )
+
+    @property
     def original_size(self) -> Size:
         return self.conditioning[:2] if self.conditioning else self.input_size
 

@@ -1,0 +1,5 @@
+"""Prefect flows: build (which is also refresh), pool and schedule."""
+
+from clipkiln import telemetry
+
+telemetry.switch_off()

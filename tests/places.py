@@ -11,5 +11,6 @@ REFERENCE = DATA / "reference"
 REAL = Path(os.environ.get("CLIPKILN_REAL_DATA", Path(__file__).parents[2] / "shared" / "real"))
 
 needs_real = pytest.mark.skipif(
-    not REAL.is_dir(), reason="the public sample data is absent; CLIPKILN_REAL_DATA names its folder"
+    not REAL.is_dir(),
+    reason="the public sample data is absent; CLIPKILN_REAL_DATA names its folder",
 )

@@ -1,11 +1,13 @@
 """Every format by name, in the order in which detection tries them."""
 
-from clipkiln.manifests import documents, folders, linked, lists, tables
+from clipkiln.manifests import documents, folders, linked, lists, segmentation, tables
 from clipkiln.manifests.manifest import Reader
 
 FORMATS: dict[str, Reader] = {
     "videofolder": linked.VideoFolder(),
     "cogvideox": linked.PairedLists(),
+    "sam2": segmentation.Segmentation(),
+    "sam2_single_object": segmentation.Segmentation(single_object=True),
     "folder": folders.Folder(),
     "frames": folders.Folder(images="frames"),
     "images": folders.Folder(images="stills"),

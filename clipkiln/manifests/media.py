@@ -22,6 +22,12 @@ def suffix(path: str) -> str:
     return f".{tail.lower()}" if dot and "/" not in tail else ""
 
 
+def stem(path: str) -> str:
+    """The file's name without its extension, if that is a source's."""
+    name = files.name(path)
+    return name.rpartition(".")[0] if suffix(name) in SOURCE_SUFFIXES else name
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 

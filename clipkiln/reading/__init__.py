@@ -1,0 +1,1 @@
+"""The reading side. It imports neither Prefect nor Hydra."""

@@ -1,0 +1,1 @@
+"""The dataset on disk: shards, versions and the builder's notes. docs/format.md describes it."""

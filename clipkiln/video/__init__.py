@@ -1,0 +1,1 @@
+"""Probing, decoding, scaling and encoding. Nothing here imports torch."""

@@ -1,0 +1,5 @@
+import sys
+
+from clipkiln.cli import main
+
+sys.exit(main())

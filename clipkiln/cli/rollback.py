@@ -1,0 +1,19 @@
+from argparse import ArgumentParser, Namespace
+
+from clipkiln.cli.arguments import add_dataset
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_dataset(parser, version=False)
+    parser.add_argument(
+        "version", nargs="?", type=int, help="by default the one before the current"
+    )
+
+
+def run(args: Namespace) -> None:
+    from clipkiln.store.storage import open_storage
+    from clipkiln.store.versions import rollback
+
+    storage = open_storage(args.dataset)
+    version = rollback(storage, args.version)
+    print(f"{storage} is at version {version.version}, with {version.samples:,} samples.")

@@ -1,0 +1,58 @@
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+
+from clipkiln.cli.arguments import add_settings, request_from
+
+_PATHS_CHECKED = 200
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_settings(parser)
+
+
+def run(args: Namespace) -> int:
+    import msgspec
+
+    from clipkiln import files
+    from clipkiln.conf.stored import configure
+    from clipkiln.engine.scanning import columns_of, open_scan
+    from clipkiln.hashing import fingerprint
+    from clipkiln.records import Rejection
+
+    scan = open_scan(configure(request_from(args)).settings)
+    seen: set[int] = set()
+    bad = repeated = 0
+    missing: list[str] = []
+    for entry in scan:
+        if isinstance(entry, Rejection):
+            bad += 1
+            print(f"{entry} ({entry.reason})", file=sys.stderr)
+            continue
+        identity = int(fingerprint(entry.source, entry.path, entry.files, columns_of(entry)), 16)
+        if identity in seen:
+            repeated += 1
+            print(f"{entry.manifest}:{entry.line}: a duplicate of an earlier row", file=sys.stderr)
+            continue
+        seen.add(identity)
+        local = not files.is_url(entry.path)
+        if len(seen) <= _PATHS_CHECKED and local and not files.exists(entry.path):
+            missing.append(entry.path)
+        row = {
+            "source": files.redact(entry.source),
+            "caption": entry.caption,
+            "label": entry.labels[0] if len(entry.labels) == 1 else entry.labels or None,
+            "start": entry.start,
+            "end": entry.end,
+            "split": entry.split,
+            "extra": entry.extra,
+        }
+        rare = {name: getattr(entry, name) for name in ("first_frame", "frame_count", "segments")}
+        row |= {name: value for name, value in rare.items() if value not in (None, ())}
+        print(json.dumps(msgspec.to_builtins(row), ensure_ascii=False))
+    lines = [f"{files.redact(given)} was read as {name}." for given, name in scan.formats.items()]
+    lines += [*scan.notes, f"{len(seen):,} records, {bad:,} bad rows, {repeated:,} duplicate rows."]
+    if len(missing) > min(len(seen), _PATHS_CHECKED) / 2:
+        lines.append(f"Most paths are missing, such as {missing[0]}. Set root=FOLDER to move them.")
+    print("\n".join(lines), file=sys.stderr)
+    return 0 if seen else 1

@@ -1,0 +1,111 @@
+"""Compares the scanned records with what is stored, and leaves a job for each source that differs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from clipkiln import files
+from clipkiln.engine.jobs import Item, Job
+from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.scanning import Scanned, columns_of, with_keys
+from clipkiln.engine.workspace import Workspace
+from clipkiln.errors import BadInput, reading_input
+from clipkiln.hashing import fingerprint
+from clipkiln.records import Record, Rejection
+from clipkiln.store.outcomes import PASSING_REASONS, Outcome
+
+
+@dataclass
+class Changes:
+    jobs: int = 0
+    pending: int = 0
+    """Records in those jobs."""
+    lost: int = 0
+    """Records that have failed already."""
+    total: int = 0
+
+
+def compare(
+    workspace: Workspace, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
+) -> Changes:
+    """`readable` holds the shards and parts whose samples may be reused."""
+    changes = Changes()
+    stamper = files.Stamper()
+    for source_key, records in workspace.rows_by_source():
+        earlier = workspace.previous(source_key)
+        by_key: dict[str, list[Outcome]] = {}
+        for one in earlier:
+            by_key.setdefault(one.key, []).append(one)
+        items: dict[str, list[Item]] = {}
+        for entry in with_keys(source_key, records):
+            if isinstance(entry, Rejection):
+                workspace.add_rejection(entry)
+                continue
+            changes.total += 1
+            item = _item(pipeline, scanned, stamper, *entry)
+            if isinstance(item, Item):
+                same_key = by_key.get(item.outcome.key, [])
+                done = (old for old in same_key if _stands(old, item, pipeline, readable))
+                if (old := next(done, None)) is None:
+                    items.setdefault(item.record.path, []).append(item)
+                    continue
+                item = replace(old, manifest=item.record.manifest, line=item.record.line)
+            changes.lost += item.status == "failed"
+            workspace.set_outcome(item)
+        for group in items.values():
+            first = group[0].outcome
+            previous = earlier or workspace.gone(first.source, first.source_bytes)
+            workspace.add_job(Job(group, [_readable_part(old, readable) for old in previous]))
+            changes.jobs += 1
+            changes.pending += len(group)
+    return changes
+
+
+def _item(
+    pipeline: Pipeline, scanned: Scanned, stamper: files.Stamper, key: str, record: Record
+) -> Item | Outcome:
+    """The item, or its outcome if it is rejected without any file being opened."""
+    outcome = Outcome(
+        key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
+        fingerprint="",
+    )  # fmt: skip
+    try:
+        pipeline.settings.filter.check_record(record)
+        split = pipeline.settings.split.of(record)
+        with reading_input():
+            stamps = {record.path: stamper.stamp(record.path)} if pipeline.reads_source else {}
+            read = [dict(field.files(record)) for field in pipeline.fields]
+            stamps |= {path: stamper.stamp(path) for one in read for path in one.values()}
+    except BadInput as rejection:
+        return outcome.rejected(rejection.status, rejection.reason, files.redact(rejection.message))
+    ids = (scanned.class_ids(record), scanned.segment_class_ids(record))
+    roles = [list(one) for one in read]
+    outcome = replace(
+        outcome,
+        split=split,
+        fingerprint=fingerprint(pipeline.identity, columns_of(record), split, ids, roles),
+        files={stamp.token: "" for stamp in stamps.values()},
+        source_bytes=next((stamp.size for stamp in stamps.values()), 0),
+    )
+    return Item(record, outcome, *ids, read, {path: stamp.token for path, stamp in stamps.items()})
+
+
+def _stands(old: Outcome, item: Item, pipeline: Pipeline, readable: Collection[str]) -> bool:
+    retry = old.status == "failed" and (
+        old.reason in PASSING_REASONS or pipeline.settings.retry_failed
+    )
+    return (
+        not retry
+        and old.fingerprint == item.outcome.fingerprint
+        and list(old.files) == list(item.outcome.files)
+        and all(sample.place.file in readable for _, _, sample in old.samples())
+    )
+
+
+def _readable_part(old: Outcome, readable: Collection[str]) -> Outcome:
+    clips = [
+        clip if clip.sample and clip.sample.place.file in readable else replace(clip, sample=None)
+        for clip in old.clips
+    ]
+    return replace(old, clips=clips)

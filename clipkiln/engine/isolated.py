@@ -1,0 +1,153 @@
+"""What runs inside a worker: everything that parses a user's media."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from clipkiln import files
+from clipkiln.engine import drafting, planning, relay
+from clipkiln.engine.decoding import Feed, decode
+from clipkiln.engine.jobs import Draft, Item, Job, Made
+from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.workers import Channel
+from clipkiln.errors import BadInput, reading_input
+from clipkiln.fields.base import ClipField, FileField, Files, PixelField
+from clipkiln.hashing import content_digest, fingerprint
+from clipkiln.plans import ClipPlan
+from clipkiln.store.outcomes import Clip
+from clipkiln.video.opening import open_source
+from clipkiln.video.source import Source
+
+
+def sample_and_decode(channel: Channel, job: Job, scratch: str) -> Made:
+    """Sends the job's drafts as soon as they are known, then makes what its source must give."""
+    with contextlib.ExitStack() as stack:
+        visit = _Visit(channel, job, scratch, stack)
+        drafts = [visit.sample(item) for item in job.items]
+        channel.send(drafts)
+        visit.make(drafts)
+        return visit.made
+
+
+def encode_files(channel: Channel, wanted: dict[str, tuple[Item, int]], scratch: str) -> Made:
+    """`wanted` has an item and a field number for each fingerprint."""
+    made = Made()
+    for name, (item, number) in wanted.items():
+        field = channel.context.fields[number]
+        assert isinstance(field, FileField)
+        with _noting(made, name), contextlib.ExitStack() as stack, made.costs.timing("encode"):
+            local = {
+                role: stack.enter_context(files.local_copy(path, scratch))
+                for role, path in item.files[number].items()
+            }
+            made.members[name] = field.encode(item.record, local)
+    return made
+
+
+@contextlib.contextmanager
+def _noting(made: Made, *names: str) -> Iterator[None]:
+    try:
+        with reading_input():
+            yield
+    except BadInput as rejection:
+        made.members |= dict.fromkeys(names, rejection)
+
+
+class _Visit:
+    """One job's use of its files, each fetched, hashed and opened at most once."""
+
+    def __init__(self, channel: Channel, job: Job, scratch: str, stack: contextlib.ExitStack):
+        self._channel, self._job, self._scratch, self._stack = channel, job, scratch, stack
+        self._pipeline: Pipeline = channel.context
+        self._digests = dict(job.known_digests)
+        self._copies: dict[str, str] = {}
+        self._plans: dict[str, list[ClipPlan]] = {}
+        self.made = Made()
+
+    def _local(self, path: str) -> str:
+        if path not in self._copies:
+            self._copies[path] = self._stack.enter_context(files.local_copy(path, self._scratch))
+        return self._copies[path]
+
+    def _field_files(self, item: Item) -> list[Files]:
+        return [
+            {role: self._local(path) for role, path in read.items() if isinstance(field, ClipField)}
+            for field, read in zip(self._pipeline.fields, item.files, strict=True)
+        ]
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        settings = self._pipeline.settings
+        with self.made.costs.timing("read"):
+            path = self._local(self._job.items[0].record.path)
+            return self._stack.enter_context(
+                open_source(path, settings.decoder, settings.folder_fps)
+            )
+
+    def sample(self, item: Item) -> Draft:
+        pipeline, record, outcome = self._pipeline, item.record, item.outcome
+        try:
+            with reading_input():
+                with self.made.costs.timing("read"):
+                    for path, stamp in item.stamps.items():
+                        if stamp not in self._digests:
+                            self._digests[stamp] = content_digest(self._local(path))
+                if recalled := drafting.recall(pipeline, self._job, item, self._digests):
+                    return recalled
+                outcome = drafting.identify(pipeline, item, self._digests)
+                source = self._source
+                usable = planning.usable_frames(pipeline, record, source, self._field_files(item))
+                facts = planning.facts_of(source, source.timeline.select(usable))
+                outcome = replace(outcome, facts=facts)
+                pipeline.settings.filter.check_source(facts)
+                digest = self._digests[item.stamps[record.path]]
+                identity = planning.record_identity(record, digest)
+                plans = planning.plan_clips(pipeline, outcome.key, record, identity, source, usable)
+        except BadInput as rejection:
+            return drafting.rejected(outcome, rejection)
+        self._plans[outcome.key] = plans
+        metas = [msgspec.json.encode(plan.meta()) for plan in plans]
+        clips = [
+            Clip(
+                fingerprint(digest, meta.decode(), repr(plan.geometry.steps)),
+                (len(plan.frame_indices), *plan.geometry.size),
+            )
+            for plan, meta in zip(plans, metas, strict=True)
+        ]
+        found = drafting.draft(pipeline, item, replace(outcome, clips=clips), self._digests)
+        return replace(found, metas={number: metas[number] for number in found.fields})
+
+    def make(self, drafts: list[Draft]) -> None:
+        feeds: dict[str, Feed] = {}
+        for item, found in zip(self._job.items, drafts, strict=True):
+            for clip, number, name in drafting.wanted(self._pipeline, found, ClipField, PixelField):
+                if name in self._job.stored or name in self.made.members or name in feeds:
+                    continue
+                field, plan = self._pipeline.fields[number], self._plans[found.outcome.key][clip]
+                with _noting(self.made, name), self.made.costs.timing("encode"):
+                    if isinstance(field, ClipField):
+                        read = self._field_files(item)[number]
+                        self.made.members[name] = field.encode(plan, self._source, read)
+                    elif isinstance(field, PixelField):
+                        if copied := field.copy(plan, self._source, self._scratch):
+                            self.made.members[name] = copied
+                        else:
+                            feeds[name] = self._feed(name, number, field, plan)
+        if feeds:
+            with _noting(self.made, *feeds):
+                decode(self._source, list(feeds.values()), self.made.costs)
+                self.made.members |= {n: f.result for n, f in feeds.items() if f.result is not None}
+            if self._pipeline.settings.decoder == "decord" and self._source.decoder == "pyav":
+                self.made.costs.fallbacks += 1
+
+    def _feed(self, name: str, number: int, field: PixelField, plan: ClipPlan) -> Feed:
+        engine = self._pipeline.settings.engine
+        if engine == "ffmpeg" and not field.on_device:
+            return Feed(field.tap(plan), lambda: field.open(plan, self._scratch, None))
+        tap, rest = relay.divide(field.tap(plan), engine)
+        return Feed(
+            tap, lambda: relay.Sender(self._channel, relay.Opened(name, number, plan, rest))
+        )

@@ -1,0 +1,57 @@
+"""One progress bar on standard error; in a log file, a line now and then."""
+
+import sys
+import threading
+import time
+from datetime import timedelta
+from typing import Any, Self
+
+_LOG_SECONDS = 30
+
+
+class ProgressBar:
+    def __init__(self, total: int) -> None:
+        self._total, self._done, self._failed = total, 0, 0
+        self._began = self._logged = time.monotonic()
+        self._lock = threading.Lock()
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+            columns = (SpinnerColumn(), BarColumn(24), TextColumn("{task.description}"))
+            self._bar = Progress(
+                *columns, console=Console(stderr=True), transient=True, refresh_per_second=4,
+                redirect_stdout=False,
+            )  # fmt: skip
+            self._task = self._bar.add_task(self._status(), total=self._total + 1)
+            self._bar.start()
+        else:
+            print(self._status(), file=sys.stderr, flush=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def advance(self, records: int, failed: int) -> None:
+        with self._lock:
+            self._done += records
+            self._failed += failed
+            if self._bar is not None:
+                self._bar.update(self._task, completed=self._done, description=self._status())
+            elif time.monotonic() - self._logged > _LOG_SECONDS or self._done == self._total:
+                self._logged = time.monotonic()
+                print(self._status(), file=sys.stderr, flush=True)
+
+    def _status(self) -> str:
+        parts = [f"{self._done:,}/{self._total:,} records"]
+        if self._done:
+            rate = self._done / (time.monotonic() - self._began)
+            left = timedelta(seconds=round((self._total - self._done) / rate))
+            parts += [f"{rate:.1f}/s", f"{left} left", f"{self._failed:,} failed"]
+        if self._done == self._total:
+            parts.append("writing shards")
+        return ", ".join(parts)

@@ -1,0 +1,279 @@
+"""One build or refresh of one dataset: the state that the flow's stages share."""
+
+import contextlib
+import functools
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Self
+
+import msgspec
+
+from clipkiln import files
+from clipkiln.conf.composition import Config
+from clipkiln.conf.schema import RUN_ONLY
+from clipkiln.engine import accounting, publishing
+from clipkiln.engine.comparing import Changes, compare
+from clipkiln.engine.costs import Costs
+from clipkiln.engine.jobs import Batch, Part
+from clipkiln.engine.layout import Layout
+from clipkiln.engine.parts import read_part
+from clipkiln.engine.pipeline import make_pipeline
+from clipkiln.engine.scanning import Scanned, open_scan, scan_into
+from clipkiln.engine.summary import Summary
+from clipkiln.engine.workshop import Progress, Workshop
+from clipkiln.engine.workspace import Workspace
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.hashing import fingerprint
+from clipkiln.processes import usable_cores
+from clipkiln.specs import Spec, changed_keys
+from clipkiln.store import notes, tables
+from clipkiln.store.index import Shard, Version, current_version
+from clipkiln.store.storage import SHARDS, STATE, VERSIONS, WORK, open_storage
+from clipkiln.store.tars import DamagedShard
+
+
+class Run:
+    """Reads only, until it is entered; entering makes it the dataset's writer."""
+
+    def __init__(self, config: Config) -> None:
+        self._began = time.monotonic()
+        self.config, self.settings = config, config.settings
+        if self.settings.output is None:
+            raise UsageError("No output is given. Add output=FOLDER.")
+        self.storage = open_storage(self.settings.output)
+        self.scan = open_scan(self.settings)
+        self.pipeline = make_pipeline(self.settings)
+        self.workers = self.settings.workers or usable_cores()
+        self.workspace = Workspace()
+        self.costs = Costs()
+        self.written: dict[int, Shard] = {}
+        """A shard for each of the layout's plans, by its number."""
+        self.stored_request = _stored(config.request)
+        self._stored_config = _stored(config.resolved)
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        self._stack.callback(self.workspace.close)
+        self._stack.enter_context(self.storage.writer())
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        with self._stack:
+            if isinstance(error, DamagedShard):
+                notes.note_damaged(self.storage, notes.damaged_shards(self.storage) | {error.file})
+                raise ClipkilnError(
+                    f"{error.dataset}/{error.file} {error.cause}. Nothing was published. "
+                    "Build again: its samples will then be made anew."
+                ) from None
+
+    @functools.cached_property
+    def current(self) -> Version | None:
+        return current_version(self.storage)
+
+    @functools.cached_property
+    def latest(self) -> notes.Latest | None:
+        return notes.latest(self.storage, self.current)
+
+    @functools.cached_property
+    def scanned(self) -> Scanned:
+        known = self.current.classes if self.current else {}
+        return scan_into(self.workspace, self.scan, self.settings, known)
+
+    @functools.cached_property
+    def _sound_shards(self) -> list[Shard]:
+        sizes, damaged = self.storage.sizes(SHARDS), notes.damaged_shards(self.storage)
+        listed = self.current.shardlist if self.current else []
+        return [s for s in listed if sizes.get(s.url) == s.filesize and s.url not in damaged]
+
+    @functools.cached_property
+    def changes(self) -> Changes:
+        """Scans, and compares with the current version and with unpublished work."""
+        scanned, storage = self.scanned, self.storage
+        work = storage.sizes(WORK).keys() - notes.damaged_shards(storage)
+        folder = self.latest.records if self.latest else ""
+        self.workspace.add_previous(
+            tables.read_outcomes(storage, folder) if folder else (),
+            (old for name in sorted(work) if ".jsonl" in name for old in read_part(storage, name)),
+        )
+        readable = work | {shard.url for shard in self._sound_shards}
+        return compare(self.workspace, self.pipeline, scanned, readable)
+
+    def begin(self) -> None:
+        """Stops before any work if most of the dataset is already known to be lost."""
+        changes = self.changes
+        if self.current is None:
+            self._note(self.stored_request, self._stored_config)
+        elif changes.jobs:
+            self._check_removal(changes.total - changes.lost)
+
+    @property
+    def batch_size(self) -> int:
+        """Small enough that a crash loses little, large enough that tasks cost little."""
+        return max(8, min(self.changes.jobs // 10, 256))
+
+    def rounds(self) -> Iterator[Iterator[Batch]]:
+        """All of a round's parts must be added before the next round is asked for."""
+        yield self.workspace.batches(self.batch_size)
+
+    @property
+    def batches_in_flight(self) -> int:
+        """Enough that every worker has a source waiting, even behind a slow one."""
+        return 3 + 2 * self.workers // self.batch_size
+
+    @functools.cached_property
+    def workshop(self) -> Workshop:
+        workshop = Workshop(self.pipeline, self.storage, self.workers)
+        self._stack.callback(workshop.close)
+        return workshop
+
+    def head_start(self, progress: Progress) -> None:
+        """Sets the workers going on as many batches as they could finish before the flow is up."""
+        self.workshop.progress = progress
+        batches = self.workspace.batches(self.batch_size)
+        for batch in itertools.islice(batches, 1 + 400 * self.workers // self.batch_size):
+            self.workshop.start(batch)
+
+    def add(self, part: Part) -> int:
+        """Returns how many records the part has."""
+        self.costs.add(part.costs)
+        outcomes = list(read_part(self.storage, part.notes))
+        for outcome in outcomes:
+            self.workspace.set_outcome(outcome)
+        return len(outcomes)
+
+    @functools.cached_property
+    def account(self) -> accounting.Account:
+        """Valid once every batch is added."""
+        return accounting.settle(self.workspace)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        """Raises if the result must not be published."""
+        try:
+            self._check_removal(self.account.total - self.account.records["failed"])
+            accounting.check_budget(self.account, self.settings, str(self.storage))
+        except ClipkilnError:
+            tables.write_rejections(self.storage, STATE, self.workspace.rejections())
+            self._note(rejected=STATE)
+            raise
+        limits = self.settings.shard
+        same = self.latest and self.latest.config.get("shard") == msgspec.to_builtins(limits)
+        return Layout(self.workspace, limits, self._sound_shards if same else [])
+
+    def _check_removal(self, left: int) -> None:
+        before = self.current.records["built"] if self.current else 0
+        accounting.check_removal(before, left, self.settings)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether any sample or shard has to be made. If none has, `publish` may follow at once."""
+        return bool(self.changes.jobs or self.layout.repacks)
+
+    def publish(self) -> Summary:
+        shards = dict(enumerate(self.layout.kept)) | self.written
+        request, config = self.stored_request, self._stored_config
+        version = self._next_version(shards, request, config)
+        published = self.current is None or version.digest != self.current.digest
+        if published:
+            publishing.publish(self.storage, self.workspace, version, shards)
+            notes.forget_latest(self.storage)
+        else:
+            assert self.current is not None
+            version = self.current
+            self._note_unpublished(shards, request, config)
+        notes.note_damaged(self.storage, set())
+        for path in sorted(self.storage.sizes(WORK)):
+            self.storage.delete(path)
+
+        changed = changed_keys(self.latest.config, config) if self.current and self.latest else []
+        seconds = time.monotonic() - self._began
+        return Summary(
+            str(self.storage), version, published, self.account, self.costs, len(self.written), seconds,
+            changed, list(self._remarks()),
+        )  # fmt: skip
+
+    def _next_version(self, shards: dict[int, Shard], request: Spec, config: Spec) -> Version:
+        shardlist = [shards[number] for number in publishing.shard_order(self.workspace, shards)]
+        read, classes = msgspec.to_builtins(self.pipeline.read), self.scanned.classes
+        digest = fingerprint(self.account.digest, shardlist, read, classes)
+        history = self.current.history if self.current else {}
+        number = max(history, default=0) + 1
+        folder = f"{VERSIONS}/{number:06}-{digest[:8]}"
+        counts = self.account.records
+        return Version(
+            name=self.settings.recipe,
+            version=number,
+            digest=digest,
+            folder=folder,
+            records={
+                "built": counts["built"] + counts["reused"],
+                "filtered": counts["filtered"],
+                "failed": counts["failed"],
+            },
+            classes=classes,
+            read=read,
+            config=config,
+            request=request,
+            shardlist=shardlist,
+            history=history | {number: folder},
+        )
+
+    def _note_unpublished(self, shards: dict[int, Shard], request: Spec, config: Spec) -> None:
+        assert self.latest is not None
+        records = self.latest.records
+        if self.changes.jobs or self.storage.sizes(WORK):
+            tables.write_outcomes(
+                self.storage, STATE, publishing.placed_outcomes(self.workspace, shards)
+            )
+            records = STATE
+        rejected = self.latest.rejected
+        pairs = itertools.zip_longest(
+            tables.read_rejections(self.storage, rejected), self.workspace.rejections()
+        )
+        if any(old != new for old, new in pairs):
+            tables.write_rejections(self.storage, STATE, self.workspace.rejections())
+            rejected = STATE
+        self._note(request, config, records, rejected)
+
+    def _note(
+        self,
+        request: Spec | None = None,
+        config: Spec | None = None,
+        records: str | None = None,
+        rejected: str | None = None,
+    ) -> None:
+        old = self.latest or notes.Latest("", {}, {}, "", "")
+        new = notes.Latest(
+            old.base,
+            request or old.request,
+            config or old.config,
+            records or old.records,
+            rejected or old.rejected,
+        )
+        if new != old:
+            notes.note_latest(self.storage, new)
+            if self.current is None:
+                self.latest = new
+
+    def _remarks(self) -> Iterator[str]:
+        yield from self.config.notes
+        for given, name in self.scanned.formats.items():
+            yield f"{files.redact(given)} was read as {name}."
+        yield from self.scanned.notes
+        if self.settings.text.store and self.scanned.uncaptioned:
+            yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
+        if self.costs.fallbacks:
+            yield f"{self.costs.fallbacks:,} files that decord would misread were decoded by PyAV."
+        if self.account.hdr_samples:
+            yield (
+                f"{self.account.hdr_samples:,} samples are HDR and are not tone-mapped: their "
+                'metadata has "colour": "pq" or "hlg".'
+            )
+
+
+def _stored(config: Spec) -> Spec:
+    """As kept with the dataset: JSON values, with no secrets."""
+    kept = {key: value for key, value in config.items() if key not in RUN_ONLY}
+    stored: Spec = msgspec.json.decode(files.redact(msgspec.json.encode(kept).decode()))
+    return stored

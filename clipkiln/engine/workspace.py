@@ -1,0 +1,137 @@
+"""A run's records and outcomes, kept in a temporary SQLite file so that memory stays flat."""
+
+import itertools
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from clipkiln import files
+from clipkiln.engine.jobs import Batch, Job
+from clipkiln.records import Record, Rejection
+from clipkiln.store import outcomes
+from clipkiln.store.outcomes import Outcome
+
+SOURCE_KEY_LENGTH = 16
+"""A record's key begins with this many characters that stand for its source."""
+
+_TABLES = """
+PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
+CREATE TABLE rows (source TEXT, record BLOB);
+CREATE TABLE previous (source TEXT, key TEXT, name TEXT, published INT, built INT, outcome BLOB);
+CREATE TABLE outcomes (key TEXT PRIMARY KEY, outcome BLOB);
+CREATE TABLE jobs (size_class INT, job BLOB);
+CREATE TABLE rejections (manifest TEXT, line INT, rejection BLOB);
+CREATE TABLE samples (key TEXT PRIMARY KEY, shard INT, offset INT, row BLOB);
+"""
+
+
+class Workspace:
+    def __init__(self) -> None:
+        # An empty name gives a private file that vanishes with the process, however that ends.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript(_TABLES)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _column(self, query: str, *values: Any) -> Iterator[Any]:
+        return (row[0] for row in self._db.execute(query, values))
+
+    def add_rows(self, rows: Iterable[tuple[str, Record]]) -> None:
+        encoded = ((source, outcomes.encode(record)) for source, record in rows)
+        self._db.executemany("INSERT INTO rows VALUES (?, ?)", encoded)
+        self._db.execute("CREATE INDEX rows_by_source ON rows (source)")
+
+    def rows_by_source(self) -> Iterator[tuple[str, list[Record]]]:
+        """In key order; each source's records in the manifests' order."""
+        decode = msgspec.json.Decoder(Record).decode
+        rows = self._db.execute("SELECT source, record FROM rows ORDER BY source, rowid")
+        for source, group in itertools.groupby(rows, lambda row: row[0]):
+            yield source, [decode(row[1]) for row in group]
+
+    def add_previous(self, published: Iterable[Outcome], unpublished: Iterable[Outcome]) -> None:
+        rows = (
+            (
+                old.key[:SOURCE_KEY_LENGTH],
+                old.key,
+                f"{old.source_bytes} {files.name(old.source)}",
+                flag,
+                old.status == "built",
+                outcomes.encode(old),
+            )
+            for flag, group in ((True, published), (False, unpublished))
+            for old in group
+        )
+        self._db.executemany("INSERT INTO previous VALUES (?, ?, ?, ?, ?, ?)", rows)
+        self._db.execute("CREATE INDEX previous_by_source ON previous (source)")
+        self._db.execute(
+            "CREATE TABLE gone AS SELECT name, outcome FROM previous "
+            "WHERE source NOT IN (SELECT source FROM rows)"
+        )
+        self._db.execute("CREATE INDEX gone_by_name ON gone (name)")
+
+    def previous(self, source: str) -> list[Outcome]:
+        """The published ones first."""
+        query = "SELECT outcome FROM previous WHERE source = ? ORDER BY rowid"
+        return list(map(outcomes.decode, self._column(query, source)))
+
+    def gone(self, source: str, size: int) -> list[Outcome]:
+        """Outcomes of sources that left the manifest, and that this one may be, moved."""
+        query = "SELECT outcome FROM gone WHERE name = ? LIMIT 1000"
+        return list(map(outcomes.decode, self._column(query, f"{size} {files.name(source)}")))
+
+    def published(self) -> Iterator[Outcome]:
+        """The current version's built records, in key order."""
+        query = "SELECT outcome FROM previous WHERE published AND built ORDER BY rowid"
+        return map(outcomes.decode, self._column(query))
+
+    def set_outcome(self, outcome: Outcome) -> None:
+        row = (outcome.key, outcomes.encode(outcome))
+        self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", row)
+
+    def outcomes(self) -> Iterator[Outcome]:
+        return map(outcomes.decode, self._column("SELECT outcome FROM outcomes ORDER BY key"))
+
+    def add_job(self, job: Job) -> None:
+        size_class = (job.items[0].outcome.source_bytes >> 23).bit_length() // 2
+        self._db.execute("INSERT INTO jobs VALUES (?, ?)", (size_class, outcomes.encode(job)))
+
+    def jobs(self) -> Iterator[Job]:
+        """Much larger sources come first, so that no core waits for one at the end."""
+        query = "SELECT job FROM jobs ORDER BY size_class DESC, rowid"
+        self._db.execute("CREATE INDEX IF NOT EXISTS jobs_by_size ON jobs (size_class DESC)")
+        return map(msgspec.json.Decoder(Job).decode, self._column(query))
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        jobs = self.jobs()
+        for number in itertools.count():
+            if not (some := list(itertools.islice(jobs, size))):
+                return
+            yield Batch(number, some)
+
+    def add_rejection(self, rejection: Rejection) -> None:
+        row = (rejection.manifest, rejection.line, outcomes.encode(rejection))
+        self._db.execute("INSERT INTO rejections VALUES (?, ?, ?)", row)
+
+    def rejections(self) -> Iterator[Rejection]:
+        query = "SELECT rejection FROM rejections ORDER BY manifest, line, rowid"
+        return map(msgspec.json.Decoder(Rejection).decode, self._column(query))
+
+    def place_sample(self, key: str, shard: int, offset: int, rest: Any) -> None:
+        """`rest` is the rest of its row in the sample table."""
+        row = (key, shard, offset, outcomes.encode(rest))
+        self._db.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
+
+    def placed(self, key: str) -> tuple[int, int]:
+        """The sample's shard number and offset."""
+        query = "SELECT shard, offset FROM samples WHERE key = ?"
+        shard, offset = self._db.execute(query, (key,)).fetchone()
+        return shard, offset
+
+    def placed_in(self, shard: int) -> Iterator[tuple[str, int, Any]]:
+        self._db.execute("CREATE INDEX IF NOT EXISTS samples_by_shard ON samples (shard, offset)")
+        query = "SELECT key, offset, row FROM samples WHERE shard = ? ORDER BY offset"
+        for key, offset, rest in self._db.execute(query, (shard,)):
+            yield key, offset, msgspec.json.decode(rest)

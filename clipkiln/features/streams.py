@@ -1,0 +1,49 @@
+"""Finds a video's file in a feature stream: a folder, or a path with `{name}` in it."""
+
+import re
+from dataclasses import dataclass
+
+from clipkiln import files
+from clipkiln.errors import BadInput, UsageError
+from clipkiln.features.arrays import SUFFIXES
+from clipkiln.manifests.manifest import Entries, Manifest
+from clipkiln.manifests.media import is_hidden, stem
+from clipkiln.records import Record
+
+_NAME = "{name}"
+
+
+def stream_folder(stream: str) -> str:
+    return files.parent(stream) if _NAME in stream else stream
+
+
+def find(stream: str, source: str) -> str:
+    """ActivityNet's files are named both with and without a leading `v_`."""
+    own = stem(source)
+    for name in (own, own.removeprefix("v_"), f"v_{own}"):
+        paths = [files.join(stream, name + suffix) for suffix in SUFFIXES]
+        for path in [stream.replace(_NAME, name)] if _NAME in stream else paths:
+            if files.exists(path):
+                return path
+    raise BadInput(
+        "missing_stream", f"the stream {stream} has no features named {own}. Extract them."
+    )
+
+
+@dataclass(frozen=True)
+class Names:
+    """A reader for builds without annotations: a record for each name in any stream."""
+
+    streams: list[str]
+
+    def read(self, manifest: Manifest) -> Entries:
+        names: set[str] = set()
+        for stream in self.streams:
+            if not files.is_dir(folder := stream_folder(stream)):
+                raise UsageError(f"{folder} is not a folder. Check features.streams.")
+            shapes = [files.name(stream)] if _NAME in stream else [_NAME + s for s in SUFFIXES]
+            patterns = [re.escape(shape).replace(re.escape(_NAME), "(.+)") for shape in shapes]
+            for file in next(files.walk(folder))[2]:
+                matches = (re.fullmatch(pattern, file) for pattern in patterns)
+                names.update(match[1] for match in matches if match and not is_hidden(file))
+        return (Record(source=name, path=files.join(manifest.path, name)) for name in sorted(names))

@@ -1,0 +1,163 @@
+"""A clip's pictures, stored as one MP4, a JPEG or PNG a frame, or one NumPy array."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import av
+import numpy as np
+import simplejpeg
+from av import VideoFrame
+from av.video.frame import PictureType
+from av.video.stream import VideoStream
+from msgspec import Meta
+
+from clipkiln.fields.base import PixelField, Sink, Tap
+from clipkiln.fields.members import Blob, Members, Spool
+from clipkiln.geometry import Geometry
+from clipkiln.plans import ClipPlan
+from clipkiln.video.display import HDR_TRANSFERS
+from clipkiln.video.scaler import scale
+from clipkiln.video.source import Source
+
+if TYPE_CHECKING:
+    from clipkiln.engine.device import Device
+
+Format = Literal["mp4", "jpg", "png", "npy"]
+_UNSPECIFIED, _BT709, _BT2020 = 2, 1, 9
+
+
+@dataclass(frozen=True)
+class Quality:
+    jpeg: Annotated[int, Meta(ge=1, le=100)] = 95
+    crf: Annotated[int, Meta(ge=0, le=51)] = 18
+    preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow"] = (
+        "veryfast"
+    )
+
+
+@dataclass(frozen=True)
+class Frames(PixelField):
+    format: Format
+    quality: Quality
+
+    def identity(self) -> Any:
+        used = {"jpg": self.quality.jpeg, "mp4": (self.quality.crf, self.quality.preset)}
+        return self.format, used.get(self.format)
+
+    def tap(self, plan: ClipPlan) -> Tap:
+        return Tap(plan.frame_indices, plan.geometry, "yuv" if self.format == "mp4" else "rgb24")
+
+    def copy(self, plan: ClipPlan, source: Source, scratch: str) -> Members | None:
+        if self.format != "jpg" or source.decoder != "pillow" or not plan.geometry.is_identity:
+            return None
+        sink = _Images(plan, scratch, "jpg", self._jpeg)
+        for index in plan.frame_indices.tolist():
+            original = source.jpeg(index)
+            if original is None:
+                sink.add(scale(next(source.frames([index])), (), plan.geometry, "rgb24"))
+            else:
+                sink.add_encoded(original)
+        return sink.finish()
+
+    def open(self, plan: ClipPlan, scratch: str, device: "Device | None") -> Sink:
+        if self.format == "mp4":
+            return _Mp4(plan, scratch, self.quality)
+        if self.format == "npy":
+            return _Array(plan, scratch)
+        return _Images(plan, scratch, self.format, self._jpeg if self.format == "jpg" else _png)
+
+    def _jpeg(self, frame: VideoFrame) -> bytes:
+        data: bytes = simplejpeg.encode_jpeg(
+            frame.to_ndarray(), self.quality.jpeg, colorsubsampling="420", fastdct=False
+        )
+        return data
+
+
+def _png(frame: VideoFrame) -> bytes:
+    from PIL import Image
+
+    buffer = io.BytesIO()
+    Image.fromarray(frame.to_ndarray()).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+class _Images:
+    def __init__(
+        self, plan: ClipPlan, scratch: str, suffix: str, encode: Callable[[VideoFrame], bytes]
+    ) -> None:
+        self._digits = max(3, len(str(len(plan.frame_indices) - 1)))
+        self._suffix, self._encode = suffix, encode
+        self._spool = Spool(scratch)
+        self._members: dict[str, Blob] = {}
+
+    def add(self, frame: VideoFrame) -> None:
+        self.add_encoded(self._encode(frame))
+
+    def add_encoded(self, data: bytes) -> None:
+        self._members[f"{len(self._members):0{self._digits}}.{self._suffix}"] = self._spool.add(
+            data
+        )
+
+    def finish(self) -> Members:
+        self._spool.close()
+        return self._members
+
+
+class _Array:
+    def __init__(self, plan: ClipPlan, scratch: str) -> None:
+        self._spool = Spool(scratch)
+        shape = (len(plan.frame_indices), *plan.geometry.size, 3)
+        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(self._spool.file, header)
+
+    def add(self, frame: VideoFrame) -> None:
+        self._spool.add(frame.to_ndarray().tobytes())
+
+    def finish(self) -> Members:
+        return {"frames.npy": self._spool.close()}
+
+
+class _Mp4:
+    def __init__(self, plan: ClipPlan, scratch: str, quality: Quality) -> None:
+        self._plan, self._quality = plan, quality
+        self._rate = Fraction(plan.fps).limit_denominator(10010)
+        self._spool = Spool(scratch)
+        self._container = av.open(
+            f"file:{self._spool.path}", "w", "mp4", container_options={"fflags": "+bitexact"}
+        )
+        self._stream: VideoStream | None = None
+        self._count = 0
+
+    def add(self, frame: VideoFrame) -> None:
+        if frame.format.is_rgb:
+            frame = scale(frame, (), Geometry(self._plan.geometry.size), "yuv")
+        self._stream = self._stream or self._start(frame)
+        frame.pts, frame.time_base = self._count, 1 / self._rate
+        frame.duration = 1
+        frame.pict_type = PictureType.NONE  # or the encoder would copy the source's frame types
+        self._count += 1
+        self._container.mux(self._stream.encode(frame))
+
+    def _start(self, frame: VideoFrame) -> VideoStream:
+        options = {"crf": str(self._quality.crf), "preset": self._quality.preset}
+        stream = self._container.add_stream("libx264", self._rate, options)
+        assert isinstance(stream, VideoStream)
+        codec = stream.codec_context
+        codec.thread_count = 1  # the bytes depend on the number of threads
+        codec.height, codec.width, codec.pix_fmt = frame.height, frame.width, frame.format.name
+        codec.colorspace, codec.color_range = frame.colorspace, frame.color_range
+        hdr = {name: code for code, name in HDR_TRANSFERS.items()}.get(self._plan.colour)
+        primaries, transfer = frame.color_primaries, hdr or frame.color_trc
+        default_primaries = _BT2020 if hdr else _BT709
+        codec.color_primaries = default_primaries if primaries in (0, _UNSPECIFIED) else primaries
+        codec.color_trc = _BT709 if transfer in (0, _UNSPECIFIED) else transfer
+        return stream
+
+    def finish(self) -> Members:
+        assert self._stream is not None
+        self._container.mux(self._stream.encode(None))
+        self._container.close()
+        return {"mp4": self._spool.close()}

@@ -1,0 +1,152 @@
+"""A clip's object masks, as COCO RLE with exactly its frames' geometry."""
+
+import functools
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from clipkiln.errors import BadInput, Filtered
+from clipkiln.fields.base import ClipField, Field, Files
+from clipkiln.fields.members import Members
+from clipkiln.files import name
+from clipkiln.manifests.media import stem
+from clipkiln.manifests.segmentation import find_masks
+from clipkiln.plans import ClipPlan
+from clipkiln.records import Record
+from clipkiln.sampling import Objects
+from clipkiln.specs import Count, Path, Spec, create
+from clipkiln.video.source import Source
+from clipkiln.video.timeline import FrameIndices
+
+if TYPE_CHECKING:
+    from clipkiln.masks import Masks
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    store: bool = False
+    root: Path | None = None
+    sample_rate: Count = 1
+    max_frames: Count | None = None
+    keep_unannotated: bool | None = None
+    """None: yes for PNGs outside training, where prompts are often sparse; no otherwise."""
+    resize_masks: bool = False
+    ann_every: Count = 4
+    frames_fps: Count = 24
+    max_area_share: float = 1.1
+    min_stability: float = -1.0
+
+    def fields(self, sampling: Spec) -> list[Field]:
+        trains = sampling.get("name") == "objects"
+        training = create(sampling, {"objects": Objects}, "sampling") if trains else None
+        return [ObjectMasks(self, training)] if self.store else []
+
+
+@dataclass(frozen=True)
+class ObjectMasks(ClipField):
+    settings: MaskSettings
+    training: Objects | None
+
+    def identity(self) -> Any:
+        return msgspec.to_builtins(self.settings) | {"root": None}, self.training
+
+    def inputs(self, record: Record) -> Any:
+        return [name(path) for path in record.files.values()]  # an object's folder is its id
+
+    def files(self, record: Record) -> Files:
+        path = record.files.get("masks") or find_masks(record.path, self.settings.root)
+        if path is None:
+            own = stem(record.path)
+            raise BadInput(
+                "missing",
+                f"it has no masks: no Annotations/{own}, {own}_manual.json or {own}.json was "
+                "found. Add them, or set masks.root=FOLDER.",
+            )
+        return {"object" if "masks" in record.files else "masks": path}
+
+    def usable_frames(self, record: Record, source: Source, files: Files) -> FrameIndices:
+        numbers = self.frame_numbers(source)
+        ((role, path),) = files.items()
+        if not os.path.isdir(path):
+            usable = set(_read(self, source, role, path).usable)
+            numbers = {index: number for index, number in numbers.items() if number in usable}
+        return np.array(list(numbers), np.int64)
+
+    def encode(self, plan: ClipPlan, source: Source, files: Files) -> Members:
+        from clipkiln.masks import apply_geometry
+
+        known = self.frame_numbers(source)
+        numbers = [known[index] for index in plan.frame_indices.tolist()]
+        ((role, path),) = files.items()
+        masks = apply_geometry(_read(self, source, role, path).select(numbers), plan.geometry)
+        if not any(masks.visible(number) for number in self._starts(masks.usable, source)):
+            raise Filtered("no_objects", "no frame that a clip can start on shows an object.")
+        member = msgspec.json.decode(masks.to_json()) | {"frame_numbers": numbers}
+        return {"masks.json": msgspec.json.encode(member)}
+
+    def _starts(self, usable: tuple[int, ...], source: Source) -> tuple[int, ...]:
+        """The frames that the reader may take a clip's objects from."""
+        training = self.training
+        if training is None or source.timeline.still:
+            return usable
+        spare = len(usable) - training.num_frames
+        if spare < 0 and training.short == "drop":
+            raise Filtered(
+                "too_short",
+                f"it has {len(usable)} annotated frames, but sampling.num_frames is "
+                f"{training.num_frames}. Lower that, or set sampling.short=pad.",
+            )
+        count = max(spare, 0) + 1
+        forward = usable[:count] if training.reverse_time_prob < 1 else ()
+        return forward + (usable[-count:] if training.reverse_time_prob > 0 else ())
+
+    def frame_numbers(self, source: Source) -> dict[int, int]:
+        """Each frame's number, which is its name if all names are numbers, by its index."""
+        stems = [stem(one) for one in source.frame_names]
+        numbered = all(one.isdecimal() for one in stems) and not source.timeline.still
+        numbers = [int(one) for one in stems] if numbered else []
+        if len(set(numbers)) < len(source.timeline):
+            numbers = list(range(len(source.timeline)))
+        return dict(
+            list(enumerate(numbers))[: self.settings.max_frames : self.settings.sample_rate]
+        )
+
+
+@functools.lru_cache(maxsize=1)
+def _read(field: ObjectMasks, source: Source, role: str, path: str) -> "Masks":
+    from clipkiln import masks  # only this recipe's workers pay for pycocotools
+
+    settings, size = field.settings, source.timeline.size
+    numbers, resize, keep = (
+        field.frame_numbers(source),
+        settings.resize_masks,
+        settings.keep_unannotated,
+    )
+    if os.path.isdir(path):
+        names = {
+            number: source.frame_names[index] if source.frame_names else f"{number:05}.png"
+            for index, number in numbers.items()
+        }
+        in_objects = any(entry.is_dir() and entry.name.isdecimal() for entry in os.scandir(path))
+        if in_objects or role == "object":
+            return masks.read_object_folders(path, names, size, resize_masks=resize)
+        keep = field.training is None if keep is None else keep
+        return masks.read_palette(path, names, size, resize_masks=resize, keep_unannotated=keep)
+    if source.timeline.still:
+        limits = {
+            "max_area_share": settings.max_area_share,
+            "min_stability": settings.min_stability,
+        }
+        return masks.read_sa1b(path, size, num_frames=1, resize_masks=resize, **limits)
+    return masks.read_sav(
+        path,
+        numbers.values(),
+        size,
+        ann_every=settings.ann_every,
+        frames_fps=settings.frames_fps,
+        resize_masks=resize,
+        keep_unannotated=bool(keep),
+    )

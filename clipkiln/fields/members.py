@@ -1,0 +1,57 @@
+"""Tar members on their way to a shard: small ones as bytes, large ones as parts of scratch files."""
+
+import io
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    path: str
+    offset: int
+    size: int
+
+
+Members = Mapping[str, bytes | Blob]
+"""By suffix, without the leading dot: `txt`, `000.jpg`."""
+
+
+def load(members: Members) -> dict[str, bytes]:
+    loaded = {suffix: value for suffix, value in members.items() if not isinstance(value, Blob)}
+    blobs = {suffix: value for suffix, value in members.items() if isinstance(value, Blob)}
+    for path in {blob.path for blob in blobs.values()}:
+        with open(path, "rb") as file:
+            for suffix, blob in blobs.items():
+                if blob.path == path:
+                    file.seek(blob.offset)
+                    loaded[suffix] = file.read(blob.size)
+    return loaded
+
+
+def npy_bytes(array: NDArray[Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getvalue()
+
+
+class Spool:
+    """A scratch file that members are written to as they are made, so that memory stays flat."""
+
+    def __init__(self, folder: str) -> None:
+        descriptor, self.path = tempfile.mkstemp(dir=folder)
+        self.file: BinaryIO = os.fdopen(descriptor, "w+b")
+
+    def add(self, data: bytes) -> Blob:
+        offset = self.file.tell()
+        return Blob(self.path, offset, self.file.write(data))
+
+    def close(self) -> Blob:
+        """All that was written."""
+        with self.file:
+            return Blob(self.path, 0, self.file.seek(0, os.SEEK_END))

@@ -1,0 +1,85 @@
+"""Filters, all off by default, in the order of their cost: columns, then probing, then pixels."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from clipkiln.errors import BadInput, Filtered, UsageError
+from clipkiln.manifests import text
+from clipkiln.manifests.media import stem
+from clipkiln.records import Record
+from clipkiln.specs import Path
+from clipkiln.store.outcomes import Clip, Facts
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends are allowed."""
+
+    min: float | None = None
+    max: float | None = None
+
+    def check(self, value: float, key: str, what: str) -> None:
+        reason = key.removeprefix("columns.")
+        if self.min is not None and value < self.min:
+            raise Filtered(reason, f"{what} is {value:g}, below filter.{key}.min={self.min:g}.")
+        if self.max is not None and value > self.max:
+            raise Filtered(reason, f"{what} is {value:g}, above filter.{key}.max={self.max:g}.")
+
+
+@dataclass(frozen=True)
+class Filters:
+    include: Path | None = None
+    exclude: Path | None = None
+    """Text files that list a source's name on each line."""
+    caption_length: Range = Range()
+    columns: dict[str, Range] = field(default_factory=dict)
+    duration: Range = Range()
+    resolution: Range = Range()
+    aspect: Range = Range()
+    fps: Range = Range()
+
+    @functools.cached_property
+    def _lists(self) -> tuple[set[str] | None, set[str]]:
+        return _names(self.include) if self.include else None, _names(self.exclude)
+
+    def check_record(self, record: Record) -> None:
+        included, excluded = self._lists
+        if included is not None or excluded:
+            names = {record.source, stem(record.source)}
+            if included is not None and names.isdisjoint(included):
+                raise Filtered("not_included", "filter.include does not list it.")
+            if names & excluded:
+                raise Filtered("excluded", "filter.exclude lists it.")
+        self.caption_length.check(len(record.caption or ""), "caption_length", "its caption length")
+        for name, limits in self.columns.items():
+            limits.check(_number(record.extra.get(name), name), f"columns.{name}", f"its {name}")
+
+    def check_source(self, facts: Facts) -> None:
+        self.duration.check(facts.duration, "duration", "its duration in seconds")
+        self.resolution.check(min(facts.height, facts.width), "resolution", "its shorter side")
+        self.aspect.check(facts.width / facts.height, "aspect", "its width over its height")
+        self.fps.check(facts.fps, "fps", "its frame rate")
+
+    def check_clip(self, clip: Clip) -> None:
+        pass
+
+
+def _number(value: Any, column: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise BadInput(
+            "bad_value", f"its {column} is {value!r}, but filter.columns needs a number there."
+        ) from None
+
+
+def _names(path: str | None) -> set[str]:
+    if path is None:
+        return set()
+    try:
+        return {line.strip() for _, line in text.read_lines(path, text.detect_encoding(path))} - {
+            ""
+        }
+    except OSError as error:
+        raise UsageError(f"The list {path} cannot be read: {error.strerror}.") from None

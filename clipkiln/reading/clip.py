@@ -1,0 +1,113 @@
+"""The plain layout, which the others build on: a (T,C,H,W) video beside the other members."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from clipkiln.geometry import Geometry, Resize
+from clipkiln.reading.members import decode_frames, decode_member, holds_frames
+from clipkiln.reading.spec import ReadSpec
+from clipkiln.transforms.pixels import apply_geometry
+from clipkiln.video.timeline import Timeline
+
+Sample = dict[str, Any]
+
+
+class ClipLayout:
+    pads = False
+    """Whether `collate` takes clips of unlike shapes."""
+
+    def __init__(self, spec: ReadSpec, normalize: bool) -> None:
+        self.spec, self.normalizes = spec, normalize
+        self._sampler, self._transform = spec.sampler(), spec.steps()
+        self._mean, self._std = (torch.tensor(one).view(3, 1, 1) for one in spec.normalization())
+
+    def sample(self, row: int, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
+        sample = self.fields(key, members)
+        if any(map(holds_frames, members)):
+            self.add_video(sample, members, self._draw_frames(sample["meta"], rng), rng)
+        return sample
+
+    def fields(self, key: str, members: Mapping[str, bytes]) -> Sample:
+        """All but the video."""
+        decoded = (
+            decode_member(*member) for member in members.items() if not holds_frames(member[0])
+        )
+        sample: Sample = {"key": key, **dict(decoded)}
+        meta = sample["meta"]
+        sample.setdefault("caption", meta["caption"])
+        if "segments" in meta:
+            spans = [(one["start"], one["end"]) for one in meta["segments"]]
+            sample["segments"] = torch.tensor(spans, dtype=torch.float64).view(-1, 2)
+            classes = [one["class"] for one in meta["segments"]]
+            sample["segment_labels"] = torch.tensor(classes, dtype=torch.int64)
+        return sample
+
+    def _draw_frames(self, meta: Sample, rng: Generator) -> list[int]:
+        times = np.array(meta["pts_seconds"], float)
+        if self._sampler is None:
+            return list(range(len(times)))
+        last = times[-1] - times[-2] if len(times) > 1 else 1 / meta["fps"]
+        keyframes = np.ones(len(times), bool)
+        timeline = Timeline(
+            times, times[-1] + last, keyframes, meta["size"], meta["fps"], still=len(times) == 1
+        )
+        clips = list(self._sampler.sample(timeline, rng))
+        chosen: list[int] = clips[rng.integers(len(clips))].tolist()
+        return chosen
+
+    def add_video(
+        self, sample: Sample, members: Mapping[str, bytes], positions: Sequence[int], rng: Generator
+    ) -> Geometry:
+        """Decodes these stored frames, and makes `meta` describe the result."""
+        meta = sample["meta"]
+        frames = decode_frames(members, positions, meta["size"])
+        geometry = self._transform.plan(Geometry((frames.shape[1], frames.shape[2])), rng)
+        sample["video"] = self._pixels(torch.from_numpy(frames).permute(0, 3, 1, 2), geometry)
+        for name in ("frame_indices", "pts_seconds"):
+            meta[name] = [meta[name][position] for position in positions]
+        if geometry.conditioning or (geometry.steps and meta["size"] == meta["source_size"]):
+            meta["original_size"] = list(geometry.original_size)
+            meta["crop_top_left"] = list(geometry.crop_top_left)
+        meta["size"] = list(geometry.size)
+        for name in ("original_size", "crop_top_left"):
+            sample[name] = torch.tensor(meta[name])
+        return geometry
+
+    def _pixels(self, video: Tensor, geometry: Geometry) -> Tensor:
+        # As published: Pillow's kernels work on uint8, and torch's on floats.
+        kernels = [step.kernel for step in geometry.steps if isinstance(step, Resize)]
+        if self.normalizes and any(not kernel.startswith("pillow") for kernel in kernels):
+            video = video / 255
+        video = apply_geometry(video, geometry) if geometry.steps else video
+        return self.normalize(video) if self.normalizes else video
+
+    def normalize(self, video: Tensor) -> Tensor:
+        """(...,3,H,W) pixels, uint8 or from 0 to 1, in the model's range; on any device."""
+        mean, std = self._mean.to(video.device), self._std.to(video.device)
+        scale = 255 if video.dtype == torch.uint8 else 1
+        result = torch.empty(video.shape, dtype=torch.float32, device=video.device).copy_(video)
+        return result.mul_(1 / (scale * std)).sub_(mean / std)
+
+    def collate(self, samples: Sequence[Sample]) -> Any:
+        return {name: _stack(name, [one[name] for one in samples]) for name in samples[0]}
+
+
+def _stack(name: str, values: list[Any]) -> Any:
+    if name in ("segments", "segment_labels"):
+        return pad_sequence(values, batch_first=True, padding_value=-1)
+    if isinstance(values[0], int):
+        return torch.tensor(values)
+    if not isinstance(values[0], Tensor):
+        return values
+    if len(shapes := {tuple(value.shape) for value in values}) > 1:
+        raise ValueError(
+            f"A batch cannot hold {name} in the shapes {sorted(shapes)}. Use clipkiln.Loader, "
+            "which batches like with like, or build with one size."
+        )
+    return torch.stack(values)

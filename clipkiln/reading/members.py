@@ -1,0 +1,79 @@
+"""Decodes a sample's members. Nothing in them is ever run or unpickled."""
+
+import io
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import av
+import numpy as np
+import simplejpeg
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+_FRAME = re.compile(r"\d+\.(jpg|png)")
+
+
+def holds_frames(suffix: str) -> bool:
+    return suffix in ("mp4", "frames.npy") or _FRAME.fullmatch(suffix) is not None
+
+
+def decode_frames(
+    members: Mapping[str, bytes], positions: Sequence[int], size: Sequence[int]
+) -> NDArray[np.uint8]:
+    """The stored frames at these positions, as (T, H, W, 3) RGB. Others are not converted."""
+    if "frames.npy" in members:
+        stored: NDArray[np.uint8] = np.load(io.BytesIO(members["frames.npy"]), allow_pickle=False)
+        return stored[list(positions)]
+    frames = np.empty((len(positions), *size, 3), np.uint8)
+    if "mp4" in members:
+        _decode_mp4(members["mp4"], positions, frames)
+        return frames
+    images = sorted(suffix for suffix in members if _FRAME.fullmatch(suffix))
+    for frame, position in zip(frames, positions, strict=True):
+        data = members[images[position]]
+        if images[position].endswith("jpg"):
+            simplejpeg.decode_jpeg(data, buffer=frame, strict=False)
+        else:
+            frame[:] = np.asarray(Image.open(io.BytesIO(data), formats=["PNG"]))
+    return frames
+
+
+def _decode_mp4(data: bytes, positions: Sequence[int], frames: NDArray[np.uint8]) -> None:
+    slots: dict[int, list[int]] = {}
+    for slot, position in enumerate(positions):
+        slots.setdefault(position, []).append(slot)
+    options = {"codec_whitelist": "none"}  # no trial decoding on opening
+    with av.open(io.BytesIO(data), "r", "mp4", container_options=options) as container:
+        stream = container.streams.video[0]
+        codec = stream.codec_context
+        codec.thread_count = 1
+        packets = [packet for packet in container.demux(stream) if packet.size]
+        times = sorted(packet.pts or 0 for packet in packets)
+        wanted = {times[position]: where for position, where in slots.items()}
+        needed = [number for number, packet in enumerate(packets) if packet.pts in wanted]
+        # Our own encoder's groups are closed, so decoding can start at any key frame.
+        first = max(n for n in range(needed[0] + 1) if packets[n].is_keyframe)
+        converter = av.video.reformatter.VideoReformatter()
+        for packet in [*packets[first : needed[-1] + 1], None]:
+            codec.skip_frame = "NONREF" if packet and packet.pts not in wanted else "DEFAULT"
+            for frame in codec.decode(packet):
+                if frame.pts in wanted:
+                    rgb = converter.reformat(frame, format="rgb24", threads=1)
+                    frames[wanted[frame.pts]] = rgb.to_ndarray()
+
+
+def decode_member(suffix: str, data: bytes) -> tuple[str, Any]:
+    """The member's name in a sample, and its value."""
+    name, _, kind = suffix.rpartition(".")
+    if suffix == "txt":
+        return "caption", data.decode()
+    if suffix == "cls":
+        return "label", int(data)
+    if kind == "npy":
+        return name, torch.from_numpy(np.load(io.BytesIO(data), allow_pickle=False))
+    if kind == "json":
+        return name or "meta", json.loads(data)
+    return (name, data.decode()) if kind == "txt" else (suffix, data)

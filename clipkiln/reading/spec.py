@@ -1,0 +1,45 @@
+"""A recipe's read part, as it is stored with the dataset. It can name built-in steps only."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from clipkiln.errors import UsageError
+from clipkiln.sampling import SAMPLERS, Sampler
+from clipkiln.specs import Spec, create
+from clipkiln.transforms import TRANSFORMS, Compose
+from clipkiln.transforms.autoencoders import autoencoder
+
+
+@dataclass(frozen=True)
+class ReadSpec:
+    layout: Literal["clip", "open_sora_plan", "tsn", "vos"] = "clip"
+    """How a sample and a batch are shaped."""
+    sampling: Spec | None = None
+    """Draws among the stored frames, anew each epoch."""
+    transform: list[Spec] = field(default_factory=list)
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    ae: str | None = None
+    """An autoencoder whose input range replaces `mean` and `std`."""
+    options: Spec = field(default_factory=dict)
+    """The layout's own."""
+
+    def sampler(self) -> Sampler | None:
+        return create(self.sampling, SAMPLERS, "sampling") if self.sampling else None
+
+    def steps(self) -> Compose:
+        return Compose([create(spec, TRANSFORMS, "transform") for spec in self.transform])
+
+    def normalization(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        if self.ae is None:
+            return self.mean, self.std
+        model = autoencoder(self.ae)
+        return (model.mean,) * 3, (model.std,) * 3
+
+    def check(self) -> None:
+        if any("_target_" in spec for spec in (self.sampling or {}, *self.transform)):
+            raise UsageError(
+                "Steps that run on reading must be built in, since opening a dataset runs no code "
+                "from it. Set sample_on_read=false and transform_on_read=false to use your own."
+            )
+        self.sampler(), self.steps(), self.normalization()

@@ -1,0 +1,119 @@
+"""What became of each record: all that a refresh needs to decide what it can reuse."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from clipkiln.records import Rejection
+
+# Causes that may pass by themselves, so that every build tries again.
+PASSING_REASONS = ("missing", "timeout", "io_error", "killed")
+
+
+class Place(msgspec.Struct, frozen=True, array_like=True):
+    """A sample's bytes: whole tar entries, which can be copied into another tar as they are."""
+
+    file: str
+    offset: int
+    size: int
+    checksum: int
+
+
+class Sample(msgspec.Struct, frozen=True):
+    fingerprint: str
+    fields: dict[str, list[str]]
+    """The kinds of member (`txt`, `jpg`) that each field made, by the field's fingerprint."""
+    place: Place
+
+
+class Clip(msgspec.Struct, frozen=True, omit_defaults=True):
+    content: str
+    """The fingerprint of the source's bytes and of the clip's plan."""
+    shape: tuple[int, int, int]
+    """Frames, height and width."""
+    scores: dict[str, float] = {}
+    sample: Sample | None = None
+    """None if the clip is filtered, or not yet written."""
+
+
+class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
+    """About the record's span of its source."""
+
+    frames: int
+    duration: float
+    height: int
+    width: int
+    fps: float
+    colour: str = "sdr"
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    key: str
+    source: str
+    manifest: str
+    line: int
+    split: str
+    fingerprint: str
+    """Of the record's columns and the settings."""
+    files: dict[str, str] = {}
+    """Content digests by stamp, the source's first; empty for a file that was never read."""
+    source_bytes: int = 0
+    plan: str = ""
+    """The fingerprint of what `facts` and `clips` depend on."""
+    facts: Facts | None = None
+    clips: list[Clip] = []
+    status: str = "built"
+    reason: str = ""
+    message: str = ""
+
+    def samples(self) -> Iterator[tuple[str, Clip, Sample]]:
+        for number, clip in enumerate(self.clips):
+            if clip.sample is not None:
+                yield sample_key(self.key, number), clip, clip.sample
+
+    def rejected(self, status: str, reason: str, message: str) -> "Outcome":
+        clips = [msgspec.structs.replace(clip, sample=None) for clip in self.clips]
+        return msgspec.structs.replace(
+            self, clips=clips, status=status, reason=reason, message=f"{self.source}: {message}"
+        )
+
+    def rejection(self) -> Rejection:
+        return Rejection(
+            source=self.source,
+            manifest=self.manifest,
+            line=self.line,
+            status=self.status,
+            reason=self.reason,
+            message=self.message,
+        )
+
+
+def sample_key(record_key: str, clip_number: int) -> str:
+    return f"{record_key}_{clip_number:04}"
+
+
+def pair_by_key(old: Iterator[Outcome], new: Iterator[Outcome]) -> Iterator[tuple[Any, Any]]:
+    """Joins two streams that are in key order; an absent side is None."""
+    tagged = heapq.merge(((o.key, 0, o) for o in old), ((o.key, 1, o) for o in new))
+    waiting = None
+    for key, side, outcome in tagged:
+        if waiting is not None and waiting.key != key:
+            yield waiting, None
+            waiting = None
+        if side == 0:
+            waiting = outcome
+        else:
+            yield waiting, outcome
+            waiting = None
+    if waiting is not None:
+        yield waiting, None
+
+
+def same_samples(old: Outcome, new: Outcome) -> bool:
+    return [s.fingerprint for *_, s in old.samples()] == [s.fingerprint for *_, s in new.samples()]
+
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder(Outcome).decode

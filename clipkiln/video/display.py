@@ -1,0 +1,41 @@
+"""How a stored frame is meant to be shown: turned, mirrored, stretched, SDR or HDR."""
+
+from fractions import Fraction
+
+import numpy as np
+from av import VideoFrame
+
+from clipkiln.geometry import Size
+
+# By the signs of the display matrix's entries a, b, c and d.
+_ORIENTATIONS = {
+    (1, 0, 0, 1): (),
+    (-1, 0, 0, 1): ("hflip",),
+    (1, 0, 0, -1): ("vflip",),
+    (-1, 0, 0, -1): ("hflip", "vflip"),
+    (0, 1, -1, 0): ("transpose=clock",),
+    (0, -1, 1, 0): ("transpose=cclock",),
+    (0, 1, 1, 0): ("transpose=cclock_flip",),
+    (0, -1, -1, 0): ("transpose=clock_flip",),
+}
+HDR_TRANSFERS = {16: "pq", 18: "hlg"}
+
+
+def orientation(frame: VideoFrame) -> tuple[str, ...]:
+    """The filters that turn `frame` upright, to the nearest quarter turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return ()
+    entries = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].astype(np.int64)
+    entries[[1, 2] if abs(entries[0]) >= abs(entries[1]) else [0, 3]] = 0
+    a, b, c, d = np.sign(entries).tolist()
+    return _ORIENTATIONS.get((a, b, c, d), ())
+
+
+def turned(size: Size, filters: tuple[str, ...]) -> Size:
+    return (size[1], size[0]) if any(name.startswith("transpose") for name in filters) else size
+
+
+def displayed_size(frame: VideoFrame, pixel_aspect: Fraction | None) -> Size:
+    width = max(1, round(frame.width * (pixel_aspect or 1)))
+    return turned((frame.height, width), orientation(frame))

@@ -1,0 +1,22 @@
+"""Picks the reader for a source."""
+
+import os
+
+from clipkiln.manifests.media import IMAGE_SUFFIXES
+from clipkiln.video.pyav import AvSource
+from clipkiln.video.source import Source
+
+
+def open_source(path: str, decoder: str = "pyav", folder_fps: float = 24) -> Source:
+    suffix = os.path.splitext(path)[1].lower()
+    if os.path.isdir(path) or suffix == ".pkl" or suffix in IMAGE_SUFFIXES:
+        from clipkiln.video import images  # only these sources pay for importing Pillow
+
+        if os.path.isdir(path):
+            return images.open_folder(path, folder_fps)
+        return (images.open_pickle if suffix == ".pkl" else images.open_still)(path, folder_fps)
+    if decoder == "decord":
+        from clipkiln.video.decord import DecordSource
+
+        return DecordSource(path)
+    return AvSource(path)

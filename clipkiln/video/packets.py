@@ -1,0 +1,114 @@
+"""Lists a stream's packets without decoding them. Headers miscount frames; packets rarely do."""
+
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.packet import Packet
+from av.stream import Discard
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from clipkiln.errors import BadInput
+from clipkiln.heartbeat import beat
+
+NO_TIME = np.iinfo(np.int64).min
+_SHORTFALL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Packets:
+    """One entry per packet, in decoding order. Times are in the stream's time base."""
+
+    pts: NDArray[np.int64]
+    dts: NDArray[np.int64]
+    duration: NDArray[np.int64]
+    key: NDArray[np.bool_]
+    hidden: NDArray[np.bool_]
+    """Decoded but never shown, as before an edit list's start."""
+
+    def __len__(self) -> int:
+        return len(self.pts)
+
+
+def damaged(cause: str) -> BadInput:
+    return BadInput("damaged", f"it is damaged: {cause}. Download or copy it again.")
+
+
+def is_format(container: InputContainer, *names: str) -> bool:
+    return container.format.name.split(",")[0] in names
+
+
+def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
+    # Matroska declares one duration for all streams, and audio may rightly outlast video.
+    by_duration = is_format(container, "matroska", "flv") and container.duration is not None
+    others = [other for other in container.streams if other.index != stream.index]
+    if not by_duration:
+        for other in others:
+            other.discard = Discard.all
+    rows = []
+    end_seconds = 0.0
+    corrupt = None
+    try:
+        for packet in container.demux() if by_duration else container.demux(stream):
+            if not packet.size:
+                continue
+            beat()
+            if by_duration:
+                end_seconds = max(end_seconds, _end_seconds(packet))
+                if packet.stream_index != stream.index:
+                    continue
+            if packet.is_corrupt and corrupt is None:
+                corrupt = len(rows)
+            pts, dts = packet.pts, packet.dts
+            rows.append(
+                (
+                    NO_TIME if pts is None else pts,
+                    NO_TIME if dts is None else dts,
+                    packet.duration or 0,
+                    packet.is_keyframe,
+                    packet.is_discard,
+                )
+            )
+    except (av.InvalidDataError, av.EOFError) as error:
+        raise damaged(f"reading stops after packet {len(rows)} ({error.strerror})") from None
+    if not rows:
+        raise BadInput("truncated", "its video stream holds no frames. Download or copy it again.")
+    table = np.array(rows, np.int64).T
+    packets = Packets(table[0], table[1], table[2], table[3] > 0, table[4] > 0)
+
+    shortfall = _shortfall(container, stream, packets, end_seconds if by_duration else None)
+    if shortfall is None and corrupt == len(packets) - 1:
+        shortfall = "its last frame is incomplete"
+    if shortfall is not None:
+        raise BadInput("truncated", f"it is cut short: {shortfall}. Download or copy it again.")
+    if corrupt is not None:
+        raise damaged(f"packet {corrupt} is incomplete")
+    return packets
+
+
+def _end_seconds(packet: Packet) -> float:
+    if packet.pts is None or packet.time_base is None:
+        return 0.0
+    return (packet.pts + (packet.duration or 0)) * float(packet.time_base)
+
+
+def _shortfall(
+    container: InputContainer, stream: VideoStream, packets: Packets, end_seconds: float | None
+) -> str | None:
+    """How the file falls short of what its header promises, if it does."""
+    if is_format(container, "mov") and len(packets) < len(stream.index_entries):
+        return f"it holds {len(packets)} of the {len(stream.index_entries)} frames in its index"
+    if is_format(container, "avi") and stream.time_base:
+        # The header also counts empty chunks, which repeat a frame and have no packet.
+        held = int(packets.dts[-1]) + 1
+        if (stream.frames - held) * stream.time_base > 2 * _SHORTFALL_SECONDS:
+            return f"it holds {held} of the {stream.frames} frames in its header"
+    if end_seconds is not None and container.duration is not None and stream.time_base:
+        declared = container.duration / av.time_base
+        times = np.sort(packets.pts[packets.pts != NO_TIME])
+        longest_frame = float(np.diff(times).max(initial=0) * stream.time_base)
+        if declared - end_seconds > _SHORTFALL_SECONDS + longest_frame:
+            return f"it ends at {end_seconds:.2f} s of a declared {declared:.2f} s"
+    return None

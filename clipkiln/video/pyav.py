@@ -1,0 +1,230 @@
+"""The default decoder: frame-exact, and decodes no more than it must."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import av
+import numpy as np
+from av import VideoFrame
+from av.packet import Packet
+from numpy.typing import NDArray
+
+from clipkiln.errors import BadInput
+from clipkiln.heartbeat import beat
+from clipkiln.video import display
+from clipkiln.video.container import open_container, video_stream
+from clipkiln.video.packets import NO_TIME, damaged, is_format, list_packets
+from clipkiln.video.source import MAX_PIXELS, Source, check_size
+from clipkiln.video.timeline import Timeline
+
+# Here one packet is one frame, and its time names it. Other streams are decoded from the start
+# and counted, since only the decoder's output order can be trusted.
+_TIMED_FORMATS = ("mov", "matroska", "mpegts", "flv", "gif")
+_TIMED_CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "mjpeg", "prores", "ffv1", "png", "gif")
+# Other decoders lose wanted frames when told to skip those that nothing refers to.
+_SKIPPING_CODECS = ("h264", "hevc")
+_INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
+
+
+class AvSource(Source):
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.container = open_container(path)
+        self._reader = self.container
+        try:
+            self._probe()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._reader.close()
+        self.container.close()
+
+    def _probe(self) -> None:
+        self.stream = stream = video_stream(self.container)
+        check_size(stream.height, stream.width)
+        self.codec = codec = stream.codec_context
+        codec.thread_count = 1  # frame threads hide damage, and workers fill the cores anyway
+        codec.options = {"max_pixels": str(MAX_PIXELS)}
+        self.packets = list_packets(self.container, stream)
+        self.codec_name = codec.codec.canonical_name
+        self._numbers = {pts: number for number, pts in enumerate(self.packets.pts.tolist())}
+        self.timed = self._times_name_frames()
+        self._first_key = int(self.packets.key.argmax())
+
+        # Orientation and true size show only on a decoded frame. The decoder stays where it
+        # is, so that a clip near the start does not pay for that frame twice.
+        self._fed = self._first_key
+        self._waiting: list[VideoFrame] = []
+        self._unfed = self._read_from(self._first_key)
+        for packet in itertools.chain(self._unfed, [None]):
+            self._fed += 1
+            self._waiting = self._decode(packet)
+            if self._waiting:
+                break
+        if not self._waiting:
+            raise damaged("no frame can be decoded")
+        self.first_frame = first = self._waiting[0]
+        if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
+            self.timed = False  # the codec reorders frames, yet the container's times do not
+
+        self.orientation = display.orientation(first)
+        self.colour = display.HDR_TRANSFERS.get(first.color_trc, "sdr")
+        size = display.displayed_size(
+            first, stream.sample_aspect_ratio or codec.sample_aspect_ratio
+        )
+        check_size(*size)
+        ticks, keyframes = self._list_frames() if self.timed else self._count_frames()
+        seconds = (ticks - ticks[0]) * float(stream.time_base or 1)
+        rate = float(stream.average_rate or stream.guessed_rate or 25)
+        last = float(seconds[-1] - seconds[-2]) if len(seconds) > 1 else 1 / rate
+        self.timeline = Timeline(seconds, float(seconds[-1]) + last, keyframes, size, rate)
+
+    def _times_name_frames(self) -> bool:
+        pts, dts = self.packets.pts, self.packets.dts
+        in_fields = self.codec.field_order in _INTERLACED_FIELD_ORDERS
+        return (
+            is_format(self.container, *_TIMED_FORMATS)
+            and self.codec_name in _TIMED_CODECS
+            and not (in_fields and is_format(self.container, "mpegts"))
+            and NO_TIME not in pts
+            and len(self._numbers) == len(pts)
+            and bool(np.all(np.diff(dts[dts != NO_TIME]) >= 0))
+        )
+
+    def _list_frames(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        packets = self.packets
+        shown = ~packets.hidden & (packets.pts >= (self.first_frame.pts or 0))
+        shown[: self._first_key] = False
+        numbers = np.flatnonzero(shown)
+        if not len(numbers):
+            raise damaged("no frame can be decoded")
+        self._packet_of = numbers[np.argsort(packets.pts[numbers])]
+        return packets.pts[self._packet_of], packets.key[self._packet_of]
+
+    def _count_frames(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        seen = [(NO_TIME if f.pts is None else f.pts, f.key_frame) for f in self._decode_all()]
+        pts, keyframes = np.array(seen, np.int64).T
+        for ticks in (self.packets.dts[~self.packets.hidden], pts, np.sort(pts)):
+            if len(ticks) == len(pts) and NO_TIME not in ticks and np.all(np.diff(ticks) > 0):
+                return ticks, keyframes > 0
+        rate = self.stream.average_rate or self.stream.guessed_rate or 25
+        step = float(1 / (rate * (self.stream.time_base or 1)))
+        return np.round(np.arange(len(pts)) * step).astype(np.int64), keyframes > 0
+
+    def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
+        if not self.timed:
+            wanted = set(indices)
+            counted = zip(range(indices[-1] + 1), self._decode_all(), strict=False)
+            yield from (frame for index, frame in counted if index in wanted)
+            return
+        numbers = self._packet_of[np.asarray(indices)]
+        times = self.packets.pts[numbers].tolist()
+        done = 0
+        try:
+            for frame in _pick(self._decode_sparsely(numbers), times):
+                done += 1
+                yield frame
+        except BadInput:
+            # Not every packet marked as a key frame is a clean start. Only the plain way can
+            # tell that from damage.
+            yield from _pick(self._decode_all(), times[done:])
+
+    def _runs(self, numbers: NDArray[np.int64]) -> list[tuple[int, int]]:
+        """The first and last packet of each stretch that these packets need decoded."""
+        keys = np.union1d(np.flatnonzero(self.packets.key), [self._first_key])
+        nearest = np.searchsorted(keys, numbers, side="right") - 1
+        # In an open GOP, a frame shown before its key frame leans on the previous group.
+        nearest -= self.packets.pts[keys[nearest]] > self.packets.pts[numbers]
+        starts = keys[np.maximum(nearest, 0)]
+        runs: list[tuple[int, int]] = []
+        for start, end in zip(starts.tolist(), numbers.tolist(), strict=True):
+            if runs and start <= runs[-1][1] + 1:
+                runs[-1] = (runs[-1][0], max(end, runs[-1][1]))
+            else:
+                runs.append((start, end))
+        return runs
+
+    def _decode_sparsely(self, numbers: NDArray[np.int64]) -> Iterator[VideoFrame]:
+        wanted = set(numbers.tolist())
+        skipping = self.codec_name in _SKIPPING_CODECS
+        for start, end in self._runs(numbers):
+            if start == self._first_key and self._waiting and self._fed < len(self.packets):
+                start, packets, waiting, self._waiting = self._fed, self._unfed, self._waiting, []
+                yield from waiting
+            else:
+                self._reset()
+                packets = self._read_from(start)
+            for number, packet in zip(range(start, end + 1), packets, strict=False):
+                if skipping:
+                    self.codec.skip_frame = "DEFAULT" if number in wanted else "NONREF"
+                yield from self._decode(packet)
+            yield from self._decode(None)
+
+    def _decode_all(self) -> Iterator[VideoFrame]:
+        self._reset()
+        for packet in itertools.chain(self._read_from(self._first_key), [None]):
+            yield from self._decode(packet)
+
+    def _reset(self) -> None:
+        self._waiting = []
+        self.codec.flush_buffers()
+        self.codec.skip_frame = "DEFAULT"
+
+    def _decode(self, packet: Packet | None) -> list[VideoFrame]:
+        beat()
+        try:
+            frames = self.codec.decode(packet)
+        except av.FFmpegError as error:
+            raise damaged(f"the packet{self._at(packet)} is invalid ({error.strerror})") from None
+        for frame in frames:
+            if frame.is_corrupt:
+                raise damaged(f"the picture{self._at(frame)} decodes with errors")
+        return frames
+
+    def _at(self, item: Packet | VideoFrame | None) -> str:
+        if item is None or item.pts is None:
+            return ""
+        return f" at {float(item.pts * (self.stream.time_base or 1)):.2f} s"
+
+    def _read_from(self, number: int) -> Iterator[Packet]:
+        """The packets from this one on. A seek may land anywhere, so each is checked."""
+        if self.timed:
+            earlier = np.flatnonzero(self.packets.key[: number + 1])[::-1][:3]
+            for key in earlier.tolist():
+                try:
+                    self._reader.seek(int(self.packets.pts[key]), stream=self._reader_stream())
+                except av.FFmpegError:
+                    break
+                packets = self._demux()
+                for packet in packets:
+                    landed = self._numbers.get(NO_TIME if packet.pts is None else packet.pts)
+                    if landed is None or landed > number:
+                        break
+                    if landed == number:
+                        yield packet
+                        yield from packets
+                        return
+        if self._reader is not self.container:
+            self._reader.close()
+        self._reader = open_container(self.path)
+        yield from itertools.islice(self._demux(), number, None)
+
+    def _reader_stream(self) -> av.stream.Stream:
+        return self._reader.streams[self.stream.index]
+
+    def _demux(self) -> Iterator[Packet]:
+        return (packet for packet in self._reader.demux(self._reader_stream()) if packet.size)
+
+
+def _pick(frames: Iterable[VideoFrame], times: list[int]) -> Iterator[VideoFrame]:
+    """The frames with these times, all of which must turn up, in this order."""
+    found = 0
+    for frame in frames:
+        if frame.pts == times[found]:
+            yield frame
+            found += 1
+            if found == len(times):
+                return
+    raise damaged("a frame that its index lists cannot be decoded")

@@ -1,0 +1,54 @@
+"""One interface over videos, frame folders, still images and pickled frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from av import VideoFrame
+
+from clipkiln.errors import BadInput
+from clipkiln.video.timeline import Timeline
+
+MAX_PIXELS = 16384 * 8192
+
+
+class Source(ABC):
+    """An open, probed source."""
+
+    timeline: Timeline
+    orientation: tuple[str, ...] = ()
+    """The FFmpeg filters that turn a decoded frame upright."""
+    colour = "sdr"
+    """`sdr`, or the HDR transfer function: `pq` or `hlg`."""
+    decoder = "pyav"
+    """What decoded the frames."""
+    frame_names: Sequence[str] = ()
+    """For a frame folder, each frame's file name."""
+    embedded: tuple[str, int | None] | None = None
+    """The video id and label, for a source that carries its own."""
+
+    @abstractmethod
+    def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
+        """Exactly these frames, as stored. `indices` must be increasing."""
+
+    def jpeg(self, index: int) -> bytes | None:
+        """The frame's own bytes, if it is a JPEG that any reader shows as we do."""
+        return None
+
+    def close(self) -> None:  # noqa: B027 - most sources hold nothing open
+        pass
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise BadInput(
+            "too_large",
+            f"its frames are {height}x{width}, and the limit is {MAX_PIXELS:,} pixels. "
+            "Scale it down first.",
+        )

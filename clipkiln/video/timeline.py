@@ -1,0 +1,60 @@
+"""What probing finds out about a source."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipkiln.geometry import Size
+
+FrameIndices = NDArray[np.int64]
+
+# Matroska rounds times to milliseconds, so moments this near count as the same.
+TOLERANCE_SECONDS = 1e-3
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The frames of a source, or of a part of one. A frame's index is its position here."""
+
+    pts_seconds: NDArray[np.float64]
+    """When each frame appears, counted from the source's first frame."""
+    end_seconds: float
+    """When the last frame disappears."""
+    keyframes: NDArray[np.bool_]
+    size: Size
+    """As displayed: upright, and with square pixels."""
+    frame_rate: float
+    images: bool = False
+    """Whether the frames are separate images."""
+    still: bool = False
+    cuts: NDArray[np.bool_] | None = None
+    """True at each frame that opens a new scene. Only set for samplers with `needs_cuts`."""
+
+    @classmethod
+    def of_images(cls, frames: int, frame_rate: float, size: Size) -> "Timeline":
+        times = np.arange(frames) / frame_rate
+        return cls(times, frames / frame_rate, np.ones(frames, bool), size, frame_rate, images=True)
+
+    def __len__(self) -> int:
+        return len(self.pts_seconds)
+
+    @property
+    def duration_seconds(self) -> float:
+        return self.end_seconds - float(self.pts_seconds[0])
+
+    def shown_at(self, seconds: NDArray[np.float64]) -> FrameIndices:
+        """The frame that is on screen at each of these moments."""
+        return np.searchsorted(self.pts_seconds, seconds + TOLERANCE_SECONDS, side="right") - 1
+
+    def select(self, indices: FrameIndices) -> "Timeline":
+        """Only these frames, which must be in order."""
+        following = int(indices[-1]) + 1
+        end = self.pts_seconds[following] if following < len(self) else self.end_seconds
+        return replace(
+            self,
+            pts_seconds=self.pts_seconds[indices],
+            end_seconds=float(end),
+            keyframes=self.keyframes[indices],
+            cuts=None if self.cuts is None else self.cuts[indices],
+        )

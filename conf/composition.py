@@ -1,0 +1,110 @@
+"""Lays a request over the packaged config, checks it, and gives typed Settings."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import msgspec
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from clipkiln.conf import groups
+from clipkiln.conf.request import GROUPS, Request, merged
+from clipkiln.conf.schema import Settings
+from clipkiln.errors import UsageError, did_you_mean
+from clipkiln.specs import flattened, parameters
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    request: Request
+    resolved: dict[str, Any]
+    """The settings as JSON values, with the recipe's own keys (such as `mode`)."""
+    notes: list[str]
+
+
+def compose(request: Request) -> Config:
+    chosen = {"recipe": str(request.get("recipe", Settings.recipe))}
+    for group in GROUPS[1:]:
+        if "name" in request.get(group, {}):
+            chosen[group] = request[group]["name"]
+    packaged = groups.packaged(chosen)
+    conditions = packaged.pop("when", {})
+    base = merged(msgspec.to_builtins(Settings()), packaged)
+    _check_keys(request, base)
+    for key, branches in conditions.items():
+        base = merged(base, _branch(key, merged(base, request)[key], branches))
+    try:
+        container = OmegaConf.to_container(OmegaConf.create(merged(base, request)), resolve=True)
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0].rpartition("while resolving interpolation: ")[2]
+        raise UsageError(f"{error.full_key}: {cause}") from None
+    resolved = cast(dict[str, Any], container)
+    notes = [note for group in groups.CLASSES for note in _trim(group, resolved, request, base)]
+    try:
+        settings = msgspec.convert(resolved, Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(_explain(error, resolved)) from None
+    return Config(settings, request, resolved, notes)
+
+
+def _branch(key: str, value: Any, branches: Mapping[Any, Any]) -> Mapping[str, Any]:
+    """What a recipe's `when:` section adds for this value of `key`."""
+    options = {n: body for names, body in branches.items() for n in str(names).lower().split("|")}
+    for name in (str(value).lower(), "else"):
+        if name in options:
+            return options[name] or {}
+    raise UsageError(f"Unknown {key} {value!r}. {did_you_mean(str(value), options)}")
+
+
+def _check_keys(request: Mapping[str, Any], base: Mapping[str, Any]) -> None:
+    known = flattened(base)
+    for group, classes in groups.CLASSES.items():
+        known |= {f"{group}.{name}": None for cls in classes.values() for name in parameters(cls)}
+    known |= {"transform.steps": None}
+    # Below these, the keys are the user's: column names, or their own class's parameters.
+    free = [f"{key}." for key, value in known.items() if value == {} or key == "format"]
+    free += [key[: -len("_target_")] for key in flattened(request) if key.endswith("._target_")]
+    for key, value in flattened(request).items():
+        if key in known or key.startswith(tuple(free)):
+            continue
+        inside = [name for name in known if name.startswith(f"{key}.")]
+        if inside and value == {}:
+            continue
+        if inside:
+            raise UsageError(f"{key} is a section, not a value. Set one of: {', '.join(inside)}.")
+        tails = [name for name in known if name.endswith(f".{key}")]
+        hint = f"Did you mean {tails[0]}?" if tails else did_you_mean(key, [*known, *base])
+        if not hint.startswith("Did"):
+            hint = "See docs/configuration.md for the keys."
+        raise UsageError(f"Unknown config key {key!r}. {hint}")
+
+
+def _trim(group: str, resolved: Request, request: Request, base: Request) -> Iterator[str]:
+    """Drops the parameters of other members of the group, and says so if the user gave them."""
+    spec = resolved[group]
+    if "_target_" in spec:
+        return
+    name = spec["name"]
+    taken = ["steps"] if name == "compose" else parameters(groups.CLASSES[group][name])
+    for key in sorted(spec.keys() - {"name", *taken}):
+        if name == "compose" and key in base[group]:
+            continue  # a recipe's steps refer to it
+        del spec[key]
+        if key in request.get(group, {}):
+            yield f"{group}.{key} has no effect with {group}={name}."
+
+
+def _explain(error: msgspec.ValidationError, resolved: Request) -> str:
+    cause, _, where = str(error).partition(" - at `$.")
+    key = re.sub(r"\[.*", "", where.rstrip("`"))
+    value = flattened(resolved).get(key)
+    if cause.startswith("Invalid enum"):
+        kind: Any = msgspec.inspect.type_info(Settings)
+        for part in key.split("."):
+            kind = next(field.type for field in kind.fields if field.name == part)
+        options = [v for one in getattr(kind, "types", [kind]) for v in getattr(one, "values", [])]
+        return f"Unknown {key} {value!r}. {did_you_mean(str(value), options)}"
+    return f"{key}{'' if value is None else f'={value}'} is not valid: {cause}."

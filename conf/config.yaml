@@ -1,0 +1,8 @@
+# The root of the composition. Defaults and types are in schema.py; the sampling, transform and
+# runner groups come from their classes (see groups.py), so that each is declared once.
+defaults:
+  - clipkiln_sampling: window
+  - clipkiln_transform: center_crop_resize
+  - clipkiln_runner: local
+  - recipe: t2v
+  - _self_

@@ -1,0 +1,70 @@
+"""The config groups whose members are classes, and Hydra's composition of the packaged files."""
+
+import dataclasses
+import math
+import threading
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any, cast, get_args, get_type_hints
+
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
+
+from clipkiln.conf.runners import Runner
+from clipkiln.errors import UsageError, did_you_mean
+from clipkiln.sampling import SAMPLERS
+from clipkiln.transforms import TRANSFORMS
+from clipkiln.transforms.autoencoders import autoencoder
+
+CLASSES: dict[str, Mapping[str, type[Any]]] = {"sampling": SAMPLERS, "transform": TRANSFORMS}
+_lock = threading.Lock()
+
+OmegaConf.register_new_resolver("clipkiln.product", lambda *factors: math.prod(factors))
+OmegaConf.register_new_resolver(
+    "clipkiln.ae_stride", lambda name, axis: getattr(autoencoder(name), f"{axis}_stride")
+)
+
+
+def choices() -> dict[str, list[str]]:
+    recipes = (files("clipkiln.conf") / "recipe").iterdir()
+    return {
+        "recipe": [file.name.removesuffix(".yaml") for file in recipes],
+        "sampling": list(SAMPLERS),
+        "transform": [*TRANSFORMS, "compose"],
+        "runner": list(get_args(get_type_hints(Runner)["name"])),
+    }
+
+
+def packaged(chosen: Mapping[str, str]) -> dict[str, Any]:
+    """The packaged config with these group members, its interpolations unresolved."""
+    known = choices()
+    for group, name in chosen.items():
+        if name not in known[group]:
+            raise UsageError(f"Unknown {group} {name!r}. {did_you_mean(name, known[group])}")
+    with _lock:
+        for group in ("sampling", "transform", "runner"):
+            for name in known[group]:
+                node = {"name": name, **_defaults(CLASSES.get(group, {}).get(name))}
+                ConfigStore.instance().store(name, node, f"clipkiln_{group}", package=group)
+        # The caller may be a Hydra app itself, and Hydra's state is global.
+        outer = GlobalHydra.instance().hydra
+        GlobalHydra.instance().clear()
+        try:
+            with initialize_config_module("clipkiln.conf", version_base="1.3"):
+                overrides = [f"{_hydra_name(group)}={name}" for group, name in chosen.items()]
+                config = compose("config", overrides)
+        finally:
+            GlobalHydra.instance().hydra = outer
+    return cast(dict[str, Any], OmegaConf.to_container(config))
+
+
+def _hydra_name(group: str) -> str:
+    """Hydra's store is shared with the caller, who may have a `transform` group too."""
+    return group if group == "recipe" else f"clipkiln_{group}"
+
+
+def _defaults(cls: type[Any] | None) -> dict[str, Any]:
+    fields = dataclasses.fields(cls) if cls else ()
+    return {f.name: f.default for f in fields if f.init and f.default is not dataclasses.MISSING}

@@ -1,0 +1,76 @@
+"""Every config key, with its type and default. docs/configuration.md says what each one means."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from clipkiln.conf.runners import Runner
+from clipkiln.fields.features import FeatureSettings
+from clipkiln.fields.frames import Format, Quality
+from clipkiln.fields.masks import MaskSettings
+from clipkiln.filters import Filters
+from clipkiln.reading.spec import ReadSpec
+from clipkiln.specs import Count, NameOrPath, Path, Share, Spec
+from clipkiln.splits import Splits
+
+# These change how a run goes, never what it makes, and are not kept for the next one.
+RUN_ONLY = ("output", "workers", "runner", "retry_failed", "allow_removal")
+
+
+@dataclass(frozen=True)
+class Text:
+    store: bool = True
+    clean: Literal["basic", "t5_clean", "none"] = "basic"
+    tokenizer: NameOrPath | None = "google-t5/t5-small"
+    max_length: Count = 300
+
+
+@dataclass(frozen=True)
+class ShardLimits:
+    max_mb: Annotated[float, Meta(gt=0)] = 256
+    max_samples: Count = 10000
+
+
+@dataclass(frozen=True)
+class Settings:
+    recipe: str = "t2v"
+    input: Path | list[Path] | None = None
+    output: Path | None = None
+
+    root: Path | None = None
+    format: str | Spec | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    classes: Path | None = None
+    captions: Literal["each", "first"] = "each"
+    encoding: str | None = None
+    sheet: str | None = None
+    folder_fps: Annotated[float, Meta(gt=0)] = 24
+    split: Splits = field(default_factory=Splits)
+    filter: Filters = field(default_factory=Filters)
+
+    sampling: Spec = field(default_factory=dict)
+    sample_on_read: bool = False
+    transform: Spec = field(default_factory=dict)
+    transform_on_read: bool = False
+    seed: int = 0
+
+    frames: Format | None = "mp4"
+    quality: Quality = field(default_factory=Quality)
+    text: Text = field(default_factory=Text)
+    masks: MaskSettings = field(default_factory=MaskSettings)
+    features: FeatureSettings = field(default_factory=FeatureSettings)
+    fields: list[Spec] = field(default_factory=list)
+    read: ReadSpec = field(default_factory=ReadSpec)
+
+    decoder: Literal["pyav", "decord"] = "pyav"
+    engine: Literal["ffmpeg", "torch"] = "ffmpeg"
+    device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    runner: Runner = field(default_factory=Runner)
+    workers: Count | None = None
+    timeout: Annotated[float, Meta(gt=0)] = 120
+
+    shard: ShardLimits = field(default_factory=ShardLimits)
+    max_failed: Share = 0.05
+    retry_failed: bool = False
+    allow_removal: bool = False

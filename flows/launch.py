@@ -1,0 +1,46 @@
+"""Starts a build. Prefect is slow to start, so the work begins before it is even imported."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from clipkiln.conf.request import Request, from_values
+from clipkiln.conf.stored import configure
+from clipkiln.engine.progress import ProgressBar
+from clipkiln.engine.run import Run
+from clipkiln.engine.summary import Summary
+from clipkiln.flows.server import prefect_api
+from clipkiln.processes import die_with
+
+SCHEDULER_VARIABLE = "CLIPKILN_SCHEDULER_PID"
+_prepared: ContextVar[Run | None] = ContextVar("prepared", default=None)
+
+
+def launch(request: Request) -> Summary:
+    with Run(configure(request)) as run:
+        run.begin()
+        if not run.has_work:
+            return run.publish()
+        with prefect_api() as connect, ProgressBar(run.changes.pending) as bar:
+            run.head_start(bar.advance)
+            with connect():
+                from clipkiln.flows.build import build_flow
+
+                token = _prepared.set(run)
+                try:
+                    return build_flow(run.stored_request | {"output": str(run.storage)})
+                finally:
+                    _prepared.reset(token)
+
+
+@contextlib.contextmanager
+def prepared_run(settings: Request) -> Iterator[Run]:
+    """The run that `launch` began; or, for a deployment's flow run, a new one."""
+    if (run := _prepared.get()) is not None:
+        yield run
+    else:
+        if scheduler := os.environ.get(SCHEDULER_VARIABLE):
+            die_with(int(scheduler))
+        with Run(configure(from_values(settings, literal=False))) as run:
+            yield run

@@ -1,0 +1,21 @@
+"""The flow behind `clipkiln pool`."""
+
+import contextlib
+
+from prefect import flow
+
+from clipkiln.engine.merging import Merger, Pairs
+from clipkiln.features.merge import list_pairs
+from clipkiln.tasks.pool import pool_files
+
+_BATCH = 256
+
+
+@flow(name="clipkiln-pool", persist_result=False)
+def pool_flow(rgb: str, flow: str, dest: str, output_format: str = "csv") -> Merger:
+    """Pools each video's RGB and flow features, and writes them side by side."""
+    pairs = list_pairs(rgb, flow)[0]
+    with contextlib.closing(Merger(dest, output_format)) as merger:
+        for start in range(0, len(pairs), _BATCH):
+            pool_files(merger, Pairs(pairs[start : start + _BATCH]))
+    return merger

@@ -1,0 +1,73 @@
+"""Serves the build flow as a Prefect deployment with a schedule."""
+
+import asyncio
+import os
+import re
+import sys
+import zoneinfo
+from datetime import timedelta
+from typing import Any
+
+from clipkiln import files
+from clipkiln.conf.request import Request
+from clipkiln.conf.stored import configure
+from clipkiln.engine.run import Run
+from clipkiln.errors import UsageError
+from clipkiln.flows.launch import SCHEDULER_VARIABLE
+from clipkiln.flows.server import prefect_api
+from clipkiln.hashing import fingerprint
+
+_DEFAULT_PORT = 4200
+_POLL_SECONDS = 2
+
+
+def serve(
+    request: Request,
+    cron: str | None,
+    every: timedelta | None,
+    timezone: str,
+    name: str | None,
+    port: int | None,
+) -> None:
+    """Runs until it is interrupted. The settings are checked first, not at the first tick."""
+    if timezone not in zoneinfo.available_timezones():
+        raise UsageError(f"Unknown time zone {timezone!r}. Give a name such as Europe/Paris.")
+    output = str(Run(configure(request)).storage)
+    name = name or re.sub(r"[^\w.-]+", "-", f"{files.name(output)}-{fingerprint(output)[:6]}")
+    with prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect, connect() as server:
+        from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+        from prefect.runner import Runner
+        from prefect.settings import PREFECT_UI_URL
+        from prefect.types.entrypoint import EntrypointType
+
+        from clipkiln.flows.build import build_flow
+
+        deployment: Any = build_flow.to_deployment(
+            name,
+            schedule=_schedule(cron, every, timezone),
+            parameters={"settings": request},
+            concurrency_limit=ConcurrencyLimitConfig(
+                limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+            ),
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        # Flow runs are new processes, and must find the user's own classes as this one did.
+        os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        os.environ[SCHEDULER_VARIABLE] = str(os.getpid())
+        runner = Runner(name=name, query_seconds=_POLL_SECONDS, prefetch_seconds=0)
+        runner.add_deployment(deployment)
+        when = f"on {cron!r} ({timezone})" if cron else f"every {every}"
+        print(f"Refreshing {output} {when}, as the deployment {name}. Ctrl-C stops it.")
+        print(f"Prefect UI: {server.address if server else PREFECT_UI_URL.value()}", flush=True)
+        asyncio.run(runner.start())
+
+
+def _schedule(cron: str | None, every: timedelta | None, timezone: str) -> Any:
+    from prefect.schedules import Cron, Interval
+
+    if every is not None:
+        return Interval(every)
+    try:
+        return Cron(cron or "", timezone=timezone)
+    except ValueError as error:
+        raise UsageError(f'{error} Give five fields, such as "0 3 * * *" for 3:00 daily.') from None

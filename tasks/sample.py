@@ -1,0 +1,9 @@
+from clipkiln.engine.jobs import Batch, Sampled
+from clipkiln.engine.workshop import Workshop
+from clipkiln.tasks.stage import stage
+
+
+@stage
+def sample(workshop: Workshop, batch: Batch) -> Sampled:
+    """Probes each source, and plans its clips' frames and geometry."""
+    return workshop.sample(batch)

@@ -1,0 +1,9 @@
+from clipkiln.engine.jobs import Made, Sampled
+from clipkiln.engine.workshop import Workshop
+from clipkiln.tasks.stage import stage
+
+
+@stage
+def tokenize(workshop: Workshop, sampled: Sampled) -> list[Made]:
+    """Makes the fields that come from the manifest: captions, tokens and text embeddings."""
+    return workshop.tokenize(sampled)

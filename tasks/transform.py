@@ -1,0 +1,9 @@
+from clipkiln.engine.jobs import Made, Sampled
+from clipkiln.engine.workshop import Workshop
+from clipkiln.tasks.stage import stage
+
+
+@stage
+def transform(workshop: Workshop, sampled: Sampled) -> list[Made]:
+    """Decodes, transforms and encodes the planned clips."""
+    return workshop.transform(sampled)

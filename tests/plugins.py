@@ -1,0 +1,64 @@
+"""A user's own classes, some of which misbehave."""
+
+import ctypes
+import json
+import os
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipkiln import BadInput
+from clipkiln.fields import PixelField, RecordField
+
+
+@dataclass(frozen=True)
+class Backwards:
+    num_frames: int
+
+    def sample(self, timeline, rng):
+        yield np.arange(len(timeline))[::-1][: self.num_frames]
+
+
+@dataclass(frozen=True)
+class TopHalf:
+    def plan(self, geometry, rng):
+        height, width = geometry.size
+        return geometry.crop(0, 0, height // 2, width)
+
+
+class Words(RecordField):
+    def encode(self, record):
+        if "bad" in record.caption:
+            raise BadInput("bad_word", "its caption is bad.")
+        return {"words.json": json.dumps(record.caption.split()).encode()}
+
+
+class Trouble(PixelField):
+    """Does what the source's name says."""
+
+    def encode(self, plan, frames):
+        name = plan.record.source
+        if "crash" in name:
+            ctypes.string_at(0)
+        if "hang" in name:
+            time.sleep(600)
+        if "bug" in name:
+            raise KeyError("a mistake")
+        return {"mean.json": json.dumps(frames.mean()).encode()}
+
+
+@dataclass(frozen=True)
+class Gate(PixelField):
+    """Stalls on every source after the first `after`, while the file `closed` exists."""
+
+    closed: str
+    after: int
+
+    def encode(self, plan, frames):
+        if os.path.exists(self.closed):
+            with open(self.closed, "a") as file:
+                file.write(".")
+            while os.path.exists(self.closed) and os.path.getsize(self.closed) > self.after:
+                time.sleep(0.1)
+        return {"gate.txt": b"passed"}
