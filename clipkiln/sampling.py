@@ -1,4 +1,4 @@
-"""Samplers choose frames. Add one by writing a dataclass with `sample` and naming it in SAMPLERS."""
+"""Samplers choose frames. To add one, write a dataclass with `sample` and name it in SAMPLERS."""
 
 import math
 from collections.abc import Iterator

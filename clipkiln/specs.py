@@ -1,10 +1,13 @@
 """Turns a spec such as `{"name": "tile", "num_frames": 8}` into the object that it describes."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from clipkiln.errors import UsageError, did_you_mean
 
@@ -35,14 +38,41 @@ def create(spec: Mapping[str, Any], choices: Mapping[str, type[T]], key: str) ->
     known = parameters(choices[name])
     for unknown in sorted(set(values) - set(known)):
         raise UsageError(f"{key}={name} has no {unknown!r}. {did_you_mean(unknown, known)}")
+    return convert(values, choices[name], f"{key}.")
+
+
+def convert(values: Mapping[str, Any], cls: type[T], prefix: str = "") -> T:
+    """`values` as a `cls`. A wrong one raises UsageError, naming its key after `prefix`."""
     try:
-        return msgspec.convert(values, choices[name])
+        return msgspec.convert(values, cls)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{key}={name}: {str(error).replace('$.', key + '.')}") from None
+        cause, _, where = str(error).partition(" - at `$.")
+    key = re.sub(r"\[.*", "", where.rstrip("`"))
+    value = flattened(values).get(key)
+    if cause.startswith("Invalid enum") and value is not None:
+        options = [v for kind in types_at(cls, key.split(".")) for v in getattr(kind, "values", [])]
+        raise UsageError(f"Unknown {prefix}{key} {value!r}. {did_you_mean(str(value), options)}")
+    setting = (prefix + key).rstrip(".") + ("" if value is None else f"={value}")
+    raise UsageError(f"{setting} is not valid: {cause.rstrip('.')}.")
+
+
+def types_at(cls: type[Any], key: Sequence[str]) -> list[inspect.Type]:
+    """The types that the dataclass `cls` allows at this path of keys."""
+    kinds = [_type_info(cls)]
+    for part in key:
+        inner = [kind.value_type for kind in kinds if isinstance(kind, inspect.DictType)]
+        for kind in kinds:
+            if isinstance(kind, inspect.DataclassType):
+                inner += [field.type for field in kind.fields if field.name == part]
+        kinds = [one for kind in inner for one in getattr(kind, "types", [kind])]
+    return kinds
+
+
+_type_info: Callable[[Any], inspect.Type] = functools.cache(inspect.type_info)
 
 
 def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         nested = isinstance(value, Mapping) and value
         flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

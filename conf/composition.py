@@ -1,6 +1,5 @@
 """Lays a request over the packaged config, checks it, and gives typed Settings."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -13,7 +12,7 @@ from clipkiln.conf import groups
 from clipkiln.conf.request import GROUPS, Request, merged
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError, did_you_mean
-from clipkiln.specs import flattened, parameters
+from clipkiln.specs import convert, flattened, parameters
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,7 @@ def compose(request: Request) -> Config:
         raise UsageError(f"{error.full_key}: {cause}") from None
     resolved = cast(dict[str, Any], container)
     notes = [note for group in groups.CLASSES for note in _trim(group, resolved, request, base)]
-    try:
-        settings = msgspec.convert(resolved, Settings)
-    except msgspec.ValidationError as error:
-        raise UsageError(_explain(error, resolved)) from None
-    return Config(settings, request, resolved, notes)
+    return Config(convert(resolved, Settings), request, resolved, notes)
 
 
 def _branch(key: str, value: Any, branches: Mapping[Any, Any]) -> Mapping[str, Any]:
@@ -95,16 +90,3 @@ def _trim(group: str, resolved: Request, request: Request, base: Request) -> Ite
         del spec[key]
         if key in request.get(group, {}):
             yield f"{group}.{key} has no effect with {group}={name}."
-
-
-def _explain(error: msgspec.ValidationError, resolved: Request) -> str:
-    cause, _, where = str(error).partition(" - at `$.")
-    key = re.sub(r"\[.*", "", where.rstrip("`"))
-    value = flattened(resolved).get(key)
-    if cause.startswith("Invalid enum"):
-        kind: Any = msgspec.inspect.type_info(Settings)
-        for part in key.split("."):
-            kind = next(field.type for field in kind.fields if field.name == part)
-        options = [v for one in getattr(kind, "types", [kind]) for v in getattr(one, "values", [])]
-        return f"Unknown {key} {value!r}. {did_you_mean(str(value), options)}"
-    return f"{key}{'' if value is None else f'={value}'} is not valid: {cause}."

@@ -4,7 +4,6 @@ Hydra's override grammar trips over commas, brackets, `=` and non-ASCII, all of 
 So it reads only the values of keys that are not text.
 """
 
-import functools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from clipkiln import files
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError
+from clipkiln.specs import types_at
 
 Request = dict[str, Any]
 GROUPS = ("recipe", "sampling", "transform", "runner")
@@ -91,15 +91,17 @@ def _read_yaml(path: Path) -> Request:
             member = OmegaConf.to_container(OmegaConf.load(own)) if own.is_file() else name
             whole = group == "recipe" and own.is_file()
             layers.append(_read_yaml(own) if whole else _normalized({group: member}, literal=False))
-        elif (sibling := path.parent / f"{entry.removesuffix('.yaml')}.yaml") != path:
-            if sibling.is_file() or entry.strip("/") not in ("_self_", "config"):
-                layers.append(_read_yaml(sibling))
+        elif entry.strip("/") not in ("_self_", "config"):  # Hydra's names for this file and ours
+            layers.append(_read_yaml(path.parent / f"{entry.removesuffix('.yaml')}.yaml"))
     loaded.pop("hydra", None)
-    return merged(*layers, _normalized(loaded, literal=False))
+    return merged(*layers, from_values(loaded, literal=False))
 
 
 def _parse(key: Sequence[str], text: str) -> Any:
-    kinds = [kind.type if isinstance(kind, inspect.Metadata) else kind for kind in _kinds(key)]
+    kinds = [
+        kind.type if isinstance(kind, inspect.Metadata) else kind
+        for kind in types_at(Settings, key)
+    ]
     takes_text = any(isinstance(kind, inspect.StrType | inspect.LiteralType) for kind in kinds)
     takes_list = any(isinstance(kind, inspect.ListType) for kind in kinds)
     if text == "null" or (text in ("none", "None") and inspect.NoneType() in kinds):
@@ -150,24 +152,7 @@ def _normalized(request: Request, literal: bool) -> Request:
 
 
 def _holds_paths(key: Sequence[str]) -> str | None:
-    kinds = _kinds(key)
+    kinds = types_at(Settings, key)
     kinds += [kind.item_type for kind in kinds if isinstance(kind, inspect.ListType)]
     marks = [kind.extra for kind in kinds if isinstance(kind, inspect.Metadata) and kind.extra]
     return str(marks[0]["path"]) if marks else None
-
-
-def _kinds(key: Sequence[str]) -> list[inspect.Type]:
-    """The types that the schema allows at this key."""
-    kinds = [_schema()]
-    for part in key:
-        inner = [kind.value_type for kind in kinds if isinstance(kind, inspect.DictType)]
-        for kind in kinds:
-            if isinstance(kind, inspect.DataclassType):
-                inner += [field.type for field in kind.fields if field.name == part]
-        kinds = [one for kind in inner for one in getattr(kind, "types", [kind])]
-    return kinds
-
-
-@functools.cache
-def _schema() -> inspect.Type:
-    return inspect.type_info(Settings)

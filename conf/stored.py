@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
 from clipkiln.conf.composition import Config, compose
 from clipkiln.conf.request import Request, merged
 from clipkiln.store import notes
@@ -13,7 +16,10 @@ def configure(request: Request) -> Config:
     """A request that names a recipe stands alone. Any other changes the dataset's settings."""
     if "recipe" in request or not request.get("output"):
         return compose(request)
-    storage = open_storage(str(request["output"]))
+    try:
+        storage = open_storage(str(OmegaConf.create(request).output))
+    except OmegaConfBaseException:
+        return compose(request)  # the output is named after other settings
     try:
         latest = notes.latest(storage, current_version(storage))
     except NoDataset:

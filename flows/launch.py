@@ -29,7 +29,7 @@ def launch(request: Request) -> Summary:
 
                 token = _prepared.set(run)
                 try:
-                    return build_flow(run.stored_request | {"output": str(run.storage)})
+                    return build_flow(run.memory.request | {"output": str(run.storage)})
                 finally:
                     _prepared.reset(token)
 

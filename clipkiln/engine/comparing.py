@@ -1,4 +1,4 @@
-"""Compares the scanned records with what is stored, and leaves a job for each source that differs."""
+"""Compares the scanned records with what is stored: each source that differs gets a job."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

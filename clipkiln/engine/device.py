@@ -38,7 +38,7 @@ class Device:
         self._limits: dict[object, int] = {}
 
     def run(self, function: Callable[[], T]) -> T:
-        """`function()` in a lane, in inference mode. It must return nothing that is on the device."""
+        """`function()` in a lane, in inference mode. Its result must be on the CPU."""
         return self._lanes.submit(self._in_lane, function).result()
 
     def _in_lane(self, function: Callable[[], T]) -> T:

@@ -41,7 +41,7 @@ class Job(msgspec.Struct, dict=True):
     @functools.cached_property
     def stored(self) -> dict[str, Sample]:
         """An earlier sample for each field fingerprint and each clip content that has one."""
-        found = {}
+        found: dict[str, Sample] = {}
         for old in self.previous:
             for _, clip, sample in old.samples():
                 found |= dict.fromkeys([clip.content, *sample.fields], sample)

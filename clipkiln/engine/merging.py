@@ -32,8 +32,10 @@ class Merger:
             error = self._pool.call(_in_worker, *pair)
         except BadInput as death:
             error = death
+        if error is None:
+            return None
         rgb = pair[0]
-        return error and Rejection(
+        return Rejection(
             source=rgb.name, manifest=str(rgb), line=0, reason=error.reason, message=error.message
         )
 

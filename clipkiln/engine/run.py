@@ -11,12 +11,12 @@ import msgspec
 
 from clipkiln import files
 from clipkiln.conf.composition import Config
-from clipkiln.conf.schema import RUN_ONLY
 from clipkiln.engine import accounting, publishing
 from clipkiln.engine.comparing import Changes, compare
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.layout import Layout
+from clipkiln.engine.memory import Memory
 from clipkiln.engine.parts import read_part
 from clipkiln.engine.pipeline import make_pipeline
 from clipkiln.engine.scanning import Scanned, open_scan, scan_into
@@ -26,10 +26,9 @@ from clipkiln.engine.workspace import Workspace
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.hashing import fingerprint
 from clipkiln.processes import usable_cores
-from clipkiln.specs import Spec, changed_keys
-from clipkiln.store import notes, tables
+from clipkiln.store import notes
 from clipkiln.store.index import Shard, Version, current_version
-from clipkiln.store.storage import SHARDS, STATE, VERSIONS, WORK, open_storage
+from clipkiln.store.storage import SHARDS, VERSIONS, WORK, open_storage
 from clipkiln.store.tars import DamagedShard
 
 
@@ -49,8 +48,6 @@ class Run:
         self.costs = Costs()
         self.written: dict[int, Shard] = {}
         """A shard for each of the layout's plans, by its number."""
-        self.stored_request = _stored(config.request)
-        self._stored_config = _stored(config.resolved)
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -72,8 +69,8 @@ class Run:
         return current_version(self.storage)
 
     @functools.cached_property
-    def latest(self) -> notes.Latest | None:
-        return notes.latest(self.storage, self.current)
+    def memory(self) -> Memory:
+        return Memory(self.storage, self.current, self.config)
 
     @functools.cached_property
     def scanned(self) -> Scanned:
@@ -91,9 +88,8 @@ class Run:
         """Scans, and compares with the current version and with unpublished work."""
         scanned, storage = self.scanned, self.storage
         work = storage.sizes(WORK).keys() - notes.damaged_shards(storage)
-        folder = self.latest.records if self.latest else ""
         self.workspace.add_previous(
-            tables.read_outcomes(storage, folder) if folder else (),
+            self.memory.outcomes(),
             (old for name in sorted(work) if ".jsonl" in name for old in read_part(storage, name)),
         )
         readable = work | {shard.url for shard in self._sound_shards}
@@ -103,7 +99,7 @@ class Run:
         """Stops before any work if most of the dataset is already known to be lost."""
         changes = self.changes
         if self.current is None:
-            self._note(self.stored_request, self._stored_config)
+            self.memory.note_start()
         elif changes.jobs:
             self._check_removal(changes.total - changes.lost)
 
@@ -154,11 +150,10 @@ class Run:
             self._check_removal(self.account.total - self.account.records["failed"])
             accounting.check_budget(self.account, self.settings, str(self.storage))
         except ClipkilnError:
-            tables.write_rejections(self.storage, STATE, self.workspace.rejections())
-            self._note(rejected=STATE)
+            self.memory.note_failure(self.workspace)
             raise
         limits = self.settings.shard
-        same = self.latest and self.latest.config.get("shard") == msgspec.to_builtins(limits)
+        same = not any(key.startswith("shard.") for key in self.memory.changed_keys)
         return Layout(self.workspace, limits, self._sound_shards if same else [])
 
     def _check_removal(self, left: int) -> None:
@@ -172,8 +167,7 @@ class Run:
 
     def publish(self) -> Summary:
         shards = dict(enumerate(self.layout.kept)) | self.written
-        request, config = self.stored_request, self._stored_config
-        version = self._next_version(shards, request, config)
+        version = self._next_version(shards)
         published = self.current is None or version.digest != self.current.digest
         if published:
             publishing.publish(self.storage, self.workspace, version, shards)
@@ -181,19 +175,27 @@ class Run:
         else:
             assert self.current is not None
             version = self.current
-            self._note_unpublished(shards, request, config)
+            learned = self.changes.jobs or self.storage.sizes(WORK)
+            outcomes = publishing.placed_outcomes(self.workspace, shards) if learned else None
+            self.memory.note_no_change(self.workspace, outcomes)
         notes.note_damaged(self.storage, set())
         for path in sorted(self.storage.sizes(WORK)):
             self.storage.delete(path)
 
-        changed = changed_keys(self.latest.config, config) if self.current and self.latest else []
         seconds = time.monotonic() - self._began
         return Summary(
-            str(self.storage), version, published, self.account, self.costs, len(self.written), seconds,
-            changed, list(self._remarks()),
-        )  # fmt: skip
+            output=str(self.storage),
+            version=version,
+            published=published,
+            account=self.account,
+            costs=self.costs,
+            shards_written=len(self.written),
+            seconds=seconds,
+            changed_keys=self.memory.changed_keys,
+            notes=list(self._remarks()),
+        )
 
-    def _next_version(self, shards: dict[int, Shard], request: Spec, config: Spec) -> Version:
+    def _next_version(self, shards: dict[int, Shard]) -> Version:
         shardlist = [shards[number] for number in publishing.shard_order(self.workspace, shards)]
         read, classes = msgspec.to_builtins(self.pipeline.read), self.scanned.classes
         digest = fingerprint(self.account.digest, shardlist, read, classes)
@@ -213,48 +215,11 @@ class Run:
             },
             classes=classes,
             read=read,
-            config=config,
-            request=request,
+            config=self.memory.config,
+            request=self.memory.request,
             shardlist=shardlist,
             history=history | {number: folder},
         )
-
-    def _note_unpublished(self, shards: dict[int, Shard], request: Spec, config: Spec) -> None:
-        assert self.latest is not None
-        records = self.latest.records
-        if self.changes.jobs or self.storage.sizes(WORK):
-            tables.write_outcomes(
-                self.storage, STATE, publishing.placed_outcomes(self.workspace, shards)
-            )
-            records = STATE
-        rejected = self.latest.rejected
-        pairs = itertools.zip_longest(
-            tables.read_rejections(self.storage, rejected), self.workspace.rejections()
-        )
-        if any(old != new for old, new in pairs):
-            tables.write_rejections(self.storage, STATE, self.workspace.rejections())
-            rejected = STATE
-        self._note(request, config, records, rejected)
-
-    def _note(
-        self,
-        request: Spec | None = None,
-        config: Spec | None = None,
-        records: str | None = None,
-        rejected: str | None = None,
-    ) -> None:
-        old = self.latest or notes.Latest("", {}, {}, "", "")
-        new = notes.Latest(
-            old.base,
-            request or old.request,
-            config or old.config,
-            records or old.records,
-            rejected or old.rejected,
-        )
-        if new != old:
-            notes.note_latest(self.storage, new)
-            if self.current is None:
-                self.latest = new
 
     def _remarks(self) -> Iterator[str]:
         yield from self.config.notes
@@ -264,16 +229,9 @@ class Run:
         if self.settings.text.store and self.scanned.uncaptioned:
             yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
         if self.costs.fallbacks:
-            yield f"{self.costs.fallbacks:,} files that decord would misread were decoded by PyAV."
+            yield f"{self.costs.fallbacks:,} files that decord would misread went to PyAV."
         if self.account.hdr_samples:
             yield (
                 f"{self.account.hdr_samples:,} samples are HDR and are not tone-mapped: their "
                 'metadata has "colour": "pq" or "hlg".'
             )
-
-
-def _stored(config: Spec) -> Spec:
-    """As kept with the dataset: JSON values, with no secrets."""
-    kept = {key: value for key, value in config.items() if key not in RUN_ONLY}
-    stored: Spec = msgspec.json.decode(files.redact(msgspec.json.encode(kept).decode()))
-    return stored

@@ -1,4 +1,4 @@
-"""Tar members on their way to a shard: small ones as bytes, large ones as parts of scratch files."""
+"""Tar members on their way to a shard: small ones as bytes, large ones in scratch files."""
 
 import io
 import os

@@ -32,7 +32,7 @@ class SampleTable:
     def column(self, name: str) -> NDArray[Any]:
         with open_table(self._storage, self._folder, "samples") as table:
             values: NDArray[Any] = table.read([name], use_threads=False)[name].to_numpy()
-        return values[self._rows]
+        return values.compress(self._rows)
 
     def place(self, row: int) -> Place:
         shard = self.shards[int(np.searchsorted(self.starts, row, side="right")) - 1]

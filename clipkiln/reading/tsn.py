@@ -1,4 +1,4 @@
-"""The PaddlePaddle Kinetics reader's layout: (segments, 3 x length, H, W), in (array, label) pairs."""
+"""Paddle's Kinetics layout: (segments, 3 x length, H, W), in (array, label) pairs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

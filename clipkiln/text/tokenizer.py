@@ -98,11 +98,9 @@ def _through_transformers(tokenizer: Any, captions: list[str], max_length: int) 
 
 
 def _exported(name: str) -> dict[str, Any]:
-    exported: dict[str, Any]
     path = _cache_path(name)
     if path is not None and path.exists():
-        exported = json.loads(path.read_bytes())
-        return exported
+        return dict(json.loads(path.read_bytes()))
     tokenizer = _auto(name)
     backend = getattr(tokenizer, "backend_tokenizer", None)
     exported = {

@@ -2,6 +2,7 @@
 
 from clipkiln.transforms.autoencoders import AUTOENCODERS, denorm, norm
 from clipkiln.transforms.base import Transform
+from clipkiln.transforms.buckets import Buckets
 from clipkiln.transforms.compose import Compose
 from clipkiln.transforms.crops import (
     CenterCrop,
@@ -41,6 +42,7 @@ __all__ = [
     "AUTOENCODERS",
     "TRANSFORMS",
     "AdmCenterCrop",
+    "Buckets",
     "CenterCrop",
     "CenterCropResize",
     "CenterSquare",
@@ -102,5 +104,6 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "stride_crop": StrideCrop,
     "group_scale": GroupScale,
     "multi_scale_crop": MultiScaleCrop,
+    "buckets": Buckets,
 }
 """The transforms by their names in a config."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from av import VideoFrame
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from clipkiln import unpickle
 from clipkiln.errors import BadInput
@@ -60,7 +60,7 @@ class ImageSource(Source):
         except BadInput:
             raise
         except _PILLOW_ERRORS as error:
-            cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+            cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
             reason = "too_large" if isinstance(error, Image.DecompressionBombError) else "damaged"
             name = self.frame_names[index]
             raise BadInput(reason, f"{name} cannot be read ({cause}). Replace it.") from None

@@ -1,6 +1,7 @@
 """Lists a stream's packets without decoding them. Headers miscount frames; packets rarely do."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import av
 import numpy as np
@@ -47,7 +48,7 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
     if not by_duration:
         for other in others:
             other.discard = Discard.all
-    rows = []
+    rows: list[tuple[int, int, int, bool, bool]] = []
     end_seconds = 0.0
     corrupt = None
     try:
@@ -88,7 +89,7 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
     return packets
 
 
-def _end_seconds(packet: Packet) -> float:
+def _end_seconds(packet: "Packet[Any]") -> float:
     if packet.pts is None or packet.time_base is None:
         return 0.0
     return (packet.pts + (packet.duration or 0)) * float(packet.time_base)

@@ -1,12 +1,14 @@
 """The default decoder: frame-exact, and decodes no more than it must."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import av
 import numpy as np
 from av import VideoFrame
-from av.packet import Packet
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
@@ -16,6 +18,9 @@ from clipkiln.video.container import open_container, video_stream
 from clipkiln.video.packets import NO_TIME, damaged, is_format, list_packets
 from clipkiln.video.source import MAX_PIXELS, Source, check_size
 from clipkiln.video.timeline import Timeline
+
+if TYPE_CHECKING:
+    VideoPacket = av.Packet[Any]
 
 # Here one packet is one frame, and its time names it. Other streams are decoded from the start
 # and counted, since only the decoder's output order can be trusted.
@@ -172,7 +177,7 @@ class AvSource(Source):
         self.codec.flush_buffers()
         self.codec.skip_frame = "DEFAULT"
 
-    def _decode(self, packet: Packet | None) -> list[VideoFrame]:
+    def _decode(self, packet: VideoPacket | None) -> list[VideoFrame]:
         beat()
         try:
             frames = self.codec.decode(packet)
@@ -183,12 +188,12 @@ class AvSource(Source):
                 raise damaged(f"the picture{self._at(frame)} decodes with errors")
         return frames
 
-    def _at(self, item: Packet | VideoFrame | None) -> str:
+    def _at(self, item: VideoPacket | VideoFrame | None) -> str:
         if item is None or item.pts is None:
             return ""
         return f" at {float(item.pts * (self.stream.time_base or 1)):.2f} s"
 
-    def _read_from(self, number: int) -> Iterator[Packet]:
+    def _read_from(self, number: int) -> Iterator[VideoPacket]:
         """The packets from this one on. A seek may land anywhere, so each is checked."""
         if self.timed:
             earlier = np.flatnonzero(self.packets.key[: number + 1])[::-1][:3]
@@ -214,7 +219,7 @@ class AvSource(Source):
     def _reader_stream(self) -> av.stream.Stream:
         return self._reader.streams[self.stream.index]
 
-    def _demux(self) -> Iterator[Packet]:
+    def _demux(self) -> Iterator[VideoPacket]:
         return (packet for packet in self._reader.demux(self._reader_stream()) if packet.size)
 
 

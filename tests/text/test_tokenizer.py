@@ -47,5 +47,5 @@ def test_bytes_are_byt5s():
 
 
 def test_a_folder_without_a_tokenizer_is_a_clear_error(tmp_path):
-    with pytest.raises(tokenizer.TokenizerUnavailable, match="text.tokenizer=bytes"):
+    with pytest.raises(tokenizer.TokenizerUnavailable, match=r"text\.tokenizer=bytes"):
         tokenizer.identity(str(tmp_path))

@@ -33,11 +33,13 @@ def test_geometry_lands_where_pillow_puts_it(stored, pixels, plan, reference):
     frame = av.VideoFrame.from_ndarray(texture(), format="rgb24").reformat(format=stored)
     result = scale(frame, (), plan(Geometry((120, 200))), pixels).to_ndarray(format="rgb24")
     expected = np.asarray(reference(Image.fromarray(texture()))).astype(float)
+    if pixels == "yuv":  # its colour has half the resolution, so compare brightness
+        result, expected = (picture @ [0.299, 0.587, 0.114] for picture in (result, expected))
 
     def error(down, across):
         return np.abs(np.roll(result, (down, across), (0, 1)) - expected)[2:-2, 2:-2].mean()
 
-    assert error(0, 0) < 5.5
+    assert error(0, 0) < 3
     assert error(0, 0) < 0.75 * min(error(*shift) for shift in [(0, 1), (0, -1), (1, 0), (-1, 0)])
 
 

@@ -1,0 +1,101 @@
+"""Sorts clips into a few shapes, so that they batch with little cropping and no padding."""
+
+import math
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from clipkiln.errors import Filtered
+from clipkiln.geometry import Geometry, Kernel, Size
+from clipkiln.transforms.base import SizeOption, Transform, at_least, pair
+
+# Rounding to the stride gives one aspect slightly different values at each resolution.
+_SAME_ASPECT = math.log(1.08)
+
+
+@dataclass(frozen=True)
+class Buckets(Transform):
+    """Takes the nearest aspect, then the nearest resolution, and crops the centre to fit."""
+
+    size: SizeOption = 256
+    """The largest buckets have the area of this size."""
+    scales: tuple[float, ...] = (1.0, 0.75, 0.5)
+    """The resolutions, as shares of `size`."""
+    aspects: tuple[float, ...] = (9 / 16, 3 / 4, 1.0, 4 / 3, 16 / 9)
+    """Widths over heights."""
+    sizes: tuple[Size, ...] = ()
+    """Every bucket's height and width, instead of the three options above."""
+    stride: int = 16
+    frames: tuple[int, ...] = ()
+    """The allowed frame counts; by default, all of the form `frame_stride` * n + 1."""
+    frame_stride: int = 1
+    upscale: bool = False
+    mode: Kernel = "pillow_bilinear"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        at_least(1, stride=self.stride, frame_stride=self.frame_stride)
+        for name in ("scales", "aspects"):
+            if min(getattr(self, name), default=0) <= 0:
+                raise ValueError(f"{name} is {getattr(self, name)}. Give numbers above 0.")
+        for size in self.sizes:
+            if any(side < 1 or side % self.stride for side in size):
+                raise ValueError(f"the size {list(size)} is no multiple of stride {self.stride}.")
+        for count in self.frames:
+            if count < 1 or (count - 1) % self.frame_stride:
+                raise ValueError(f"{count} frames are not of the form {self.frame_stride}n+1.")
+
+    def fit_frames(self, count: int) -> int:
+        """How many of a clip's frames to keep. None is ever invented."""
+        if not self.frames or count == 1:
+            return count - (count - 1) % self.frame_stride
+        if count < min(self.frames):
+            raise Filtered(
+                "too_short",
+                f"its clip has {count} frames, and the shortest bucket has {min(self.frames)}. "
+                "Add a lower count to transform.frames.",
+            )
+        return max(allowed for allowed in self.frames if allowed <= count)
+
+    def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
+        height, width = geometry.size
+        rows, columns = self._bucket(height, width)
+        scale = max(rows / height, columns / width)
+        box = round(rows / scale), round(columns / scale)
+        cropped = geometry.crop((height - box[0]) // 2, (width - box[1]) // 2, *box)
+        return cropped.resize(rows, columns, self.mode)
+
+    def _bucket(self, height: int, width: int) -> Size:
+        def skew(size: Size) -> float:
+            return abs(math.log(size[1] / size[0] * height / width))
+
+        families = self._families()
+        _, family = min(families, key=lambda one: abs(math.log(one[0] * height / width)))
+        fitting = [s for s in family if self.upscale or (s[0] <= height and s[1] <= width)]
+        if not fitting:
+            rows, columns = min(family)
+            raise Filtered(
+                "too_small",
+                f"it is {height}x{width}, and the smallest bucket of its aspect is "
+                f"{rows}x{columns}. Add a smaller bucket, or set transform.upscale=true.",
+            )
+        return min(fitting, key=lambda s: (abs(math.log(s[0] * s[1] / height / width)), skew(s)))
+
+    def _families(self) -> list[tuple[float, list[Size]]]:
+        """Each aspect, with its buckets."""
+        if self.sizes:
+            return [
+                (
+                    w / h,
+                    [s for s in self.sizes if abs(math.log(s[1] / s[0] * h / w)) < _SAME_ASPECT],
+                )
+                for h, w in self.sizes
+            ]
+        sides = [math.sqrt(math.prod(pair(self.size))) * scale for scale in self.scales]
+        return [
+            (a, [(self._snap(side / a**0.5), self._snap(side * a**0.5)) for side in sides])
+            for a in self.aspects
+        ]
+
+    def _snap(self, side: float) -> int:
+        return max(1, round(side / self.stride)) * self.stride
