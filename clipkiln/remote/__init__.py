@@ -1,0 +1,1 @@
+"""Object storage, web servers and Ray clusters. Local builds load none of their libraries."""

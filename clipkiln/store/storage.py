@@ -7,7 +7,7 @@ import shutil
 import socket
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
@@ -40,6 +40,9 @@ class Storage(ABC):
         with self.open(path) as file:
             file.seek(offset)
             return file.read(size)
+
+    def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027 - most storages need no hint
+        """A hint that these shards will be read soon, in this order. It never blocks."""
 
     @abstractmethod
     def sizes(self, folder: str) -> dict[str, int]:
