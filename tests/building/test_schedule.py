@@ -1,0 +1,80 @@
+"""A real scheduler, with the server that it starts itself."""
+
+import os
+import signal
+import subprocess
+import time
+
+import httpx
+import psutil
+import pytest
+from helpers import CLIPKILN, index, write_video
+
+
+def test_a_schedule_survives_a_failure_and_picks_up_new_videos(prefect_url, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "<b>bad.mp4").touch()
+    settings = [f"input={tmp_path / 'in'}", f"output={tmp_path / 'ds'}", "text.tokenizer=null"]
+    env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    env["PREFECT_HOME"] = str(tmp_path / "prefect")
+    command = [*CLIPKILN, "schedule", "--every", "4s", "max_failed=0.5", "workers=1", *settings]
+
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(line for line in process.stdout if "Prefect UI" in line).split()[-1]
+            assert address.startswith("http://127.0.0.1:") and "<html" in httpx.get(address).text
+
+            def read(kind):
+                return httpx.post(f"{address}/api/{kind}/filter", timeout=60).json()
+
+            def wait_for(state):
+                for _ in range(400):
+                    if any(run["state_type"] == state for run in read("flow_runs")):
+                        return
+                    time.sleep(0.5)
+                pytest.fail(f"no run became {state}")
+
+            wait_for("FAILED")
+            write_video(tmp_path / "new.mp4").rename(tmp_path / "in" / "new.mp4")
+            wait_for("COMPLETED")
+            assert index(tmp_path / "ds")["records"] == {"built": 1, "filtered": 0, "failed": 1}
+
+            ended = [
+                run for run in read("flow_runs") if run["state_type"] in ("FAILED", "COMPLETED")
+            ]
+            times = [
+                run[edge]
+                for run in sorted(ended, key=lambda run: run["start_time"])
+                for edge in ("start_time", "end_time")
+            ]
+            assert times == sorted(times)
+            done = next(run["id"] for run in ended if run["state_type"] == "COMPLETED")
+            left = {
+                one["type"]: one["data"] for one in read("artifacts") if one["flow_run_id"] == done
+            }
+            assert left["progress"] == 100 and "Published version 1" in left["markdown"]
+            assert "empty_file" in left["table"] and "<b>" not in left["table"]
+
+            children = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
+        finally:
+            process.kill()
+    _, left_over = psutil.wait_procs(children, 60)
+    assert [child for child in left_over if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--every", "soon"], "Give a time such as"),
+        (["--cron", "0 3 * *"], "Give five fields"),
+        (["--cron", "0 3 * * *", "--timezone", "Paris"], "Unknown time zone"),
+        (["--every", "1h", "frame=jpg"], "Did you mean frames?"),
+    ],
+)
+def test_a_wrong_schedule_exits_2(cli, tmp_path, words, message):
+    status, _, err = cli(
+        "schedule", *words, f"input={tmp_path}", f"output={tmp_path / 'ds'}", "text.tokenizer=null"
+    )
+    assert status == 2 and message in err
