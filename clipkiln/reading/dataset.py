@@ -11,7 +11,9 @@ import torch.utils.data
 import xxhash
 
 from clipkiln.errors import UsageError, did_you_mean
+from clipkiln.reading import shapes
 from clipkiln.reading.layouts import make_layout
+from clipkiln.reading.ordering import Rows
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
 from clipkiln.store import tars
@@ -85,3 +87,12 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
     def collate(self, samples: Sequence[dict[str, Any]]) -> Any:
         """The recipe's batch. Pass it to a DataLoader as `collate_fn`."""
         return self._layout.collate(samples)
+
+    def _buckets(self, batch_size: int) -> Rows | None:
+        """Each sample's bucket number; None if any samples can share a batch."""
+        if self._layout.pads or not self._version.config["frames"]:
+            return None
+        spec = self._layout.spec
+        drawn = spec.options.get("sampling", {}) if spec.layout == "vos" else {}
+        frames = drawn["num_frames"] if drawn.get("name") == "objects" else None
+        return shapes.sort_by_shape(self._table, shapes.shape_after(spec, frames))

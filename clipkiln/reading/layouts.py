@@ -1,4 +1,10 @@
-"""The layouts by name."""
+"""The layouts by name, and what differs between their batches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
 
 from clipkiln.reading.clip import ClipLayout
 from clipkiln.reading.open_sora_plan import OpenSoraPlanLayout
@@ -20,3 +26,18 @@ def make_layout(
 
         return VosLayout(spec, normalize, table)
     return (TsnLayout if spec.layout == "tsn" else ClipLayout)(spec, normalize)
+
+
+def mark_padding(batch: Any, padding: Sequence[bool]) -> Any:
+    marks = torch.tensor(padding, dtype=torch.bool, device="cpu")
+    if isinstance(batch, dict):
+        return batch | {"padding": marks}
+    (batch.padded_videos if hasattr(batch, "padded_videos") else batch.padding).copy_(marks)
+    return batch
+
+
+def normalized(layout: ClipLayout, video: Tensor) -> Tensor:
+    """`layout.normalize` for a sample's or a batch's video, wherever its channels are."""
+    if isinstance(layout, OpenSoraPlanLayout):
+        return layout.normalize(video.transpose(-4, -3)).transpose(-4, -3).contiguous()
+    return layout.normalize(video.unflatten(-3, (-1, 3))).flatten(-4, -3)

@@ -23,7 +23,7 @@ class VosLayout(ClipLayout):
         trains = sampling.get("name") == "objects"
         self._training = create(sampling, {"objects": Objects}, "sampling") if trains else None
         # Ids are positions among the sorted names. Stored, they would all change with each refresh.
-        self._video_ids = np.unique(table.column("source"), return_inverse=True)[1]
+        self._video_ids = table.ranks("source")
 
     def sample(self, row: int, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
         sample = self.fields(key, members)
@@ -60,4 +60,6 @@ class VosLayout(ClipLayout):
         return Selection(tuple(frames[step] for step in steps), objects)
 
     def collate(self, samples: Sequence[Sample]) -> Any:
-        return vos.collate([one["datapoint"] for one in samples], self.spec.options["dict_key"])
+        batch = vos.collate([one["datapoint"] for one in samples], self.spec.options["dict_key"])
+        batch.key = tuple(one["key"] for one in samples)
+        return batch

@@ -1,15 +1,20 @@
-"""A version's sample table, as NumPy columns."""
+"""A version's sample table, as flat columns that worker processes share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import torch
+from numpy.typing import ArrayLike, NDArray
 
+from clipkiln.errors import ClipkilnError
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import Storage
 from clipkiln.store.tables import open_table
+
+_PIECE_ROWS = 1 << 17
 
 
 class SampleTable:
@@ -20,22 +25,51 @@ class SampleTable:
         self.shards = [shard for shard in version.shardlist if shard.split in splits]
         self.starts = np.cumsum([0, *(shard.nsamples for shard in self.shards)])
         """Each shard's first row, and last of all the number of rows."""
-        chosen = [shard.split in splits for shard in version.shardlist]
-        self._rows = np.repeat(chosen, [shard.nsamples for shard in version.shardlist])
-        self._offsets, self._sizes, self._checksums = map(
-            self.column, ("offset", "size", "checksum")
+        self._chosen = np.array([shard.split in splits for shard in version.shardlist], bool)
+        small = all(shard.filesize < 2**31 for shard in self.shards)
+        # Tensors, because a spawned worker gets them in shared memory, but arrays as copies.
+        self._extents = torch.empty(
+            (2, len(self)), dtype=torch.int32 if small else torch.int64, device="cpu"
         )
+        self._checksums = torch.empty(len(self), dtype=torch.int64, device="cpu")
+        for rows, piece in self.pieces(["offset", "size", "checksum"]):
+            self._extents.numpy()[:, rows] = piece["offset"].to_numpy(), piece["size"].to_numpy()
+            self._checksums.numpy()[rows] = piece["checksum"].to_numpy().view(np.int64)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def column(self, name: str) -> NDArray[Any]:
+    def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
+        """These columns, a range of rows at a time."""
+        done = 0
         with open_table(self._storage, self._folder, "samples") as table:
-            values: NDArray[Any] = table.read([name], use_threads=False)[name].to_numpy()
-        return values.compress(self._rows)
+            names = [*columns, "shard"]
+            for piece in table.iter_batches(_PIECE_ROWS, columns=names, use_threads=False):
+                kept = self._chosen[piece["shard"].to_numpy()]
+                piece = piece if kept.all() else piece.filter(kept)
+                done += len(piece)
+                if len(piece) and done <= len(self):
+                    yield slice(done - len(piece), done), piece
+        if done != len(self):
+            raise ClipkilnError(
+                f"{self._storage}/{self._folder}/samples.parquet lists {done:,} samples, but the "
+                f"index has {len(self):,}. Restore it from a copy, or run clipkiln rollback."
+            )
+
+    def ranks(self, column: str) -> torch.Tensor:
+        """Each row's position among the column's sorted, distinct values."""
+        chunks = [piece[column] for _, piece in self.pieces([column])]
+        if not chunks:
+            return torch.empty(0, dtype=torch.int64, device="cpu")
+        import pyarrow.compute
+
+        ranks = pyarrow.compute.rank(pa.chunked_array(chunks), tiebreaker="dense")
+        return torch.from_numpy(ranks.to_numpy().astype(np.int64) - 1)
+
+    def shard_numbers(self, rows: ArrayLike) -> NDArray[Any]:
+        return np.asarray(np.searchsorted(self.starts, rows, side="right") - 1)
 
     def place(self, row: int) -> Place:
-        shard = self.shards[int(np.searchsorted(self.starts, row, side="right")) - 1]
-        return Place(
-            shard.url, int(self._offsets[row]), int(self._sizes[row]), int(self._checksums[row])
-        )
+        offset, size = self._extents[:, row].tolist()
+        checksum = int(self._checksums[row]) % 2**64
+        return Place(self.shards[int(self.shard_numbers(row))].url, offset, size, checksum)

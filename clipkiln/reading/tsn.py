@@ -20,6 +20,8 @@ class TsnBatch:
     label: Any
     """A tensor of class ids; in inference, a list of video ids or paths."""
     meta: list[Sample]
+    padding: Tensor
+    """(B,) bool: the samples that are repeats, there to give every rank a batch."""
 
     def __len__(self) -> int:
         return len(self.key)
@@ -54,4 +56,5 @@ class TsnLayout(ClipLayout):
         batch = super().collate([{name: one[name] for name in names} for one in samples])
         labels = [one["label"] for one in samples]
         numbers = all(isinstance(label, int) for label in labels)
-        return TsnBatch(**batch, label=torch.tensor(labels) if numbers else labels)
+        label = torch.tensor(labels) if numbers else labels
+        return TsnBatch(**batch, label=label, padding=torch.zeros(len(labels), dtype=torch.bool))

@@ -82,7 +82,16 @@ class VosBatch(TensorClass):
     """(T,O,3) int64: video id, object id and source frame."""
     frame_orig_size: Tensor
     """(T,O,2) int64: the source's height and width."""
+    padded_videos: Tensor
+    """(T,B) bool: `padding` at every step, since each field starts with time."""
     dict_key: str
+    key: tuple[str, ...] = ()
+    """The samples' keys, where they come from a dataset."""
+
+    @property
+    def padding(self) -> Tensor:
+        """(B,) bool: the videos that are repeats, there to give every rank a batch."""
+        return self.padded_videos[0]
 
     @property
     def num_frames(self) -> int:
@@ -145,6 +154,7 @@ def collate(
         obj_to_frame_idx=table[..., :2].int(),
         unique_objects_identifier=table[..., 2:5].contiguous(),
         frame_orig_size=table[..., 5:].contiguous(),
+        padded_videos=masks.new_zeros((steps, len(videos))),
         dict_key=dict_key,
         batch_size=[steps],
     )

@@ -1,0 +1,96 @@
+"""An epoch's steps as arithmetic on row numbers, which every rank works out for itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.integer[Any]]
+
+WINDOW_SHARDS = 16
+"""How many shards are shuffled together, and so are being read at one time."""
+
+
+def epoch_order(starts: Rows, seed: int | None, epoch: int) -> Rows:
+    """Every row once; in stored order without a seed. `starts` is as in `SampleTable`."""
+    total = int(starts[-1])
+    rows = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
+    if seed is None or not total:
+        return rows
+    rng = np.random.default_rng([seed % 2**64, epoch])
+    shards = rng.permutation(len(starts) - 1)
+    filled = 0
+    for window in np.array_split(shards, -(-len(shards) // WINDOW_SHARDS)):
+        mixed = np.concatenate([np.arange(starts[shard], starts[shard + 1]) for shard in window])
+        rng.shuffle(mixed)
+        rows[filled : filled + len(mixed)] = mixed
+        filled += len(mixed)
+    return rows
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Step i is `rows[firsts[i] : ends[i]]`, for all ranks together."""
+
+    rows: Rows
+    firsts: Rows
+    ends: Rows
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def __getitem__(self, step: int) -> Rows:
+        return self.rows[self.firsts[step] : self.ends[step]]
+
+    def between(self, start: int, stop: int) -> Rows:
+        """The rows of these steps, in order."""
+        firsts, ends = self.firsts[start:stop], self.ends[start:stop]
+        return self.rows[_ranges(firsts, ends - firsts)]
+
+
+def step_counts(bucket_sizes: Rows, batch: int, drop_last: bool) -> Rows:
+    return bucket_sizes // batch if drop_last else -(-bucket_sizes // batch)
+
+
+def cut(order: Rows, buckets: Rows | None, batch: int, drop_last: bool) -> Steps:
+    """Steps of `batch` rows from one bucket. Each is taken when `order` has filled it."""
+    if buckets is None or batch == 1:
+        stop = len(order) - batch + 1 if drop_last else len(order)
+        firsts = np.arange(0, stop, batch, dtype=order.dtype)
+        return Steps(order, firsts, firsts + np.minimum(batch, len(order) - firsts))
+    labels = buckets[order]
+    sizes = np.bincount(labels)
+    positions = np.argsort(labels, kind="stable").astype(order.dtype)
+    counts, limits = step_counts(sizes, batch, drop_last), np.cumsum(sizes)
+    firsts = np.repeat(limits - sizes, counts) + batch * _ranges(np.zeros_like(counts), counts)
+    ends = np.minimum(firsts + batch, np.repeat(limits, counts))
+    turn = np.argsort(positions[ends - 1])
+    return Steps(order[positions], firsts[turn], ends[turn])
+
+
+def remaining(
+    order: Rows, buckets: Rows | None, earlier: Sequence[Sequence[int]], drop_last: bool
+) -> Rows:
+    """`order` without the rows of `earlier` runs, each a global batch size and its steps."""
+    unseen = np.ones(len(order) if earlier else 0, bool)
+    for batch, steps in earlier:
+        unseen[cut(order, buckets, batch, drop_last).between(0, steps)] = False
+        order = order[unseen[order]]
+    return order
+
+
+def share(step: Rows, rank: int, world_size: int) -> tuple[list[int], list[bool]]:
+    """A rank's rows, and which of them are repeats that only even out a short step."""
+    size = -(-len(step) // world_size)
+    slots = np.arange(rank * size, (rank + 1) * size)
+    return step[slots % len(step)].tolist(), (slots >= len(step)).tolist()
+
+
+def _ranges(firsts: Rows, lengths: Rows) -> Rows:
+    """`range(first, first + length)` for each pair, joined."""
+    before = np.cumsum(lengths, dtype=firsts.dtype) - lengths
+    joined: Rows = np.repeat(firsts - before, lengths)
+    joined += np.arange(len(joined), dtype=joined.dtype)
+    return joined
