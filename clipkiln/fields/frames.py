@@ -19,13 +19,14 @@ from clipkiln.fields.members import Blob, Members, Spool
 from clipkiln.geometry import Geometry
 from clipkiln.plans import ClipPlan
 from clipkiln.video.display import HDR_TRANSFERS
-from clipkiln.video.scaler import scale
+from clipkiln.video.scaler import Pixels, scale
 from clipkiln.video.source import Source
 
 if TYPE_CHECKING:
     from clipkiln.engine.device import Device
 
 Format = Literal["mp4", "jpg", "png", "npy"]
+_PIXELS: dict[str, Pixels] = {"mp4": "yuv", "jpg": "jpeg"}
 _UNSPECIFIED, _BT709, _BT2020 = 2, 1, 9
 
 
@@ -48,7 +49,7 @@ class Frames(PixelField):
         return self.format, used.get(self.format)
 
     def tap(self, plan: ClipPlan) -> Tap:
-        return Tap(plan.frame_indices, plan.geometry, "yuv" if self.format == "mp4" else "rgb24")
+        return Tap(plan.frame_indices, plan.geometry, _PIXELS.get(self.format, "rgb24"))
 
     def copy(self, plan: ClipPlan, source: Source, scratch: str) -> Members | None:
         if self.format != "jpg" or source.decoder != "pillow" or not plan.geometry.is_identity:
@@ -70,10 +71,16 @@ class Frames(PixelField):
         return _Images(plan, scratch, self.format, self._jpeg if self.format == "jpg" else _png)
 
     def _jpeg(self, frame: VideoFrame) -> bytes:
-        data: bytes = simplejpeg.encode_jpeg(
-            frame.to_ndarray(), self.quality.jpeg, colorsubsampling="420", fastdct=False
-        )
-        return data
+        quality = self.quality.jpeg
+        if frame.format.is_rgb:
+            return bytes(
+                simplejpeg.encode_jpeg(frame.to_ndarray(), quality, colorsubsampling="420")
+            )
+        planes = [
+            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+            for plane in frame.planes
+        ]
+        return bytes(simplejpeg.encode_jpeg_yuv_planes(*planes, quality=quality))
 
 
 def _png(frame: VideoFrame) -> bytes:

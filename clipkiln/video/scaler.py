@@ -2,17 +2,23 @@
 
 import functools
 import threading
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import av
 from av import VideoFrame
 from av.filter import Graph
 
-from clipkiln.geometry import Crop, Flip, Geometry, Resize, Step
+from clipkiln.errors import BadInput
+from clipkiln.geometry import Crop, Flip, Geometry, Resize, Size, Step
 from clipkiln.video.display import turned
 
-Pixels = Literal["rgb24", "gray", "yuv"]
-"""`yuv` is limited-range 4:2:0, or 4:4:4 at odd sizes, and keeps the source's colour matrix."""
+Pixels = Literal["rgb24", "gray", "yuv", "jpeg"]
+"""The last two spare an encoder the trip through RGB.
+
+`yuv` is limited-range 4:2:0, or 4:4:4 at odd sizes, and keeps the source's colour matrix.
+`jpeg` is full-range BT.601 4:2:0; at odd sizes and from RGB sources it is `rgb24`.
+"""
 
 _FLAGS = {
     "nearest": "neighbor",
@@ -20,86 +26,114 @@ _FLAGS = {
     "pillow_bicubic": "bicubic",
     "pillow_box": "area",
 }
-_BT709, _BT601 = 1, 6
-_KEPT_MATRICES = (_BT709, 5, _BT601, 9)
+_BT709, _UNTAGGED, _BT470, _BT601, _BT2020 = 1, 2, 5, 6, 9
+_KEPT_MATRICES = (_BT709, _BT470, _BT601, _BT2020)
+_KNOWN_MATRICES = (*_KEPT_MATRICES, 4, 7, 8, 10)
 _local = threading.local()
+
+
+class _Stored(NamedTuple):
+    height: int
+    width: int
+    format: str
+    matrix: int
+    colour_range: int
 
 
 def scale(
     frame: VideoFrame, orientation: tuple[str, ...], geometry: Geometry, pixels: Pixels
 ) -> VideoFrame:
     """`frame` turned upright, stretched to its displayed size and put through `geometry`."""
-    stored = (frame.height, frame.width, frame.format.name, frame.colorspace, frame.color_range)
+    if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
+        frame.colorspace = _UNTAGGED  # FFmpeg refuses reserved values, which cameras do write
+    stored = _Stored(
+        frame.height, frame.width, frame.format.name, frame.colorspace, frame.color_range
+    )
     if not hasattr(_local, "graph"):
         # Setting up a graph costs as much as several frames, and most corpora have few sizes.
         _local.graph = functools.lru_cache(maxsize=8)(_graph)
-    graph: Graph = _local.graph(*stored, orientation, geometry.input_size, geometry.steps, pixels)
-    graph.vpush(frame)
-    return graph.vpull()
+    try:
+        graph: Graph = _local.graph(
+            stored, orientation, geometry.input_size, geometry.steps, pixels
+        )
+        graph.vpush(frame)
+        return graph.vpull()
+    except av.FFmpegError as error:
+        raise BadInput(
+            "unsupported_pixels",
+            f"FFmpeg cannot make {geometry.size} pictures of its {stored.format} frames (colour "
+            f"matrix {stored.matrix}): {error.strerror}. Convert it to H.264.",
+        ) from None
 
 
 def _graph(
-    height: int,
-    width: int,
-    format_name: str,
-    matrix: int,
-    colour_range: int,
+    stored: _Stored,
     orientation: tuple[str, ...],
-    displayed: tuple[int, int],
+    displayed: Size,
     steps: tuple[Step, ...],
     pixels: Pixels,
 ) -> Graph:
-    stored = av.VideoFormat(format_name)
-    size = turned((height, width), orientation)
-    steps = _simplified(size, (Resize(*displayed), *steps))
-    final = Geometry(size, steps).size
-    target: str = pixels
-    colour = ""
-    if pixels == "yuv":
-        target = "yuv444p" if final[0] % 2 or final[1] % 2 else "yuv420p"
-        # FFmpeg reads untagged video as BT.601, so that is what it must be tagged as.
-        kept = matrix if matrix in _KEPT_MATRICES else _BT601
-        colour = f":out_range=tv:out_color_matrix={_BT709 if stored.is_rgb else kept}"
-
-    def convert(to: tuple[int, int], kernel: str, to_format: str) -> list[str]:
-        flags = f"{_FLAGS.get(kernel, 'bilinear')}+accurate_rnd+full_chroma_int"
-        return [f"scale={to[1]}:{to[0]}:flags={flags}{colour}", f"format={to_format}"]
-
-    # Subsampled colour cannot be cut or mirrored at odd positions without shifting it.
-    whole = pixels if pixels != "yuv" and stored.is_rgb else "yuv444p"
-    subsampled = stored.chroma_width(4) < 4 or stored.chroma_height(4) < 4
-    filters = list(orientation)
-    current = format_name
-    for position, step in enumerate(steps):
-        if isinstance(step, Resize):
-            size, subsampled = (step.height, step.width), False
-            current = target if position == len(steps) - 1 else whole
-            filters += convert(size, step.kernel, current)
-            continue
-        odd = (step.top | step.left) % 2 if isinstance(step, Crop) else size[1] % 2
-        if subsampled and odd:
-            current, subsampled = whole, False
-            filters += convert(size, "bilinear", whole)
-        if isinstance(step, Crop):
-            size = (step.height, step.width)
-            filters.append(f"crop={step.width}:{step.height}:{step.left}:{step.top}:exact=1")
-        else:
-            filters.append("hflip")
-    if current != target or (pixels == "yuv" and not any(isinstance(s, Resize) for s in steps)):
-        filters += convert(size, "bilinear", target)
-
+    size = turned((stored.height, stored.width), orientation)
+    geometry = Geometry(size, _simplified(size, (Resize(*displayed), *steps)))
     graph = Graph()
     graph.threads = 1
-    described = f"{width}x{height}:pix_fmt={format_name}:colorspace={matrix}:range={colour_range}"
-    nodes = [graph.add("buffer", f"video_size={described}:time_base=1/1000:pixel_aspect=1")]
-    for text in filters:
+    arguments = (
+        f"video_size={stored.width}x{stored.height}:pix_fmt={stored.format}:pixel_aspect=1:"
+        f"colorspace={stored.matrix}:range={stored.colour_range}:time_base=1/1000"
+    )
+    nodes = [graph.add("buffer", arguments)]
+    for text in (*orientation, *_filters(stored, geometry, pixels)):
         name, _, arguments = text.partition("=")
         nodes.append(graph.add(name, arguments or None))
     graph.link_nodes(*nodes, graph.add("buffersink")).configure()
     return graph
 
 
-def _simplified(size: tuple[int, int], steps: tuple[Step, ...]) -> tuple[Step, ...]:
+def _filters(stored: _Stored, geometry: Geometry, pixels: Pixels) -> Iterator[str]:
+    layout = av.VideoFormat(stored.format)
+    is_rgb = layout.is_rgb or layout.has_palette
+    odd = any(side % 2 for side in geometry.size)
+    if pixels == "jpeg" and (odd or is_rgb):
+        pixels = "rgb24"
+    # FFmpeg reads untagged video as BT.601, so that is what it must be tagged as.
+    matrix = _BT709 if is_rgb else stored.matrix if stored.matrix in _KEPT_MATRICES else _BT601
+    target, colour = {
+        "yuv": ("yuv444p" if odd else "yuv420p", f":out_range=tv:out_color_matrix={matrix}"),
+        "jpeg": ("yuv420p", f":out_range=pc:out_color_matrix={matrix}:out_chroma_loc=center"),
+    }.get(pixels, (pixels, ""))
+
+    def convert(size: Size, kernel: str, to_format: str) -> Iterator[str]:
+        flags = f"{_FLAGS.get(kernel, 'bilinear')}+accurate_rnd+full_chroma_int"
+        yield f"scale={size[1]}:{size[0]}:flags={flags}{colour}"
+        yield f"format={to_format}"
+
+    # Subsampled colour cannot be cut or mirrored at odd positions without shifting it.
+    whole = target if is_rgb and not colour else "yuv444p"
+    subsampled = layout.chroma_width(4) < 4 or layout.chroma_height(4) < 4
+    size, current = geometry.input_size, None
+    for position, step in enumerate(geometry.steps, 1):
+        if isinstance(step, Resize):
+            size, subsampled = (step.height, step.width), False
+            current = target if position == len(geometry.steps) else whole
+            yield from convert(size, step.kernel, current)
+            continue
+        if subsampled and (step.top | step.left if isinstance(step, Crop) else size[1]) % 2:
+            current, subsampled = whole, False
+            yield from convert(size, "bilinear", whole)
+        if isinstance(step, Crop):
+            size = (step.height, step.width)
+            yield f"crop={step.width}:{step.height}:{step.left}:{step.top}:exact=1"
+        else:
+            yield "hflip"
+    if current != target:
+        yield from convert(size, "bilinear", target)
+    if pixels == "jpeg" and matrix not in (_BT470, _BT601):
+        # Only the matrix changes; the scaler would go through RGB for that.
+        matrices = f"ispace={matrix}:space={_BT601}"
+        yield f"colorspace=iall=bt709:all=bt709:fast=1:irange=pc:range=pc:{matrices}"
+
+
+def _simplified(size: Size, steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """Without the steps that change nothing, and with each run of resizes made one."""
     kept: list[Step] = []
     for step in steps:

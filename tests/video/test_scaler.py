@@ -13,7 +13,7 @@ def texture():
     return (128 + 70 * np.stack(waves, axis=-1)).astype(np.uint8)
 
 
-@pytest.mark.parametrize("pixels", ["rgb24", "yuv"])
+@pytest.mark.parametrize("pixels", ["rgb24", "yuv", "jpeg"])
 @pytest.mark.parametrize("stored", ["yuv420p", "rgb24"])
 @pytest.mark.parametrize(
     ("plan", "reference"),
@@ -33,7 +33,7 @@ def test_geometry_lands_where_pillow_puts_it(stored, pixels, plan, reference):
     frame = av.VideoFrame.from_ndarray(texture(), format="rgb24").reformat(format=stored)
     result = scale(frame, (), plan(Geometry((120, 200))), pixels).to_ndarray(format="rgb24")
     expected = np.asarray(reference(Image.fromarray(texture()))).astype(float)
-    if pixels == "yuv":  # its colour has half the resolution, so compare brightness
+    if pixels != "rgb24":  # its colour has half the resolution, so compare brightness
         result, expected = (picture @ [0.299, 0.587, 0.114] for picture in (result, expected))
 
     def error(down, across):
