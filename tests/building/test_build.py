@@ -9,7 +9,16 @@ import av
 import numpy as np
 import pytest
 from helpers import (
-    by_source, corpus, index, meta, pictures, rejected, samples, shards, shown_ids, write_csv,
+    by_source,
+    corpus,
+    index,
+    meta,
+    pictures,
+    rejected,
+    samples,
+    shards,
+    shown_ids,
+    write_csv,
     write_video,
 )  # fmt: skip
 from PIL import Image
@@ -162,7 +171,7 @@ def test_damage_costs_only_the_span_that_needs_it(build, cli, tmp_path):
 
 def test_a_bug_stops_the_run(build, tmp_path):
     write_video(tmp_path / "bug.mp4")
-    with pytest.raises(RuntimeError, match="KeyError: 'a mistake'"):
+    with pytest.raises(RuntimeError, match=r"KeyError: 'a mistake'"):
         build(
             input=tmp_path,
             output=tmp_path / "ds",
@@ -203,7 +212,7 @@ def test_missing_paths_suggest_a_root(cli, tmp_path):
 def test_an_output_with_other_files_is_left_alone(build, tmp_path):
     manifest = corpus(tmp_path, 1)
     before = sorted(tmp_path.iterdir())
-    with pytest.raises(clipkiln.ClipkilnError, match="not a clipkiln dataset: it holds clips.csv"):
+    with pytest.raises(clipkiln.ClipkilnError, match=r"not a clipkiln dataset: it holds clips.csv"):
         build(input=manifest, output=tmp_path)
     assert sorted(tmp_path.iterdir()) == before
 

@@ -54,7 +54,8 @@ def test_arguments_lie_over_the_file_and_the_file_over_the_recipe(tmp_path):
     (tmp_path / "base.yaml").write_text("seed: 5\nshard: {max_mb: 9}\n")
     (tmp_path / "my.yaml").write_text(
         "defaults: [base, {override /recipe: kinetics}, _self_]\n"
-        "mode: valid\nsampling:\n  num_segments: 3\n  segment_length: ${seed}\nshard.max_samples: 4\n"
+        "mode: valid\nsampling:\n  num_segments: 3\n  segment_length: ${seed}\n"
+        "shard.max_samples: 4\n"
     )
     arguments = from_arguments(["seed=7", "transform.size=[100,120]", "columns.path={a}/{b}.mp4"])
     settings = compose(merged(from_file(tmp_path / "my.yaml"), arguments)).settings

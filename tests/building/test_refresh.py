@@ -132,7 +132,7 @@ def test_the_summary_names_the_changed_key(refresh, cli, tmp_path):
 def test_losing_most_records_needs_a_flag(refresh, rows):
     del rows[4:]
     with pytest.raises(
-        clipkiln.ClipkilnError, match="only 4 would be left(.|\n)*allow_removal=true"
+        clipkiln.ClipkilnError, match=r"only 4 would be left(.|\n)*allow_removal=true"
     ):
         refresh()
     assert refresh(allow_removal=True)["records"] == counts(reused=4, removed=5)
@@ -152,7 +152,7 @@ def test_failures_are_tried_again_only_when_that_may_help(
             (2, "late.mp4"),
             (3, "junk.mp4"),
         ]
-        with pytest.raises(TypeError, match="not callable"):  # on request, a flow does start
+        with pytest.raises(TypeError, match=r"not callable"):  # on request, a flow does start
             refresh(retry_failed=True)
     write_video(tmp_path / "in" / "junk.mp4")
     write_video(tmp_path / "in" / "late.mp4")

@@ -29,7 +29,7 @@ def test_a_reader_keeps_its_version(build, dataset):
     build(None, output=dataset, transform__size=16)
     assert reader.version == 2 and {item["video"].shape[-1] for item in reader} == {32}
     assert captions(clipkiln.Dataset(dataset, version=1)) == {f"v{n}.mp4": "old" for n in range(6)}
-    with pytest.raises(clipkiln.ClipkilnError, match="no version 9. It keeps: 1, 2, 3"):
+    with pytest.raises(clipkiln.ClipkilnError, match=r"no version 9. It keeps: 1, 2, 3"):
         clipkiln.Dataset(dataset, version=9)
 
 
@@ -90,7 +90,7 @@ def test_verify_names_the_shard_and_build_mends_it(cli, build, dataset, harm):
 def test_damage_is_never_copied_into_a_new_shard(cli, build, dataset):
     path = dataset / shards(dataset)[0]
     path.write_bytes(path.read_bytes().replace(b"ftyp", b"FTYP", 1))
-    with pytest.raises(clipkiln.ClipkilnError, match="fails its checksum.*Build again"):
+    with pytest.raises(clipkiln.ClipkilnError, match=r"fails its checksum.*Build again"):
         build(None, output=dataset, text__max_length=8)
     assert build(None, output=dataset, text__max_length=8)["decoded_frames"] == 2 * 16
     assert cli("verify", dataset, "--decode")[0] == 0

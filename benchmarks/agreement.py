@@ -1,0 +1,64 @@
+"""Checks that a peer made what clipkiln made: the same videos, frames and pictures."""
+
+import io
+import json
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+_COMPARED = 8
+# Scalers and codecs differ by a few levels; a wrong crop or video differs by tens.
+_MOST_LEVELS = 6
+
+
+def check(ours: Path, theirs: Path) -> float:
+    """The largest mean difference of a video's pictures, in levels of 255."""
+    expected = {}
+    sources = set()
+    for source, members in _samples(ours / "shards"):
+        sources.add(source)
+        if Path(source).stem < f"{_COMPARED:06}":
+            expected[source] = members
+    worst = 0.0
+    for source, members in _samples(theirs):
+        sources.remove(source)
+        if source not in expected:
+            continue
+        indices = json.loads(members.get("json", "{}")).get("frame_indices")
+        if indices and indices != json.loads(expected[source]["json"])["frame_indices"]:
+            sys.exit(f"{theirs} has other frames of {source}.")
+        one, other = _pictures(expected[source]), _pictures(members)
+        count = min(len(one), len(other))
+        if max(len(one), len(other)) > count + 1 or one.shape[1:] != other.shape[1:]:
+            sys.exit(f"{theirs} has {source} as {other.shape}, and {ours} as {one.shape}.")
+        worst = max(worst, float(np.abs(one[:count] - other[:count]).mean()))
+    if sources or worst > _MOST_LEVELS * (2 if "video2dataset" in theirs.name else 1):
+        sys.exit(f"{theirs} lacks {len(sources)} videos, and differs by {worst:.1f} levels.")
+    return worst
+
+
+def _samples(folder: Path) -> Iterator[tuple[str, dict[str, bytes]]]:
+    for path in sorted(folder.glob("*.tar")):
+        with tarfile.open(path) as tar:
+            keys: dict[str, list[tarfile.TarInfo]] = {}
+            for entry in tar:
+                keys.setdefault(entry.name.partition(".")[0], []).append(entry)
+            for key, entries in keys.items():
+                members = {e.name.partition(".")[2]: tar.extractfile(e).read() for e in entries}
+                meta = json.loads(members.get("json", "{}"))
+                yield Path(meta.get("source") or meta.get("url") or f"{key}.mp4").name, members
+
+
+def _pictures(members: dict[str, bytes]) -> np.ndarray:
+    if "mp4" in members:
+        with av.open(io.BytesIO(members["mp4"])) as container:
+            frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    else:
+        names = sorted(suffix for suffix in members if suffix.endswith(".jpg"))
+        frames = [np.asarray(Image.open(io.BytesIO(members[name]))) for name in names]
+    return np.stack(frames).astype(np.int16)
