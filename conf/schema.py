@@ -8,22 +8,16 @@ from msgspec import Meta
 from clipkiln.conf.runners import Runner
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
+from clipkiln.fields.latents import LatentSettings
 from clipkiln.fields.masks import MaskSettings
+from clipkiln.fields.text import TextSettings
 from clipkiln.filters import Filters
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.specs import Count, NameOrPath, Path, Share, Spec
+from clipkiln.specs import Count, Path, Share, Spec
 from clipkiln.splits import Splits
 
 # These change how a run goes, never what it makes, and are not kept for the next one.
 RUN_ONLY = ("output", "workers", "runner", "retry_failed", "allow_removal")
-
-
-@dataclass(frozen=True)
-class Text:
-    store: bool = True
-    clean: Literal["basic", "t5_clean", "none"] = "basic"
-    tokenizer: NameOrPath | None = "google-t5/t5-small"
-    max_length: Count = 300
 
 
 @dataclass(frozen=True)
@@ -57,9 +51,11 @@ class Settings:
 
     frames: Format | None = "mp4"
     quality: Quality = field(default_factory=Quality)
-    text: Text = field(default_factory=Text)
+    text: TextSettings = field(default_factory=TextSettings)
     masks: MaskSettings = field(default_factory=MaskSettings)
     features: FeatureSettings = field(default_factory=FeatureSettings)
+    latents: LatentSettings = field(default_factory=LatentSettings)
+    trust_remote_code: bool = False
     fields: list[Spec] = field(default_factory=list)
     read: ReadSpec = field(default_factory=ReadSpec)
 

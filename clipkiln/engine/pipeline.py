@@ -14,7 +14,7 @@ from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError
 from clipkiln.fields.base import ClipField, Field, FileField, PixelField
 from clipkiln.fields.frames import Frames
-from clipkiln.fields.text import Caption, Tokens
+from clipkiln.fields.modelled import ModelField
 from clipkiln.hashing import fingerprint
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.records import Record
@@ -65,6 +65,8 @@ class Pipeline:
 
 def make_pipeline(settings: Settings) -> Pipeline:
     """Raises UsageError for settings that cannot work, before anything slow is loaded."""
+    if settings.latents.model:  # what was encoded cannot be drawn or cropped again
+        settings = replace(settings, sample_on_read=False, transform_on_read=False)
     sampler = _make(settings.sampling, SAMPLERS, "sampling", "sample")
     specs = _steps(settings.transform)
     steps = [_make(spec, TRANSFORMS, "transform", "plan") for spec in specs]
@@ -75,7 +77,11 @@ def make_pipeline(settings: Settings) -> Pipeline:
         read = replace(read, transform=[*specs, *read.transform])
         specs, steps = [], []
     read.check()
-    fields = _fields(settings)
+    if settings.latents.model or settings.latents.files:
+        _check_latent_draws(settings, read)
+    # A step that trims clips, as buckets do, leaves their length open.
+    trims = any(hasattr(step, "fit_frames") for step in steps)
+    fields = _fields(settings, read, None if trims else getattr(sampler, "num_frames", None))
     if not fields:
         raise UsageError(
             "The settings ask for nothing to be stored. Set features.streams=[FOLDER,...], "
@@ -85,6 +91,9 @@ def make_pipeline(settings: Settings) -> Pipeline:
         from clipkiln.engine.device import resolve_device
 
         resolve_device(settings.device)
+    for field in fields:
+        if isinstance(field, ModelField) and settings.runner.name == "local":
+            field.model.check(settings.device)
 
     pixels = (settings.decoder, settings.engine)
     identities = [
@@ -109,17 +118,24 @@ def make_pipeline(settings: Settings) -> Pipeline:
     return Pipeline(settings, sampler, Compose(steps), fields, read, identities, plan, identity)
 
 
-def _fields(settings: Settings) -> list[Field]:
+def _check_latent_draws(settings: Settings, read: ReadSpec) -> None:
+    if read.sampling and settings.frames is not None:
+        raise UsageError(
+            "Frames and latents would be drawn apart on reading, and show different moments. "
+            "Set frames=null."
+        )
+    if read.sampling and read.sampling.get("fps"):
+        raise UsageError("Latents have no frame rate to sample by. Set sampling.fps=null.")
+
+
+def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[Field]:
     fields: list[Field] = []
     if settings.frames is not None:
         fields.append(Frames(settings.frames, settings.quality))
-    text = settings.text
-    if text.store:
-        fields.append(Caption(text.clean))
-        if text.tokenizer is not None:
-            fields.append(Tokens(text.clean, text.tokenizer, text.max_length))
+    fields += settings.text.fields(settings.trust_remote_code)
     fields += settings.masks.fields(settings.sampling)
-    fields += settings.features.fields()
+    fields += settings.features.fields(settings.trust_remote_code)
+    fields += settings.latents.fields(read, num_frames)
     for spec in settings.fields:
         field = _make(spec, {}, "fields", "identity")
         if not isinstance(field, Field):

@@ -1,0 +1,1 @@
+"""Finds, identifies and runs models. Nothing here imports torch until a model is loaded."""

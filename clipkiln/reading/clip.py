@@ -11,7 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from clipkiln.geometry import Geometry, Resize
 from clipkiln.reading.members import decode_frames, decode_member, holds_frames
-from clipkiln.reading.spec import ReadSpec
+from clipkiln.reading.precomputed import TEXT, drawn_latents, padded_embedding, stack_padded
+from clipkiln.reading.spec import ReadSpec, latent_timeline
+from clipkiln.sampling import Sampler
 from clipkiln.transforms.pixels import apply_geometry
 from clipkiln.video.timeline import Timeline
 
@@ -31,7 +33,20 @@ class ClipLayout:
         sample = self.fields(key, members)
         if any(map(holds_frames, members)):
             self.add_video(sample, members, self._draw_frames(sample["meta"], rng), rng)
+        self.add_precomputed(sample, rng, self._draw_latent_frames(sample, rng))
         return sample
+
+    def add_precomputed(self, sample: Sample, rng: Generator, window: list[int] | None) -> None:
+        """Pads the text embedding, and draws these latent frames, or all of them."""
+        if TEXT[1] in sample:
+            rows, masks = (sample[name] for name in TEXT)
+            sample.update(zip(TEXT, padded_embedding(rows, masks, rng), strict=True))
+        if "latents" in sample:
+            sample["latents"] = self.draw_latents(sample["latents"], window, rng)
+
+    def draw_latents(self, stored: Tensor, frames: list[int] | None, rng: Generator) -> Tensor:
+        chosen = stored if frames is None else stored[:, :, frames]
+        return drawn_latents(chosen, rng if self.spec.latents == "sample" else None)
 
     def fields(self, key: str, members: Mapping[str, bytes]) -> Sample:
         """All but the video."""
@@ -57,9 +72,12 @@ class ClipLayout:
         timeline = Timeline(
             times, times[-1] + last, keyframes, meta["size"], meta["fps"], still=len(times) == 1
         )
-        clips = list(self._sampler.sample(timeline, rng))
-        chosen: list[int] = clips[rng.integers(len(clips))].tolist()
-        return chosen
+        return _draw(self._sampler, timeline, rng)
+
+    def _draw_latent_frames(self, sample: Sample, rng: Generator) -> list[int] | None:
+        if self._sampler is None or "latents" not in sample:
+            return None
+        return _draw(self._sampler, latent_timeline(sample["latents"].shape[2]), rng)
 
     def add_video(
         self, sample: Sample, members: Mapping[str, bytes], positions: Sequence[int], rng: Generator
@@ -98,7 +116,15 @@ class ClipLayout:
         return {name: _stack(name, [one[name] for one in samples]) for name in samples[0]}
 
 
+def _draw(sampler: Sampler, timeline: Timeline, rng: Generator) -> list[int]:
+    clips = list(sampler.sample(timeline, rng))
+    chosen: list[int] = clips[rng.integers(len(clips))].tolist()
+    return chosen
+
+
 def _stack(name: str, values: list[Any]) -> Any:
+    if name in TEXT:
+        return stack_padded(values)
     if name in ("segments", "segment_labels"):
         return pad_sequence(values, batch_first=True, padding_value=-1)
     if isinstance(values[0], int):

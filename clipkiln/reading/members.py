@@ -13,6 +13,8 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from clipkiln.models.floats import BFLOAT16
+
 _FRAME = re.compile(r"\d+\.(jpg|png)")
 
 
@@ -73,7 +75,10 @@ def decode_member(suffix: str, data: bytes) -> tuple[str, Any]:
     if suffix == "cls":
         return "label", int(data)
     if kind == "npy":
-        return name, torch.from_numpy(np.load(io.BytesIO(data), allow_pickle=False))
+        array = np.load(io.BytesIO(data), allow_pickle=False)
+        if array.dtype == BFLOAT16:
+            return name, torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return name, torch.from_numpy(array)
     if kind == "json":
         return name or "meta", json.loads(data)
     return (name, data.decode()) if kind == "txt" else (suffix, data)

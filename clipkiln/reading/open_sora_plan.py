@@ -10,13 +10,17 @@ from torch import Tensor
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading.clip import ClipLayout, Sample
+from clipkiln.reading.members import decode_member, holds_frames
+from clipkiln.reading.precomputed import TEXT, stack_padded
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
 from clipkiln.store import tars
 from clipkiln.store.storage import Storage
 from clipkiln.transforms import frame_spread
 
-_TOKENS = ("input_ids", "attention_mask")
+_TEXT = ("input_ids", "attention_mask", *TEXT)
+_CLIPS = {"video": "images", "latents": "image_latents"}
+"""The names of each kind of clip and of its stills."""
 
 
 class OpenSoraPlanLayout(ClipLayout):
@@ -35,41 +39,78 @@ class OpenSoraPlanLayout(ClipLayout):
             )
 
     def sample(self, row: int, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
-        sample = self._clip(row, key, members, rng)
-        video = sample["video"]
+        sample = self._arranged(super().sample(row, key, members, rng))
         if self._count and len(self._stills):
             first = row % (len(self._stills) // self._count) * self._count
             places = [self._stills.place(first + number) for number in range(self._count)]
             stored = tars.read_samples(self._storage, places)
-            own = [
-                self._clip(row, "", tars.unpack_sample(data), rng, still=True) for data in stored
-            ]
-            sample["images"] = [one["video"] for one in own]
+            stills = [self._still(tars.unpack_sample(data), rng) for data in stored]
         else:
-            positions = frame_spread(0, video.shape[1], self._count)
-            sample["images"] = [video[:, position : position + 1] for position in positions]
-            own = [sample] * self._count
-        for name in _TOKENS:
-            if own and name in sample:
-                sample[f"image_{name}"] = torch.cat([one[name] for one in own])
+            stills = self._own_stills(sample, members, rng)
+        for name, plural in _CLIPS.items():
+            if name in sample:
+                sample[plural] = [one[name] for one in stills]
+        for name in _TEXT:
+            if stills and name in sample:
+                sample[f"image_{name}"] = stack_padded([one[name][0] for one in stills])
         return sample
 
-    def _clip(
-        self, row: int, key: str, members: Mapping[str, bytes], rng: Generator, still: bool = False
-    ) -> Sample:
-        if still:
-            sample = self.fields(key, members)
+    def _still(self, members: Mapping[str, bytes], rng: Generator) -> Sample:
+        sample = self.fields("", members)
+        if any(map(holds_frames, members)):
             self.add_video(sample, members, [0], rng)
-        else:
-            sample = super().sample(row, key, members, rng)
-        sample["video"] = sample["video"].transpose(0, 1)
-        return sample | {name: sample[name][None] for name in _TOKENS if name in sample}
+        self.add_precomputed(sample, rng, [0])
+        return self._arranged(sample)
+
+    def _own_stills(
+        self, sample: Sample, members: Mapping[str, bytes], rng: Generator
+    ) -> list[Sample]:
+        """Frames of the clip, with its text. With precomputed features they are random ones."""
+        stills = [dict(sample) for _ in range(self._count)]
+        if "video" in sample:
+            video = sample["video"]
+            positions = frame_spread(0, video.shape[1], self._count)
+            if TEXT[0] in sample:
+                positions = rng.integers(video.shape[1], size=self._count).tolist()
+            for still, position in zip(stills, positions, strict=True):
+                still["video"] = video[:, position : position + 1]
+        if stills and "latents" in sample:
+            _, stored = decode_member("latents.npy", members["latents.npy"])
+            for still in stills:
+                frame = int(rng.integers(stored.shape[2]))
+                still["latents"] = self.draw_latents(stored, [frame], rng)
+        return stills
+
+    def _arranged(self, sample: Sample) -> Sample:
+        if "video" in sample:
+            sample["video"] = sample["video"].transpose(0, 1)
+        return sample | {name: sample[name][None] for name in _TEXT if name in sample}
 
     def collate(self, samples: Sequence[Sample]) -> Any:
+        special = {*_CLIPS, *_CLIPS.values(), *_TEXT, *(f"image_{name}" for name in _TEXT)}
+        batch = super().collate(
+            [{k: v for k, v in one.items() if k not in special} for one in samples]
+        )
+        for name in _TEXT:
+            if name in samples[0]:
+                rows = [(*one[name], *one.get(f"image_{name}", ())) for one in samples]
+                text = stack_padded([stack_padded(row) for row in rows])
+                batch[name] = text if self._count else text[:, 0]
         options = self.spec.options
-        across, along = options["ae_stride"], options["ae_stride_t"]
-        clips = [clip for one in samples for clip in (one["video"], *one["images"])]
-        size = options["size"] if isinstance(options["size"], list) else [options["size"]] * 2
+        if "video" in samples[0]:
+            size = options["size"] if isinstance(options["size"], list) else [options["size"]] * 2
+            strides = options["ae_stride"], options["ae_stride_t"]
+            batch["video"], batch["latent_mask"] = self._padded(samples, "video", size, *strides)
+        if "latents" in samples[0]:
+            batch["latents"], batch["latent_mask"] = self._padded(samples, "latents", [1, 1], 1, 1)
+        return batch
+
+    def _padded(
+        self, samples: Sequence[Sample], name: str, size: list[int], across: int, along: int
+    ) -> tuple[Tensor, Tensor]:
+        """The clips with their stills, and the mask on a grid with these strides."""
+        options, stills = self.spec.options, _CLIPS[name]
+        clips = [clip for one in samples for clip in (one[name], *one[stills])]
         height, width = (
             _round_up(
                 max(side, *(clip.shape[axis] for clip in clips)), across * options["patch_size"]
@@ -79,7 +120,9 @@ class OpenSoraPlanLayout(ClipLayout):
         longest = max(clip.shape[1] for clip in clips)
         length = 1 + _round_up(longest - 1, along * options["patch_size_t"])
         latent_length = (length - 1) // along + 1
-        pixels = clips[0].new_zeros(len(samples), 3, length + self._count, height, width)
+        pixels = clips[0].new_zeros(
+            len(samples), len(clips[0]), length + self._count, height, width
+        )
         mask = torch.zeros(
             len(samples), latent_length + self._count, height // across, width // across
         )
@@ -93,19 +136,10 @@ class OpenSoraPlanLayout(ClipLayout):
             ] = 1
 
         for row, sample in enumerate(samples):
-            place(row, sample["video"], 0, 0)
-            for number, image in enumerate(sample["images"]):
+            place(row, sample[name], 0, 0)
+            for number, image in enumerate(sample[stills]):
                 place(row, image, length + number, latent_length + number)
-        special = {"video", "images", *_TOKENS, *(f"image_{name}" for name in _TOKENS)}
-        batch = super().collate(
-            [{k: v for k, v in one.items() if k not in special} for one in samples]
-        )
-        for name in _TOKENS:
-            if name in samples[0]:
-                parts = [name, f"image_{name}"] if self._count else [name]
-                tokens = torch.stack([torch.cat([one[part] for part in parts]) for one in samples])
-                batch[name] = tokens if self._count else tokens[:, 0]
-        return batch | {"video": pixels, "latent_mask": mask}
+        return pixels, mask
 
 
 def _round_up(value: int, multiple: int) -> int:

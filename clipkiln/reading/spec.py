@@ -8,6 +8,7 @@ from clipkiln.sampling import SAMPLERS, Sampler
 from clipkiln.specs import Spec, create
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.autoencoders import autoencoder
+from clipkiln.video.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class ReadSpec:
     std: tuple[float, float, float] = (1.0, 1.0, 1.0)
     ae: str | None = None
     """An autoencoder whose input range replaces `mean` and `std`."""
+    latents: Literal["sample", "mean"] = "sample"
     options: Spec = field(default_factory=dict)
     """The layout's own."""
 
@@ -43,3 +45,8 @@ class ReadSpec:
                 "from it. Set sample_on_read=false and transform_on_read=false to use your own."
             )
         self.sampler(), self.steps(), self.normalization()
+
+
+def latent_timeline(frames: int) -> Timeline:
+    """Latent frames, for a sampler to draw among. They have no times, so each counts a second."""
+    return Timeline.of_images(frames, 1, (1, 1))

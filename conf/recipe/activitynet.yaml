@@ -7,4 +7,4 @@ defaults:
 recipe: activitynet
 frames: null
 text: {store: false}
-features: {length: 100, pool: mean, samples: 3}
+features: {every: 16, length: 100, pool: mean, samples: 3}

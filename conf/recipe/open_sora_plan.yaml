@@ -18,7 +18,7 @@ decoder: decord
 sampling: {num_frames: 17, stride: 1}
 sample_on_read: true
 transform: {size: 512, mode: open_sora}
-text: {clean: t5_clean, tokenizer: DeepFloyd/t5-v1_1-xxl, max_length: 300}
+text: {clean: t5_clean, default_tokenizer: DeepFloyd/t5-v1_1-xxl, max_length: 300}
 split: {stills: stills}
 read:
   layout: open_sora_plan

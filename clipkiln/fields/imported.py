@@ -1,0 +1,172 @@
+"""Text embeddings and latents that were computed elsewhere, from `.npy` files."""
+
+import os
+import tokenize
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipkiln import files
+from clipkiln.errors import BadInput, Filtered, UsageError
+from clipkiln.fields.base import Field, FileField, Files
+from clipkiln.fields.members import Members, npy_bytes
+from clipkiln.manifests.media import IMAGE_SUFFIXES, stem, suffix
+from clipkiln.models.floats import BFLOAT16, widened
+from clipkiln.reading.spec import ReadSpec, latent_timeline
+from clipkiln.records import Record
+
+_NAME = "{name}"
+
+
+def embedding_members(rows: NDArray[Any], masks: NDArray[Any]) -> Members:
+    """`masks` has a line for each caption, and `rows` a row for each 1 in it, in that order."""
+    return {
+        "text_embedding.npy": npy_bytes(rows),
+        "text_embedding_mask.npy": npy_bytes(masks.astype(np.uint8)),
+    }
+
+
+@dataclass(frozen=True)
+class ImportedEmbeddings(FileField):
+    """Each place is a caption source. A record needs a file in at least one."""
+
+    places: list[str]
+    mask_places: list[str]
+
+    @classmethod
+    def of(cls, embeddings: str | list[str], masks: str | list[str]) -> list[Field]:
+        places, mask_places = ([p] if isinstance(p, str) else p for p in (embeddings, masks))
+        if mask_places and len(mask_places) != len(places):
+            raise UsageError(
+                f"text.embeddings names {len(places)} places, but text.embedding_masks names "
+                f"{len(mask_places)}. Give a place of masks for each, in the same order."
+            )
+        return [cls(places, mask_places)] if places else []
+
+    def identity(self) -> Any:
+        return None
+
+    def files(self, record: Record) -> Files:
+        found = {}
+        for number, place in enumerate(self.places):
+            if path := _find(place, record):
+                found[f"embedding {number}"] = path
+                if self.mask_places:
+                    found[f"mask {number}"] = _require(self.mask_places[number], record, "mask")
+        return found or {"embedding 0": _require(self.places[0], record, "text embedding")}
+
+    def encode(self, record: Record, files: Files) -> Members:
+        paths = {role: path for role, path in files.items() if role.startswith("embedding")}
+        rows, masks = [], []
+        for role, path in paths.items():
+            array = _read(path, "tokens", "width")
+            mask = np.ones(len(array), bool)
+            if mask_path := files.get(role.replace("embedding", "mask")):
+                mask = _read_mask(mask_path, len(array))
+            rows.append(_finite(array[mask], path))
+            masks.append(mask)
+        if len({(array.dtype, array.shape[1]) for array in rows}) > 1:
+            raise BadInput(
+                "array_shape",
+                f"{' and '.join(paths.values())} differ in width or dtype. Use one encoder.",
+            )
+        length = max(map(len, masks))
+        padded = np.stack([np.pad(mask, (0, length - len(mask))) for mask in masks])
+        return embedding_members(np.concatenate(rows), padded)
+
+
+@dataclass(frozen=True)
+class ImportedLatents(FileField):
+    place: str
+    read: ReadSpec
+
+    def identity(self) -> Any:
+        return self.read.sampling
+
+    def inputs(self, record: Record) -> Any:
+        return suffix(record.path) in IMAGE_SUFFIXES
+
+    def files(self, record: Record) -> Files:
+        return {"latents": _require(self.place, record, "latents")}
+
+    def encode(self, record: Record, files: Files) -> Members:
+        path = files["latents"]
+        array = _finite(_read(path, "channels", "frames", "height", "width"), path)
+        if not self.inputs(record) and not self._holds_a_window(array.shape[1]):
+            raise BadInput(
+                "short_latents",
+                f"{path} has {array.shape[1]} latent frames, too few for a window. Lower "
+                "sampling.num_frames, which counts latent frames here.",
+            )
+        return {"latents.npy": npy_bytes(array[None])}
+
+    def _holds_a_window(self, frames: int) -> bool:
+        sampler = self.read.sampler()
+        if sampler is None:
+            return True
+        try:
+            windows = list(sampler.sample(latent_timeline(frames), np.random.default_rng(0)))
+        except Filtered:
+            return False
+        return bool(windows) and frames >= len(windows[0])
+
+
+def _paths(place: str, record: Record) -> list[str]:
+    """The source's own subfolders come first, since two of them may hold the same name."""
+    names = [stem(record.source)]
+    if not (os.path.isabs(record.source) or files.is_url(record.source)):
+        names.insert(0, os.path.join(os.path.dirname(record.source), names[0]))
+    pattern = place if _NAME in place else files.join(place, f"{_NAME}.npy")
+    return [pattern.replace(_NAME, name) for name in dict.fromkeys(names)]
+
+
+def _find(place: str, record: Record) -> str | None:
+    return next(filter(files.exists, _paths(place, record)), None)
+
+
+def _require(place: str, record: Record, what: str) -> str:
+    if path := _find(place, record):
+        return path
+    raise BadInput(
+        "missing", f"it has no {what}: {_paths(place, record)[0]} does not exist. Add the file."
+    )
+
+
+def _read(path: str, *axes: str) -> NDArray[Any]:
+    """The array, without the leading axis of length 1 that a batch of one leaves."""
+    try:
+        with open(path, "rb") as file:
+            array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
+    except (ValueError, TypeError, EOFError, SyntaxError, tokenize.TokenError) as error:
+        raise BadInput(
+            "unreadable_array", f"{path} cannot be read ({error}). Save it with numpy.save."
+        ) from None
+    if array.dtype == np.dtype("V2"):  # how NumPy saves the bfloat16 of ml_dtypes
+        array = array.view(BFLOAT16)
+    if array.ndim == len(axes) + 1 and len(array) == 1:
+        array = array[0]
+    if array.ndim != len(axes) or not array.size:
+        raise BadInput(
+            "array_shape", f"{path} has the shape {array.shape}. Save it as ({', '.join(axes)})."
+        )
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def _read_mask(path: str, tokens: int) -> NDArray[np.bool_]:
+    mask = widened(_read(path, "tokens"))
+    if len(mask) != tokens or mask.dtype.kind not in "biuf" or not np.isin(mask, (0, 1)).all():
+        raise BadInput(
+            "array_shape", f"{path} is no mask for {tokens} tokens. Save a 0 or a 1 for each."
+        )
+    return mask.astype(bool)
+
+
+def _finite(array: NDArray[Any], path: str) -> NDArray[Any]:
+    values = widened(array)
+    if values.dtype.kind != "f" or values.itemsize > 8:
+        raise BadInput("unreadable_array", f"{path} holds {array.dtype} values. Save floats.")
+    if not np.isfinite(values).all():
+        raise BadInput("non_finite_array", f"{path} holds NaN or infinity. Compute it again.")
+    return array

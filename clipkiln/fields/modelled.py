@@ -1,0 +1,60 @@
+"""What the fields that run a model share."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from av import VideoFrame
+from numpy.typing import NDArray
+
+from clipkiln.fields.base import Field
+from clipkiln.fields.members import Members
+from clipkiln.models.base import Model
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from clipkiln.engine.device import Device
+
+_BATCHES_IN_FLIGHT = 3
+
+
+class ModelField(Field):
+    on_device = True
+    model: Model
+
+    def identity(self) -> Any:
+        return self.model.identity()
+
+
+class Batches:
+    """A sink that runs a model on a clip's frames as they come, and keeps only its output.
+
+    A batch never mixes clips, so that no clip's result depends on which others are built.
+    """
+
+    def __init__(
+        self, model: Model, device: "Device", size: int, encode: Callable[[NDArray[Any]], Members]
+    ) -> None:
+        self._model, self._device, self._size, self._encode = model, device, size, encode
+        self._frames: list[NDArray[Any]] = []
+        self._running: deque[Future[Tensor]] = deque()
+        self._results: list[NDArray[Any]] = []
+
+    def add(self, frame: VideoFrame) -> None:
+        self._frames.append(frame.to_ndarray())
+        if len(self._frames) == self._size:
+            self._flush(_BATCHES_IN_FLIGHT - 1)
+
+    def _flush(self, left_running: int) -> None:
+        if self._frames:
+            self._running.append(self._model.submit(self._device, np.stack(self._frames)))
+            self._frames = []
+        while len(self._running) > left_running:
+            self._results.append(self._running.popleft().result().numpy())
+
+    def finish(self) -> Members:
+        self._flush(0)
+        return self._encode(np.concatenate(self._results))

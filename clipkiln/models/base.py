@@ -1,0 +1,124 @@
+"""What all models share: an identity, one lazy load, and batches on the device."""
+
+import contextlib
+import importlib.metadata
+import pickle
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from numpy.typing import NDArray
+
+from clipkiln.caches import cache_folder
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.hashing import fingerprint
+from clipkiln.models.checkpoints import first_line
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from clipkiln.engine.device import Device
+
+# What the libraries raise for files that are damaged, or not the kind of model asked for.
+_UNLOADABLE = (
+    *(OSError, ValueError, RuntimeError, ImportError, LookupError, TypeError, AttributeError),
+    *(AssertionError, EOFError, pickle.UnpicklingError),
+)
+_loading = threading.Lock()
+
+
+class Model(ABC):
+    """It is pickled to decode workers without its weights, and they never load it."""
+
+    serial: ClassVar[bool] = False
+    """Whether two batches must never be inside it at once."""
+
+    def __init__(self, name: str, library: str, dtype: str, trial: int | None = None) -> None:
+        """`trial` is the length of input that it must be able to take."""
+        self.name, self.dtype, self._trial = name, dtype, trial
+        self.module: Any = None
+        try:
+            self._versions = [importlib.metadata.version(one) for one in ("torch", library)]
+        except importlib.metadata.PackageNotFoundError:
+            raise UsageError(
+                f"{name} needs {library}, which is not installed. "
+                "Run: pip install 'clipkiln[models]'"
+            ) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"module": None}
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """All that its output depends on, found without torch and without reading weights twice."""
+
+    @abstractmethod
+    def load(self) -> Any:
+        """The torch module, on the CPU and in its dtype."""
+
+    @abstractmethod
+    def forward(self, *batch: "Tensor") -> "Tensor":
+        """Float32 rows for these rows, which are on the module's device."""
+
+    @abstractmethod
+    def rehearse(self, device: "Device") -> None:
+        """Raises if the loaded model cannot do what the settings ask."""
+
+    def check(self, device_name: str) -> None:
+        """Loads and tries a model that this machine has not run before with these settings."""
+        tried = fingerprint(self.identity(), self._versions, self._trial)
+        passed = cache_folder("models") / tried
+        if passed.exists():
+            return
+        from clipkiln.engine.device import Device
+
+        with contextlib.closing(Device(device_name)) as device:
+            self.ready(device)
+            try:
+                self.rehearse(device)
+            except _UNLOADABLE as error:
+                raise UsageError(
+                    f"{self.name} fails on a trial input: {first_line(error)}\n"
+                    "docs/models.md says what this kind of model must take and give."
+                ) from None
+        passed.touch()
+
+    def ready(self, device: "Device") -> Any:
+        """The module, on the device."""
+        if self.module is None:
+            with _loading, device.alone():
+                if self.module is None:
+                    self.module = self._load_onto(device)
+        return self.module
+
+    def _load_onto(self, device: "Device") -> Any:
+        from safetensors import SafetensorError
+
+        from clipkiln.engine.device import lacks_memory
+
+        try:
+            return self.load().eval().to(device.device)
+        except (SafetensorError, MemoryError, *_UNLOADABLE) as error:
+            remedy = "Check that its files are whole, and that it is this kind of model."
+            if lacks_memory(error):
+                remedy = "Choose a smaller model or dtype, or another device=."
+            elif "trust_remote_code" in str(error):
+                remedy = "If you trust that code, set trust_remote_code=true."
+            raise ClipkilnError(
+                f"{self.name} cannot be loaded: {first_line(error)}\n{remedy}"
+            ) from None
+
+    def submit(self, device: "Device", *batch: NDArray[Any]) -> "Future[Tensor]":
+        self.ready(device)
+        return device.submit(self.forward, *batch, serial=self.serial)
+
+    def torch_dtype(self) -> Any:
+        import torch
+
+        return getattr(torch, self.dtype)
+
+    def require_weights(self, missing: list[str]) -> None:
+        """The libraries fill missing weights with random numbers, and only warn."""
+        if missing:
+            raise ValueError(f"it lacks {len(missing)} of its weights, such as {min(missing)}.")

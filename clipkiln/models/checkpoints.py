@@ -1,0 +1,145 @@
+"""Where a model's files are, and what tells one set of weights from another."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clipkiln import telemetry
+from clipkiln.caches import cache_folder
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.files import Stamper
+from clipkiln.hashing import content_digest, fingerprint
+
+_CONFIG = "config.json"
+_MODEL_FILES = (".json", ".safetensors", ".bin", ".pth", ".pt", ".py")
+_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.txt", "spiece.model")
+
+telemetry.switch_off()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    key: str
+    """The config key that names it."""
+    root: str
+    """A folder, or a repository on the hub."""
+    subfolder: str = ""
+    revision: str | None = None
+    """The repository's commit; None for a folder."""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.root}/{self.subfolder}".rstrip("/")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `from_pretrained(self.root, ...)`."""
+        return {"subfolder": self.subfolder, "revision": self.revision}
+
+    def identity(self) -> Any:
+        if self.revision is not None:
+            return self.root, self.subfolder, self.revision
+        paths = sorted(Path(self.root, self.subfolder).iterdir())
+        return [(path.name, weights_digest(path)) for path in paths if path.suffix in _MODEL_FILES]
+
+    def file(self, name: str) -> str | None:
+        """A local path, if the model has this file."""
+        inside = f"{self.subfolder}/{name}".lstrip("/")
+        if self.revision is not None:
+            return _cached(self, inside) or _download(self, inside)
+        path = os.path.join(self.root, inside)
+        return path if os.path.isfile(path) else None
+
+    def config(self, name: str = _CONFIG) -> dict[str, Any]:
+        """Empty if there is no such file."""
+        path = self.file(name)
+        try:
+            return dict(json.loads(Path(path).read_bytes())) if path else {}
+        except (OSError, ValueError, TypeError) as error:
+            raise UsageError(f"{self}: {path} cannot be read ({error}). Save it again.") from None
+
+    def tokenizer(self) -> "Checkpoint | None":
+        """The text encoder's own, which a diffusers pipeline keeps in the folder beside it."""
+        beside = replace(self, subfolder=self.subfolder.replace("text_encoder", "tokenizer"))
+        for place in (beside, self):
+            if any(map(place.file, _TOKENIZER_FILES)):
+                return place
+        return None
+
+    def name(self) -> str:
+        """What loads it without any further option: a hub name, or a folder on this machine."""
+        if self.revision is None:
+            return os.path.normpath(os.path.join(self.root, self.subfolder))
+        if not self.subfolder:
+            return self.root
+        from huggingface_hub import snapshot_download
+
+        pattern = f"{self.subfolder}/*"
+        folder = snapshot_download(self.root, revision=self.revision, allow_patterns=pattern)
+        return os.path.join(str(folder), self.subfolder)
+
+
+def find(key: str, name: str, part: str = "") -> Checkpoint:
+    """`name` is a folder or `owner/repository[/subfolder]`. Of a pipeline, `part` is taken.
+
+    A repository that is on this machine is used at that commit, without asking the hub.
+    """
+    if os.path.isdir(name):
+        inside = part if part and os.path.isfile(os.path.join(name, part, _CONFIG)) else ""
+        found = Checkpoint(key, name, inside) if inside else Checkpoint(key, *os.path.split(name))
+        if found.file(_CONFIG) is None:
+            raise UsageError(
+                f"{key}={name} has no {_CONFIG}. Name a folder that save_pretrained wrote."
+            )
+        return found
+    if name.startswith((os.sep, ".", "~")):
+        raise UsageError(f"{key}={name} is not a folder. Name a model's folder, or one on the hub.")
+    words = name.split("/")
+    repository, subfolder = Checkpoint(key, "/".join(words[:2])), "/".join(words[2:])
+    for fetch in (_cached, _download):
+        for inside in [subfolder] if subfolder else dict.fromkeys([part, ""]):
+            if path := fetch(repository, f"{inside}/{_CONFIG}".lstrip("/")):
+                commit = Path(path).parents[len(Path(inside).parts)].name
+                return replace(repository, subfolder=inside, revision=commit)
+    raise UsageError(f"{key}={name} has no {_CONFIG} on the hub. Check the name.")
+
+
+def _cached(checkpoint: Checkpoint, file: str) -> str | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(checkpoint.root, file, revision=checkpoint.revision)
+    except ValueError:  # no repository can have this name, which the download goes on to say
+        return None
+    return path if isinstance(path, str) else None
+
+
+def _download(checkpoint: Checkpoint, file: str) -> str | None:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return str(hf_hub_download(checkpoint.root, file, revision=checkpoint.revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except (OSError, ValueError, errors.HfHubHTTPError) as error:
+        raise ClipkilnError(
+            f"{checkpoint} is no folder, and cannot be fetched from the hub: {first_line(error)}\n"
+            "Check the name, the connection and your access to the model."
+        ) from None
+
+
+def weights_digest(path: str | Path) -> str:
+    """A file's `content_digest`, which is worked out again only after the file has changed."""
+    note = cache_folder("models") / fingerprint(Stamper().stamp(os.path.abspath(path)))
+    if not note.exists():
+        digest = content_digest(str(path))
+        with tempfile.NamedTemporaryFile("w", dir=note.parent, delete=False) as file:
+            file.write(digest)
+        os.replace(file.name, note)
+    return note.read_text()
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
