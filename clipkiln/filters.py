@@ -2,7 +2,9 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.manifests import text
@@ -19,11 +21,15 @@ class Range:
     min: float | None = None
     max: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min={self.min:g} is above max={self.max:g}, so nothing can pass")
+
     def check(self, value: float, key: str, what: str) -> None:
         reason = key.removeprefix("columns.")
-        if self.min is not None and value < self.min:
+        if self.min is not None and not value >= self.min:  # NaN passes neither test
             raise Filtered(reason, f"{what} is {value:g}, below filter.{key}.min={self.min:g}.")
-        if self.max is not None and value > self.max:
+        if self.max is not None and not value <= self.max:
             raise Filtered(reason, f"{what} is {value:g}, above filter.{key}.max={self.max:g}.")
 
 
@@ -38,6 +44,19 @@ class Filters:
     resolution: Range = Range()
     aspect: Range = Range()
     fps: Range = Range()
+    brightness: Range = Range()
+    motion: Range = Range()
+    duplicates: Literal["exact", "similar", "mark"] | None = None
+    """`mark` hashes as `similar` does, for `verify`, but keeps every copy."""
+    duplicate_distance: Annotated[float, Meta(ge=0, le=0.3)] = 0.1
+
+    @property
+    def needs_scores(self) -> bool:
+        return self.brightness != Range() or self.motion != Range()
+
+    @property
+    def drops_duplicates(self) -> bool:
+        return self.duplicates in ("exact", "similar")
 
     @functools.cached_property
     def _lists(self) -> tuple[set[str] | None, set[str]]:
@@ -62,7 +81,10 @@ class Filters:
         self.fps.check(facts.fps, "fps", "its frame rate")
 
     def check_clip(self, clip: Clip) -> None:
-        pass
+        """A single frame has no motion score, and passes."""
+        for key, limits in (("brightness", self.brightness), ("motion", self.motion)):
+            if key in clip.scores:
+                limits.check(clip.scores[key], key, f"its clip's {key}")
 
 
 def _number(value: Any, column: str) -> float:

@@ -54,6 +54,8 @@ class Geometry:
     steps: tuple[Step, ...] = ()
     conditioning: tuple[int, int, int, int] | None = None
     """Height, width, top and left as an SDXL step reported them."""
+    picture: Crop | None = None
+    """The input without its black borders. Only set for transforms with `needs_picture`."""
 
     @property
     def size(self) -> Size:

@@ -19,6 +19,8 @@ class Account:
     """Built, reused, filtered, failed and removed."""
     samples: int = 0
     hdr_samples: int = 0
+    clip_reasons: Counter[str] = field(default_factory=Counter)
+    """Clips that are filtered from records which keep others."""
     reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[tuple[str, str], Rejection] = field(default_factory=dict)
     """Both by status and reason."""
@@ -44,6 +46,8 @@ def settle(workspace: Workspace) -> Account:
             samples = [sample.fingerprint for _, _, sample in new.samples()]
             digest.update("".join(samples).encode())
             account.samples += len(samples)
+            if len(samples) < len(new.clips):
+                account.clip_reasons.update(clip.reason for clip in new.clips if clip.reason)
             account.hdr_samples += len(samples) * bool(new.facts and new.facts.colour != "sdr")
     unordered = 0
     for rejection in workspace.rejections():
@@ -61,6 +65,8 @@ def describe_reasons(account: Account, most: int = 6) -> list[str]:
     failures_first = sorted(account.reasons.most_common(), key=lambda entry: entry[0][0])
     for (status, reason), count in failures_first[:most]:
         lines += [f"  {count:,} {status}: {reason}", f"    {account.examples[status, reason]}"]
+    for reason, count in account.clip_reasons.most_common():
+        lines.append(f"  {count:,} clips filtered from records that keep others: {reason}")
     return lines
 
 

@@ -25,6 +25,17 @@ class Changes:
     """Records that have failed already."""
     total: int = 0
 
+    def add(
+        self,
+        workspace: Workspace,
+        items: list[Item],
+        previous: list[Outcome],
+        readable: Collection[str],
+    ) -> None:
+        workspace.add_job(Job(items, [_readable_part(old, readable) for old in previous]))
+        self.jobs += 1
+        self.pending += len(items)
+
 
 def compare(
     workspace: Workspace, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
@@ -56,9 +67,29 @@ def compare(
         for group in items.values():
             first = group[0].outcome
             previous = earlier or workspace.gone(first.source, first.source_bytes)
-            workspace.add_job(Job(group, [_readable_part(old, readable) for old in previous]))
-            changes.jobs += 1
-            changes.pending += len(group)
+            changes.add(workspace, group, previous, readable)
+    return changes
+
+
+def revive(
+    workspace: Workspace, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
+) -> Changes:
+    """Gives a job to each former duplicate that the workspace lists as staying."""
+    changes = Changes()
+    stamper = files.Stamper()
+    for source_key, keys in workspace.revived():
+        items: dict[str, list[Item]] = {}
+        for entry in with_keys(source_key, workspace.rows_of(source_key)):
+            if isinstance(entry, Rejection) or entry[0] not in keys:
+                continue
+            item = _item(pipeline, scanned, stamper, *entry)
+            if isinstance(item, Item):
+                items.setdefault(item.record.path, []).append(replace(item, revived=True))
+            else:
+                workspace.set_outcome(item)
+        previous = [*workspace.previous(source_key), *map(workspace.outcome, sorted(keys))]
+        for group in items.values():
+            changes.add(workspace, group, previous, readable)
     return changes
 
 
@@ -81,10 +112,13 @@ def _item(
         return outcome.rejected(rejection.status, rejection.reason, files.redact(rejection.message))
     ids = (scanned.class_ids(record), scanned.segment_class_ids(record))
     roles = [list(one) for one in read]
+    columns = columns_of(record)
     outcome = replace(
         outcome,
         split=split,
-        fingerprint=fingerprint(pipeline.identity, columns_of(record), split, ids, roles),
+        fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles),
+        span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
+        classes=[one for one in (*ids[0], *(ids[1] or ())) if one >= 0],
         files={stamp.token: "" for stamp in stamps.values()},
         source_bytes=next((stamp.size for stamp in stamps.values()), 0),
     )

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from clipkiln import files
 from clipkiln.engine import drafting, planning, relay
+from clipkiln.engine.analysis import Analyst, Needs
 from clipkiln.engine.decoding import Feed, decode
 from clipkiln.engine.jobs import Draft, Item, Job, Made
 from clipkiln.engine.pipeline import Pipeline
@@ -17,9 +18,10 @@ from clipkiln.errors import BadInput, reading_input
 from clipkiln.fields.base import ClipField, FileField, Files, PixelField
 from clipkiln.hashing import content_digest, fingerprint
 from clipkiln.plans import ClipPlan
-from clipkiln.store.outcomes import Clip
+from clipkiln.store.outcomes import Clip, Outcome
 from clipkiln.video.opening import open_source
 from clipkiln.video.source import Source
+from clipkiln.video.timeline import FrameIndices
 
 
 def sample_and_decode(channel: Channel, job: Job, scratch: str) -> Made:
@@ -27,8 +29,11 @@ def sample_and_decode(channel: Channel, job: Job, scratch: str) -> Made:
     with contextlib.ExitStack() as stack:
         visit = _Visit(channel, job, scratch, stack)
         drafts = [visit.sample(item) for item in job.items]
+        if job.most_clips:
+            drafts = drafting.thinned(drafts, job.most_clips, job.stored)
         channel.send(drafts)
-        visit.make(drafts)
+        if job.most_clips != 0:
+            visit.make(drafts)
         return visit.made
 
 
@@ -65,6 +70,7 @@ class _Visit:
         self._digests = dict(job.known_digests)
         self._copies: dict[str, str] = {}
         self._plans: dict[str, list[ClipPlan]] = {}
+        self._needs = Needs() if job.most_clips == 0 else Needs.of(self._pipeline)
         self.made = Made()
 
     def _local(self, path: str) -> str:
@@ -87,6 +93,10 @@ class _Visit:
                 open_source(path, settings.decoder, settings.folder_fps)
             )
 
+    @functools.cached_property
+    def _analyst(self) -> Analyst:
+        return Analyst(self._needs, self._source, self._scratch, self.made.costs)
+
     def sample(self, item: Item) -> Draft:
         pipeline, record, outcome = self._pipeline, item.record, item.outcome
         try:
@@ -103,22 +113,41 @@ class _Visit:
                 facts = planning.facts_of(source, source.timeline.select(usable))
                 outcome = replace(outcome, facts=facts)
                 pipeline.settings.filter.check_source(facts)
+                outcome = replace(outcome, attempt=drafting.planning_attempt(pipeline))
                 digest = self._digests[item.stamps[record.path]]
                 identity = planning.record_identity(record, digest)
-                plans = planning.plan_clips(pipeline, outcome.key, record, identity, source, usable)
+                plans = planning.plan_clips(
+                    pipeline, outcome.key, record, identity, source, usable, self._analyst
+                )
+                metas = [msgspec.json.encode(plan.meta()) for plan in plans]
+                clips = [
+                    Clip(
+                        fingerprint(digest, meta.decode(), repr(plan.geometry.steps)),
+                        (len(plan.frame_indices), *plan.geometry.size),
+                    )
+                    for plan, meta in zip(plans, metas, strict=True)
+                ]
+                outcome = self._measured(replace(outcome, clips=clips), plans, usable)
         except BadInput as rejection:
             return drafting.rejected(outcome, rejection)
         self._plans[outcome.key] = plans
-        metas = [msgspec.json.encode(plan.meta()) for plan in plans]
-        clips = [
-            Clip(
-                fingerprint(digest, meta.decode(), repr(plan.geometry.steps)),
-                (len(plan.frame_indices), *plan.geometry.size),
-            )
-            for plan, meta in zip(plans, metas, strict=True)
-        ]
-        found = drafting.draft(pipeline, item, replace(outcome, clips=clips), self._digests)
+        found = drafting.draft(pipeline, item, outcome, self._digests)
         return replace(found, metas={number: metas[number] for number in found.fields})
+
+    def _measured(self, outcome: Outcome, plans: list[ClipPlan], usable: FrameIndices) -> Outcome:
+        """With the scores and the signature that are known, and those that are needed."""
+        scores = [self._job.known_scores.get(clip.content, {}) for clip in outcome.clips]
+        signed = (old.signature for old in self._job.previous if old.plan == outcome.plan)
+        signature = next(filter(None, signed), b"")
+        unscored = [n for n, known in enumerate(scores) if self._needs.scores and not known]
+        new_scores, new_signature = self._analyst.measure(
+            [plans[number].frame_indices for number in unscored],
+            usable if self._needs.signature and not signature else None,
+        )
+        for number, new in zip(unscored, new_scores, strict=True):
+            scores[number] = new
+        clips = [replace(c, scores=own) for c, own in zip(outcome.clips, scores, strict=True)]
+        return replace(outcome, clips=clips, signature=signature or new_signature)
 
     def make(self, drafts: list[Draft]) -> None:
         feeds: dict[str, Feed] = {}

@@ -24,6 +24,8 @@ class Item(msgspec.Struct):
     """What each field of the pipeline reads."""
     stamps: dict[str, str]
     """By path, the source's first."""
+    revived: bool = False
+    """It was a duplicate, and is now the copy that stays."""
 
 
 class Job(msgspec.Struct, dict=True):
@@ -32,11 +34,18 @@ class Job(msgspec.Struct, dict=True):
     items: list[Item]
     previous: list[Outcome]
     """What earlier runs made from this source. Their samples are all readable."""
+    most_clips: int | None = None
+    """For `plan`: make only so many clips. With 0, no pixel is looked at."""
 
     @functools.cached_property
     def known_digests(self) -> dict[str, str]:
         files = (old.files.items() for old in self.previous)
         return {stamp: digest for pairs in files for stamp, digest in pairs if digest}
+
+    @functools.cached_property
+    def known_scores(self) -> dict[str, dict[str, float]]:
+        """By clip content."""
+        return {c.content: c.scores for old in self.previous for c in old.clips if c.scores}
 
     @functools.cached_property
     def stored(self) -> dict[str, Sample]:

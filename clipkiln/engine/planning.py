@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from clipkiln import files
+from clipkiln.engine.analysis import Analyst
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField, Files
@@ -69,22 +70,28 @@ def plan_clips(
     identity: str,
     source: Source,
     usable: FrameIndices,
+    analyst: Analyst,
 ) -> list[ClipPlan]:
-    span = source.timeline.select(usable)
+    span = analyst.span(usable)
     seed = [pipeline.settings.seed % 2**64, int(identity, 16)]
     clips = [np.asarray(c) for c in pipeline.sampler.sample(span, np.random.default_rng(seed))]
     if not clips:
         raise Filtered("no_clips", "the sampler finds no clip in it.")
     fps = getattr(pipeline.sampler, "fps", None)
     if pipeline.settings.sample_on_read:
-        clips, fps = [np.arange(len(span))], None
-    plans = []
+        # The reader knows no cuts, so each scene that holds a clip is a sample of its own.
+        firsts = [clip[0] for clip in clips]
+        scenes = span.scenes()
+        clips, fps = [one for one in scenes if not scenes[1:] or np.isin(firsts, one).any()], None
     for number, chosen in enumerate(clips):
         if not len(chosen) or chosen.min() < 0 or chosen.max() >= len(span):
             raise IndexError(f"{pipeline.sampler} chose {chosen} among {len(span)} frames")
         for step in pipeline.transform.transforms:
             if hasattr(step, "fit_frames"):
-                chosen = chosen[: step.fit_frames(len(chosen))]
+                clips[number] = clips[number][: step.fit_frames(len(clips[number]))]
+    pictures = analyst.pictures([usable[chosen] for chosen in clips])
+    plans = []
+    for number, (chosen, picture) in enumerate(zip(clips, pictures, strict=True)):
         rng = np.random.default_rng([*seed, number + 1])
         plans.append(
             ClipPlan(
@@ -92,7 +99,7 @@ def plan_clips(
                 record=record,
                 frame_indices=usable[chosen],
                 pts_seconds=span.pts_seconds[chosen].round(6).tolist(),
-                geometry=pipeline.transform.plan(Geometry(span.size), rng),
+                geometry=pipeline.transform.plan(Geometry(span.size, picture=picture), rng),
                 fps=float(fps or _frame_rate(source.timeline, usable[chosen])),
                 colour=source.colour,
                 embedded=source.embedded,

@@ -7,12 +7,9 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-import msgspec
-
-from clipkiln import files
 from clipkiln.conf.composition import Config
-from clipkiln.engine import accounting, publishing
-from clipkiln.engine.comparing import Changes, compare
+from clipkiln.engine import accounting, analysis, describing, duplicates, publishing
+from clipkiln.engine.comparing import Changes, compare, revive
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.layout import Layout
@@ -24,11 +21,10 @@ from clipkiln.engine.summary import Summary
 from clipkiln.engine.workshop import Progress, Workshop
 from clipkiln.engine.workspace import Workspace
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.hashing import fingerprint
 from clipkiln.processes import usable_cores
 from clipkiln.store import notes
 from clipkiln.store.index import Shard, Version, current_version
-from clipkiln.store.storage import SHARDS, VERSIONS, WORK, open_storage
+from clipkiln.store.storage import SHARDS, WORK, open_storage
 from clipkiln.store.tars import DamagedShard
 
 
@@ -43,6 +39,7 @@ class Run:
         self.storage = open_storage(self.settings.output)
         self.scan = open_scan(self.settings)
         self.pipeline = make_pipeline(self.settings)
+        analysis.check_steps(self.pipeline)
         self.workers = self.settings.workers or usable_cores()
         self.workspace = Workspace()
         self.costs = Costs()
@@ -84,16 +81,40 @@ class Run:
         return [s for s in listed if sizes.get(s.url) == s.filesize and s.url not in damaged]
 
     @functools.cached_property
+    def _unpublished(self) -> set[str]:
+        return self.storage.sizes(WORK).keys() - notes.damaged_shards(self.storage)
+
+    @property
+    def _readable(self) -> set[str]:
+        return self._unpublished | {shard.url for shard in self._sound_shards}
+
+    @functools.cached_property
     def changes(self) -> Changes:
         """Scans, and compares with the current version and with unpublished work."""
-        scanned, storage = self.scanned, self.storage
-        work = storage.sizes(WORK).keys() - notes.damaged_shards(storage)
+        scanned, storage, work = self.scanned, self.storage, self._unpublished
         self.workspace.add_previous(
             self.memory.outcomes(),
             (old for name in sorted(work) if ".jsonl" in name for old in read_part(storage, name)),
         )
-        readable = work | {shard.url for shard in self._sound_shards}
-        return compare(self.workspace, self.pipeline, scanned, readable)
+        changes = compare(self.workspace, self.pipeline, scanned, self._readable)
+        if not changes.jobs:
+            revived = self.settle_duplicates()
+            changes.jobs, changes.pending = revived.jobs, revived.pending
+        return changes
+
+    def settle_duplicates(self) -> Changes:
+        """Once all jobs are done: drops the duplicates, or first adds jobs for those that stay."""
+        workspace, filters = self.workspace, self.settings.filter
+        while filters.drops_duplicates:
+            verdicts = duplicates.match(workspace.outcomes(), filters)
+            workspace.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+            if not any(workspace.revived()):
+                workspace.drop_duplicates()
+                break
+            workspace.clear_jobs()
+            if (changes := revive(workspace, self.pipeline, self.scanned, self._readable)).jobs:
+                return changes
+        return Changes()
 
     def begin(self) -> None:
         """Stops before any work if most of the dataset is already known to be lost."""
@@ -111,6 +132,9 @@ class Run:
     def rounds(self) -> Iterator[Iterator[Batch]]:
         """All of a round's parts must be added before the next round is asked for."""
         yield self.workspace.batches(self.batch_size)
+        while self.settle_duplicates().jobs:
+            self.workshop.progress = None  # its total was that of the first round
+            yield self.workspace.batches(self.batch_size)
 
     @property
     def batches_in_flight(self) -> int:
@@ -167,7 +191,7 @@ class Run:
 
     def publish(self) -> Summary:
         shards = dict(enumerate(self.layout.kept)) | self.written
-        version = self._next_version(shards)
+        version = describing.next_version(self, shards)
         published = self.current is None or version.digest != self.current.digest
         if published:
             publishing.publish(self.storage, self.workspace, version, shards)
@@ -192,46 +216,5 @@ class Run:
             shards_written=len(self.written),
             seconds=seconds,
             changed_keys=self.memory.changed_keys,
-            notes=list(self._remarks()),
+            notes=[*describing.input_notes(self), *describing.result_notes(self)],
         )
-
-    def _next_version(self, shards: dict[int, Shard]) -> Version:
-        shardlist = [shards[number] for number in publishing.shard_order(self.workspace, shards)]
-        read, classes = msgspec.to_builtins(self.pipeline.read), self.scanned.classes
-        digest = fingerprint(self.account.digest, shardlist, read, classes)
-        history = self.current.history if self.current else {}
-        number = max(history, default=0) + 1
-        folder = f"{VERSIONS}/{number:06}-{digest[:8]}"
-        counts = self.account.records
-        return Version(
-            name=self.settings.recipe,
-            version=number,
-            digest=digest,
-            folder=folder,
-            records={
-                "built": counts["built"] + counts["reused"],
-                "filtered": counts["filtered"],
-                "failed": counts["failed"],
-            },
-            classes=classes,
-            read=read,
-            config=self.memory.config,
-            request=self.memory.request,
-            shardlist=shardlist,
-            history=history | {number: folder},
-        )
-
-    def _remarks(self) -> Iterator[str]:
-        yield from self.config.notes
-        for given, name in self.scanned.formats.items():
-            yield f"{files.redact(given)} was read as {name}."
-        yield from self.scanned.notes
-        if self.settings.text.store and self.scanned.uncaptioned:
-            yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
-        if self.costs.fallbacks:
-            yield f"{self.costs.fallbacks:,} files that decord would misread went to PyAV."
-        if self.account.hdr_samples:
-            yield (
-                f"{self.account.hdr_samples:,} samples are HDR and are not tone-mapped: their "
-                'metadata has "colour": "pq" or "hlg".'
-            )

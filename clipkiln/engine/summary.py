@@ -47,7 +47,8 @@ class Summary:
             f"  decoded  {self.costs.decoded_frames:,} frames",
         ]
         if total := sum(self.costs.seconds.values()):
-            shares = (f"{name} {self.costs.seconds.get(name, 0) / total:.0%}" for name in STAGES)
+            seconds = dict.fromkeys(STAGES, 0.0) | self.costs.seconds
+            shares = (f"{name} {spent / total:.0%}" for name, spent in seconds.items())
             lines.append(f"  time     {', '.join(shares)} of {total:.1f} s of work")
         if self.changed_keys:
             lines.append(f"  changed  {', '.join(self.changed_keys)}")

@@ -22,6 +22,7 @@ CREATE TABLE rows (source TEXT, record BLOB);
 CREATE TABLE previous (source TEXT, key TEXT, name TEXT, published INT, built INT, outcome BLOB);
 CREATE TABLE outcomes (key TEXT PRIMARY KEY, outcome BLOB);
 CREATE TABLE jobs (size_class INT, job BLOB);
+CREATE TABLE verdicts (key TEXT PRIMARY KEY, message TEXT);
 CREATE TABLE rejections (manifest TEXT, line INT, rejection BLOB);
 CREATE TABLE samples (key TEXT PRIMARY KEY, shard INT, offset INT, row BLOB);
 """
@@ -32,6 +33,7 @@ class Workspace:
         # An empty name gives a private file that vanishes with the process, however that ends.
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.executescript(_TABLES)
+        self._first_batch = self._next_batch = 0
 
     def close(self) -> None:
         self._db.close()
@@ -50,6 +52,10 @@ class Workspace:
         rows = self._db.execute("SELECT source, record FROM rows ORDER BY source, rowid")
         for source, group in itertools.groupby(rows, lambda row: row[0]):
             yield source, [decode(row[1]) for row in group]
+
+    def rows_of(self, source: str) -> list[Record]:
+        rows = self._column("SELECT record FROM rows WHERE source = ? ORDER BY rowid", source)
+        return [msgspec.json.decode(row, type=Record) for row in rows]
 
     def add_previous(self, published: Iterable[Outcome], unpublished: Iterable[Outcome]) -> None:
         rows = (
@@ -91,12 +97,22 @@ class Workspace:
         row = (outcome.key, outcomes.encode(outcome))
         self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", row)
 
+    def outcome(self, key: str) -> Outcome:
+        return outcomes.decode(
+            next(self._column("SELECT outcome FROM outcomes WHERE key = ?", key))
+        )
+
     def outcomes(self) -> Iterator[Outcome]:
         return map(outcomes.decode, self._column("SELECT outcome FROM outcomes ORDER BY key"))
 
     def add_job(self, job: Job) -> None:
         size_class = (job.items[0].outcome.source_bytes >> 23).bit_length() // 2
         self._db.execute("INSERT INTO jobs VALUES (?, ?)", (size_class, outcomes.encode(job)))
+
+    def clear_jobs(self) -> None:
+        """Batch numbers go on from where they were."""
+        self._db.execute("DELETE FROM jobs")
+        self._first_batch = self._next_batch
 
     def jobs(self) -> Iterator[Job]:
         """Much larger sources come first, so that no core waits for one at the end."""
@@ -106,10 +122,27 @@ class Workspace:
 
     def batches(self, size: int) -> Iterator[Batch]:
         jobs = self.jobs()
-        for number in itertools.count():
+        for number in itertools.count(self._first_batch):
             if not (some := list(itertools.islice(jobs, size))):
                 return
+            self._next_batch = max(self._next_batch, number + 1)
             yield Batch(number, some)
+
+    def set_verdicts(self, verdicts: Iterable[tuple[str, str | None]]) -> None:
+        """By key: why a duplicate goes, or None for a former one that now stays."""
+        self._db.execute("DELETE FROM verdicts")
+        self._db.executemany("INSERT INTO verdicts VALUES (?, ?)", verdicts)
+
+    def revived(self) -> Iterator[tuple[str, set[str]]]:
+        """The keys of the former duplicates, by source."""
+        keys = self._column("SELECT key FROM verdicts WHERE message IS NULL ORDER BY key")
+        for source, group in itertools.groupby(keys, lambda key: key[:SOURCE_KEY_LENGTH]):
+            yield source, set(group)
+
+    def drop_duplicates(self) -> None:
+        query = "SELECT key, message FROM verdicts WHERE message IS NOT NULL"
+        for key, message in self._db.execute(query):
+            self.set_outcome(self.outcome(key).rejected("filtered", outcomes.DUPLICATE, message))
 
     def add_rejection(self, rejection: Rejection) -> None:
         row = (rejection.manifest, rejection.line, outcomes.encode(rejection))

@@ -10,6 +10,7 @@ from clipkiln.records import Rejection
 
 # Causes that may pass by themselves, so that every build tries again.
 PASSING_REASONS = ("missing", "timeout", "io_error", "killed")
+DUPLICATE = "duplicate"
 
 
 class Place(msgspec.Struct, frozen=True, array_like=True):
@@ -34,6 +35,8 @@ class Clip(msgspec.Struct, frozen=True, omit_defaults=True):
     shape: tuple[int, int, int]
     """Frames, height and width."""
     scores: dict[str, float] = {}
+    reason: str = ""
+    """The filter that leaves it out, if any."""
     sample: Sample | None = None
     """None if the clip is filtered, or not yet written."""
 
@@ -60,13 +63,25 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     files: dict[str, str] = {}
     """Content digests by stamp, the source's first; empty for a file that was never read."""
     source_bytes: int = 0
+    span: str = ""
+    """The fingerprint of its span; empty for the whole source."""
+    classes: list[int] = []
+    """The ids of its labels and of its segments' labels."""
     plan: str = ""
     """The fingerprint of what `facts` and `clips` depend on."""
     facts: Facts | None = None
     clips: list[Clip] = []
+    signature: bytes = b""
+    """The perceptual hash of its span, if a filter has asked for it."""
+    attempt: str = ""
+    """The fingerprint of the work last tried, so that what it gave need not be found again."""
     status: str = "built"
     reason: str = ""
     message: str = ""
+
+    @property
+    def is_duplicate(self) -> bool:
+        return self.reason == DUPLICATE and bool(self.clips)  # a column's filter may share the name
 
     def samples(self) -> Iterator[tuple[str, Clip, Sample]]:
         for number, clip in enumerate(self.clips):

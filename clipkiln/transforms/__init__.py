@@ -2,6 +2,7 @@
 
 from clipkiln.transforms.autoencoders import AUTOENCODERS, denorm, norm
 from clipkiln.transforms.base import Transform
+from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.transforms.buckets import Buckets
 from clipkiln.transforms.compose import Compose
 from clipkiln.transforms.crops import (
@@ -105,5 +106,6 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "group_scale": GroupScale,
     "multi_scale_crop": MultiScaleCrop,
     "buckets": Buckets,
+    "remove_borders": RemoveBorders,
 }
 """The transforms by their names in a config."""

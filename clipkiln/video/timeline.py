@@ -29,7 +29,7 @@ class Timeline:
     """Whether the frames are separate images."""
     still: bool = False
     cuts: NDArray[np.bool_] | None = None
-    """True at each frame that opens a new scene. Only set for samplers with `needs_cuts`."""
+    """True at each frame that opens a new scene. Only set for samplers with a `cut_threshold`."""
 
     @classmethod
     def of_images(cls, frames: int, frame_rate: float, size: Size) -> "Timeline":
@@ -46,6 +46,11 @@ class Timeline:
     def shown_at(self, seconds: NDArray[np.float64]) -> FrameIndices:
         """The frame that is on screen at each of these moments."""
         return np.searchsorted(self.pts_seconds, seconds + TOLERANCE_SECONDS, side="right") - 1
+
+    def scenes(self) -> list[FrameIndices]:
+        """The frames of each stretch between cuts."""
+        frames = np.arange(len(self))
+        return [frames] if self.cuts is None else np.split(frames, frames[1:][self.cuts[1:]])
 
     def select(self, indices: FrameIndices) -> "Timeline":
         """Only these frames, which must be in order."""

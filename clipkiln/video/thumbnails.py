@@ -1,0 +1,86 @@
+"""Small copies of a source's frames, which all analysis of pixels works on."""
+
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from av import VideoFrame
+from av.filter import Graph
+from numpy.typing import NDArray
+
+from clipkiln.video.pyav import AvSource
+from clipkiln.video.source import Source
+from clipkiln.video.timeline import FrameIndices
+
+SIDE = 48
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+Pictures = NDArray[np.uint8]
+"""Upright RGB, shaped (T, SIDE, SIDE, 3)."""
+
+_CHUNK_FRAMES = 512
+
+
+class Thumbnails:
+    """Each frame is decoded at most once. They are kept in a file, as a film has a gigabyte."""
+
+    def __init__(self, source: Source, scratch: str, on_decode: Callable[[], None]) -> None:
+        self._source, self._on_decode = source, on_decode
+        count = len(source.timeline)
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            self._pictures = np.asarray(
+                np.memmap(file, np.uint8, "w+", shape=(count, SIDE, SIDE, 3))
+            )
+        self._known = np.zeros(count, bool)
+
+    def load(self, *groups: FrameIndices) -> None:
+        """Decodes, in one pass, those of these frames that are not yet known."""
+        indices = np.unique(np.concatenate(groups))
+        for index, frame in self.decode(indices[~self._known[indices]]):
+            stored = (frame.format.name, frame.colorspace, frame.color_range)
+            graph = _shrinker(frame.height, frame.width, *stored, self._source.orientation)
+            graph.vpush(frame)
+            self._pictures[index], self._known[index] = graph.vpull().to_ndarray(), True
+
+    def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
+        """Whole frames. Never by decord, so that no result depends on `decoder=`."""
+        if wanted := indices.tolist():
+            source = self._source
+            read = AvSource.frames if isinstance(source, AvSource) else type(source).frames
+            frames = read(source, wanted)  # type: ignore[arg-type]
+            for pair in zip(wanted, frames, strict=False):
+                self._on_decode()
+                yield pair
+
+    def chunks(self, indices: FrameIndices) -> Iterator[Pictures]:
+        """These frames in this order, a few hundred at a time."""
+        self.load(indices)
+        for start in range(0, len(indices), _CHUNK_FRAMES):
+            yield self._pictures[indices[start : start + _CHUNK_FRAMES]]
+
+
+@functools.lru_cache(maxsize=8)
+def _shrinker(
+    height: int, width: int, pixels: str, matrix: int, levels: int, orientation: tuple[str, ...]
+) -> Graph:
+    # Averaging every pixel would cost as much as decoding, so each cell averages nine.
+    return chain(
+        f"video_size={width}x{height}:pix_fmt={pixels}:colorspace={matrix}:range={levels}",
+        f"scale={3 * SIDE}:{3 * SIDE}:flags=neighbor",
+        f"format={pixels if pixels.startswith('yuv') else 'rgb24'}",
+        f"scale={SIDE}:{SIDE}:flags=area",
+        "format=rgb24",
+        *orientation,
+    )
+
+
+def chain(frames: str, *filters: str) -> Graph:
+    """FFmpeg filters in a row, for frames of this description."""
+    graph = Graph()
+    graph.threads = 1
+    nodes = [graph.add("buffer", f"{frames}:time_base=1/1000:pixel_aspect=1")]
+    for text in filters:
+        name, _, arguments = text.partition("=")
+        nodes.append(graph.add(name, arguments or None))
+    graph.link_nodes(*nodes, graph.add("buffersink")).configure()
+    return graph
