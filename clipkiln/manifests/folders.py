@@ -10,6 +10,7 @@ from clipkiln.errors import BadInput, ClipkilnError, UsageError
 from clipkiln.manifests import cells, classes, media, text
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.records import Record
+from clipkiln.remote.urls import is_web
 
 SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test", "testing"})
 
@@ -20,7 +21,7 @@ _MAGIC = re.compile(r"[*?\[]")
 
 
 def is_glob(path: str) -> bool:
-    return _MAGIC.search(files.redact(path)) is not None and not files.exists(path)
+    return not is_web(path) and _MAGIC.search(path) is not None and not files.exists(path)
 
 
 def _base(pattern: str) -> str:

@@ -18,7 +18,7 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 def suffix(path: str) -> str:
     """The extension in lower case, with its dot; empty where there is none."""
-    _, dot, tail = files.redact(path).rpartition(".")
+    _, dot, tail = (files.name(path) if "://" in path else path).rpartition(".")
     return f".{tail.lower()}" if dot and "/" not in tail else ""
 
 

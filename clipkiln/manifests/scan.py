@@ -16,6 +16,7 @@ from clipkiln.manifests.locate import Locator
 from clipkiln.manifests.manifest import Entries, Manifest, Reader
 from clipkiln.manifests.options import ScanOptions
 from clipkiln.records import Record, Rejection
+from clipkiln.remote.urls import is_web
 
 _GARBLED = BadInput(
     "bad_encoding", "The entry holds bytes that are not text. Save it as UTF-8, or set encoding=."
@@ -109,9 +110,31 @@ def _checked(manifest: Manifest, entries: Entries) -> Entries:
         if not entry.manifest:
             entry = replace(entry, manifest=manifest.name, line=entry.line or position)
         try:
-            encode(entry)
+            if b"://" in encode(entry):
+                entry = _without_secrets(entry)
         except UnicodeEncodeError:
             entry = manifest.reject(entry.line, entry.source, _GARBLED)
         yield entry
     if not position:
         manifest.note("nothing was found in it.")
+
+
+def _without_secrets(entry: Record | Rejection) -> Record | Rejection:
+    """Only `path` and `files`, which are never stored, keep theirs."""
+    if isinstance(entry, Rejection):
+        return replace(entry, source=_redacted(entry.source), message=_redacted(entry.message))
+    source = files.redact(entry.source)
+    if "?" in source and is_web(entry.path) and not files.is_url(source):
+        source = files.redact(f"https://root/{source}").removeprefix("https://root/")
+    caption, extra = _redacted(entry.caption), _redacted(entry.extra)
+    if (source, caption, extra) == (entry.source, entry.caption, entry.extra):
+        return entry
+    return replace(entry, source=source, caption=caption, extra=extra)
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_redacted(inner) for inner in value]
+    return files.redact(value) if isinstance(value, str) else value

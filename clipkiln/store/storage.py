@@ -140,7 +140,12 @@ class LocalStorage(Storage):
 
 
 def open_storage(location: str | os.PathLike[str]) -> Storage:
-    return LocalStorage(files.absolute(os.fspath(location)))
+    root = files.absolute(os.fspath(location))
+    if not files.is_url(root):
+        return LocalStorage(root)
+    from clipkiln.remote.storage import RemoteStorage
+
+    return RemoteStorage(root)
 
 
 def writer_name() -> str:

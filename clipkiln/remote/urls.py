@@ -1,0 +1,78 @@
+"""URLs as text: their parts, and which of those are secret."""
+
+import re
+from urllib.parse import unquote
+
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
+# A password may hold a slash, so a colon that begins no port number begins a password.
+_USERINFO = re.compile(r"(?<=://)(?:[^/\s?#]*@|[^/\s:@\[?#]+:(?!\d*(?:[/?#\s]|$))[^\s@]*@)")
+# Punctuation at a query's end, and a space with no parameter after it, belong to the sentence.
+_QUERY = re.compile(r"""(://[^\s?][^?\n]*)\?((?:[^\s"<>#]| (?=[^\s&]+&))*[^\s'"<>#.,:;)])""")
+_SECRET = re.compile(
+    r"(x-amz|x-goog|x-oss|x-tos|x-obs)-.*|q-(sign-.*|ak|key-time|header-list|url-param-list)"
+    r"|.*(signature|token|secret|password|credentials?|accesskeyid|accessid)_*"
+    r"|.*(api|access|auth|secret|account|subscription)[-_]?key"
+    r"|l?sig|sign|hmac|jwt|auth|authorization|pass|passwd|pwd|hdnts|hdnea|key-pair-id|rlkey"
+    r"|tempauth"
+)
+# These change with each signing. Without a secret beside them, they may well name a video.
+_SIGNING = re.compile(
+    r"exp|expires?|expiry|policy|keyname|urlprefix|nonce|temp_url_.*|response-.*|x-id"
+    r"|s[veptrsi]|spr|sip|srt|sdd|ses|sk[tesv]|sk[ot]id|s[au]oid|scid|rsc[cdelt]"
+)
+_OPAQUE = re.compile(r"[\w=%-]{20,}")
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and _SCHEME.match(path) is not None
+
+
+def is_web(path: str) -> bool:
+    return path[:8].lower().startswith(("http://", "https://"))
+
+
+def split_query(path: str) -> tuple[str, str]:
+    """The path, and the rest from its `?` or `#` on. In a file or object name those are text."""
+    if is_web(path) and (mark := re.search(r"[?#]", path)):
+        return path[: mark.start()], path[mark.start() :]
+    return path, ""
+
+
+def host(url: str) -> str:
+    """The scheme with the server or bucket, without secrets."""
+    return "/".join(split_query(redact(url))[0].split("/", 3)[:3])
+
+
+def redact(text: str) -> str:
+    """`text` without the user, password and signing parameters of each URL in it."""
+    if "://" not in text:
+        return text
+    if "@" in text:
+        text = _USERINFO.sub("", text)
+    return _QUERY.sub(lambda url: url[1] + _public(url[2]), text) if "?" in text else text
+
+
+def _public(query: str) -> str:
+    pairs = [(pair, *_parameter(pair)) for pair in query.split("&")]
+    signed = any(_is_secret(name, value) for _, name, value in pairs)
+    kept = [
+        pair
+        for pair, name, value in pairs
+        if not (_is_secret(name, value) or (signed and _SIGNING.fullmatch(name)))
+    ]
+    return f"?{'&'.join(kept)}" if kept else ""
+
+
+def _parameter(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
+    return unquote(name).lower().removeprefix("amp;"), value
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if not value:
+        return False
+    if name in ("key", "md5"):  # `key=clips/a.mp4` names a video
+        return _OPAQUE.fullmatch(value) is not None
+    if "%" in value and "://" in (inner := unquote(value)) and redact(inner) != inner:
+        return True  # a signed URL, passed to a proxy
+    return name == "temp_url_sig" or _SECRET.fullmatch(name) is not None

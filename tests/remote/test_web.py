@@ -1,0 +1,138 @@
+import base64
+import json
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import pytest
+from helpers import by_source, corpus, meta, rejected, write_csv, write_video
+
+from clipkiln import files, heartbeat
+from clipkiln.remote import faults
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    slept = []
+    monkeypatch.setattr(faults, "time", SimpleNamespace(sleep=slept.append))
+    return slept
+
+
+def fetch(url, scratch):
+    with files.local_copy(url, str(scratch)) as path, open(path, "rb") as file:
+        return files.name(path), file.read()
+
+
+@pytest.mark.parametrize(
+    ("url", "public"),
+    [
+        ("https://h/watch?v=abc", None),
+        ("https://h/get?id=3&st=5&key=clips/a.mp4", None),
+        ("https://h:8080/me@home.mp4", None),
+        ("s3://bucket/what?.mp4", None),
+        ("https://me:p/w@h/a.mp4", "https://h/a.mp4"),
+        ("https://h/a?X-Amz-Date=1&id=3&X-Amz-Signature=f", "https://h/a?id=3"),
+        ("https://h/a b.mp4?AWSAccessKeyId=k&Expires=1&Signature=f%3D", "https://h/a b.mp4"),
+        ("https://h/a?sv=2024&se=2030&sp=r&sig=f", "https://h/a"),
+        ("https://h/a?name=it's here&access_token=f", "https://h/a?name=it's here"),
+        ("https://h/a?v=1&key=AIzaSyA1234567890abcdefghij", "https://h/a?v=1"),
+        (
+            "'http://h/a?token=f' or http://h/b?v=1&sig=f: no.",
+            "'http://h/a' or http://h/b?v=1: no.",
+        ),
+    ],
+)
+def test_only_secrets_are_cut(url, public):
+    assert files.redact(url) == (public or url)
+
+
+def test_passing_faults_are_retried_with_longer_waits(web, waits, tmp_path, monkeypatch):
+    (web.folder / "a b.mp4").write_bytes(data := bytes(range(256)) * 999)
+    web.faults["GET", "a b.mp4"] = [429, 503, "cut", 500]
+    beats = []
+    monkeypatch.setattr(heartbeat, "_listener", lambda: beats.append(1))
+    assert fetch(f"{web.url}/a b.mp4?v=1", tmp_path) == ("a b.mp4", data)
+    assert waits[0] == 2 and waits[1] < waits[2] < waits[3]  # the first is the server's wish
+    assert beats
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(503, "503"), ("cut", "cut short"), ("drop", "disconnected")]
+)
+def test_lasting_faults_are_io_errors(web, waits, tmp_path, fault, cause):
+    (web.folder / "a.mp4").write_bytes(bytes(1000))
+    web.faults["GET", "a.mp4"] = [fault] * 99
+    with pytest.raises(OSError, match=cause) as raised:
+        fetch(f"{web.url}/a.mp4?token=hunter2", tmp_path)
+    assert type(raised.value) is OSError and "hunter2" not in str(raised.value)
+    assert len(waits) == 4
+
+
+def test_absent_and_forbidden_files_are_not_retried(web, waits, tmp_path):
+    for attempt in (files.Stamper().stamp, lambda url: fetch(url, tmp_path)):
+        with pytest.raises(FileNotFoundError):
+            attempt(f"{web.url}/gone.mp4")
+    web.admits = lambda request: False
+    with pytest.raises(PermissionError, match="403"):
+        files.Stamper().stamp(f"{web.url}/a.mp4")
+    assert not waits
+
+
+def test_a_server_that_is_down_does_not_cost_every_file_its_retries(web, waits):
+    stamper = files.Stamper()
+    for number in range(20):
+        web.faults |= {(method, f"{number}.mp4"): [503] * 9 for method in ("HEAD", "GET")}
+        with pytest.raises(OSError, match="503"):
+            stamper.stamp(f"{web.url}/{number}.mp4")
+    assert len(waits) == 12
+    assert len(web.connections) == 1
+
+
+def test_secrets_are_used_but_never_kept(web, build, cli, tmp_path):
+    corpus(web.folder, 2)
+    (web.folder / "bad.mp4").write_bytes(b"not a video")
+    output = tmp_path / "ds"
+
+    def run(secret):
+        login = base64.b64encode(f"me:{secret}".encode()).decode()
+        web.admits = lambda request: (
+            (request.command == "GET" and f"Signature={secret}%2B" in request.path)
+            or login in request.headers.get("Authorization", "")
+        )
+        signed = f"Expires={len(secret)}&Signature={secret}%2B"
+        names = ["watch?v=v0&", "watch?v=v1&", "gone.mp4?", "bad.mp4?"]
+        rows = [(f"{web.url}/{name}{signed}", "", f"{web.url}/t.jpg?{signed}") for name in names]
+        write_csv(web.folder / "clips.csv", [*rows, ("v0.mp4", "", "")], ("path", "caption", "x"))
+        manifest = web.url.replace("//", f"//me:{secret}@") + "/clips.csv"
+        small = ["text.tokenizer=bytes", "transform.size=32", "workers=1", "max_failed=0.5"]
+        status, out, err = cli(
+            "build", "recipe=t2v", f"input={manifest}", f"output={output}", *small, "--json"
+        )
+        assert status == 0, err
+        assert "hunter" not in err + str(cli("scan", f"input={manifest}"))
+        return json.loads(out)
+
+    run("hunter2")
+    built = by_source(output)
+    assert set(built) == {"v0.mp4", f"{web.url}/watch?v=v0", f"{web.url}/watch?v=v1"}
+    assert built[f"{web.url}/watch?v=v0"]["mp4"] != built[f"{web.url}/watch?v=v1"]["mp4"]
+    assert meta(built[f"{web.url}/watch?v=v0"])["extra"] == {"x": f"{web.url}/t.jpg"}
+    assert len(rejected(cli, output)) == 2
+
+    again = run("hunter333")
+    assert (again["version"], again["decoded_frames"], again["records"]["built"]) == (1, 0, 0)
+    for path in filter(lambda path: path.is_file(), output.rglob("*")):
+        held = pq.read_table(path).to_pylist() if path.suffix == ".parquet" else path.read_bytes()
+        assert "hunter" not in str(held), path
+
+
+def test_without_validators_the_content_decides(web, build, tmp_path):
+    web.validators = False
+    corpus(web.folder, 2)
+    settings = {"input": f"{web.url}/clips.csv", "output": tmp_path / "ds", "transform.size": 32}
+    build(**settings)
+    write_video(web.folder / "v1.mp4", first_id=400)
+    summary = build(**settings)
+    assert (summary["records"]["built"], summary["records"]["reused"]) == (1, 1)
+    assert summary["decoded_frames"] <= 24
+    first, second = (files.Stamper().stamp(f"{web.url}/v0.mp4") for _ in range(2))
+    assert first != second
