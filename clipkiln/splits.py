@@ -1,5 +1,6 @@
 """Which split a record is in: the manifest's word, or a stable hash."""
 
+import posixpath
 from dataclasses import dataclass, field
 
 from clipkiln.errors import BadInput
@@ -28,12 +29,22 @@ class Splits:
             return self.stills
         if record.split or not self.shares:
             return record.split or self.default
-        group = record.source if self.by is None else record.extra.get(self.by)
-        if group in (None, ""):
-            raise BadInput("no_group", f"its {self.by} column (split.by) is empty. Fill it in.")
-        position = int(fingerprint("split", str(group))[:13], 16) / 16**13
+        position = int(fingerprint("split", self._group(record))[:13], 16) / 16**13
         for name in sorted(self.shares.keys() - {self.default}):
             position -= self.shares[name]
             if position < 0:
                 return name
         return self.default
+
+    def _group(self, record: Record) -> str:
+        if self.by is None:  # a.mp4 and ./a.mp4 are one video
+            return posixpath.normpath(record.source.replace("\\", "/"))
+        group = record.extra.get(self.by)
+        if group in (None, ""):
+            raise BadInput(
+                "no_group",
+                f"it has no value in the extra column {self.by!r}. Fill it in, or set split.by to "
+                f"one of its extra columns: {', '.join(record.extra) or 'it has none'}.",
+            )
+        # Tables turn a column of whole numbers into floats once a cell is empty.
+        return str(int(group) if isinstance(group, float) and group.is_integer() else group)

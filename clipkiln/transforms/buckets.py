@@ -17,14 +17,14 @@ _SAME_ASPECT = math.log(1.08)
 class Buckets(Transform):
     """Takes the nearest aspect, then the nearest resolution, and crops the centre to fit."""
 
-    size: SizeOption = 256
-    """The largest buckets have the area of this size."""
+    size: SizeOption | None = None
+    """The largest buckets have the area of this size: by default 256, or the largest of `sizes`."""
     scales: tuple[float, ...] = (1.0, 0.75, 0.5)
     """The resolutions, as shares of `size`."""
     aspects: tuple[float, ...] = (9 / 16, 3 / 4, 1.0, 4 / 3, 16 / 9)
     """Widths over heights."""
     sizes: tuple[Size, ...] = ()
-    """Every bucket's height and width, instead of the three options above."""
+    """Every bucket's height and width, instead of `scales` and `aspects`."""
     stride: int = 16
     frames: tuple[int, ...] = ()
     """The allowed frame counts; by default, all of the form `frame_stride` * n + 1."""
@@ -33,17 +33,26 @@ class Buckets(Transform):
     mode: Kernel = "pillow_bilinear"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         at_least(1, stride=self.stride, frame_stride=self.frame_stride)
         for name in ("scales", "aspects"):
             if min(getattr(self, name), default=0) <= 0:
                 raise ValueError(f"{name} is {getattr(self, name)}. Give numbers above 0.")
         for size in self.sizes:
             if any(side < 1 or side % self.stride for side in size):
-                raise ValueError(f"the size {list(size)} is no multiple of stride {self.stride}.")
+                raise ValueError(
+                    f"the size {list(size)} is no multiple of stride {self.stride}. "
+                    "Correct it, or lower the stride."
+                )
         for count in self.frames:
             if count < 1 or (count - 1) % self.frame_stride:
-                raise ValueError(f"{count} frames are not of the form {self.frame_stride}n+1.")
+                lower = max(1, count - (count - 1) % self.frame_stride)
+                raise ValueError(
+                    f"{count} frames are not of the form {self.frame_stride}n+1. "
+                    f"Give {lower} or {lower + self.frame_stride}."
+                )
+        if self.size is None:
+            object.__setattr__(self, "size", max(self.sizes, key=math.prod, default=256))
+        super().__post_init__()
 
     def fit_frames(self, count: int) -> int:
         """How many of a clip's frames to keep. None is ever invented."""
@@ -83,15 +92,18 @@ class Buckets(Transform):
 
     def _families(self) -> list[tuple[float, list[Size]]]:
         """Each aspect, with its buckets."""
+        assert self.size is not None
+        area = math.prod(pair(self.size))
         if self.sizes:
-            return [
-                (
-                    w / h,
-                    [s for s in self.sizes if abs(math.log(s[1] / s[0] * h / w)) < _SAME_ASPECT],
-                )
-                for h, w in self.sizes
+            factor = math.sqrt(area / max(map(math.prod, self.sizes)))
+            scaled = [
+                (w / h, (self._snap(h * factor), self._snap(w * factor))) for h, w in self.sizes
             ]
-        sides = [math.sqrt(math.prod(pair(self.size))) * scale for scale in self.scales]
+            return [
+                (aspect, [size for a, size in scaled if abs(math.log(a / aspect)) < _SAME_ASPECT])
+                for aspect, _ in scaled
+            ]
+        sides = [math.sqrt(area) * scale for scale in self.scales]
         return [
             (a, [(self._snap(side / a**0.5), self._snap(side * a**0.5)) for side in sides])
             for a in self.aspects

@@ -1,0 +1,16 @@
+# @package _global_
+# CogVideoX 2B and 5B. docs/buckets.md gives the sources of the figures.
+defaults:
+  - override /clipkiln_transform: buckets
+
+recipe: cogvideox
+sampling: {num_frames: 49, fps: 8, short: keep}
+transform:
+  sizes: [[480, 720]]
+  stride: 16
+  frame_stride: 8
+  frames: [9, 17, 25, 33, 41, 49, "${sampling.num_frames}"]
+text: {tokenizer: null, max_length: 226}
+read:
+  mean: [0.5, 0.5, 0.5]
+  std: [0.5, 0.5, 0.5]
