@@ -1,0 +1,93 @@
+"""An export's dataset card, whose header tells Hugging Face `datasets` each member's type.
+
+Left alone, `datasets` infers types from five samples, and fails on the first that differs.
+"""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import yaml
+
+from clipkiln.store.index import Version
+
+_TYPES: dict[str, Any] = {
+    "json": "json",  # free-form, so that a manifest's columns may be null, absent or mixed
+    "txt": "string",
+    "cls": "int64",
+    "jpg": "image",
+    "png": "image",
+    "mp4": {"video": {"decode": False}},  # decoding would need torchcodec
+}
+
+
+def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
+    """Adds the types of a sample's members to `known`, as the card spells them."""
+    for suffix in members.keys() - known.keys():
+        kind = suffix.rpartition(".")[2]
+        if kind != "npy":
+            known[suffix] = {"dtype": _TYPES.get(kind, "binary")}
+            continue
+        array = np.load(io.BytesIO(members[suffix]), allow_pickle=False)
+        nested: Any = "string" if array.dtype.kind == "U" else array.dtype.name
+        for _ in range(array.ndim):
+            nested = {"list": nested}
+        known[suffix] = nested if array.ndim else {"dtype": nested}
+
+
+def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]) -> str:
+    """It names none of the builder's paths or URLs, since cards get published."""
+    features = [{"name": name, **members[name]} for name in sorted(members)]
+    features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
+    data_files = [{"split": split, "path": f"{split}-*.tar"} for split in splits]
+    header = {
+        "tags": ["video", "webdataset"],
+        "configs": [{"config_name": "default", "data_files": data_files}],
+        "dataset_info": {"features": features},
+    }
+    steps = {key: version.config[key] for key in ("sampling", "transform", "frames")}
+    shown = sorted({_family(suffix) for suffix in members})
+    rows = "\n".join(f"| {split} | {n:,} | `{split}-*.tar` |" for split, n in splits.items())
+    return f"""\
+---
+{_yaml(header)}---
+
+# Video dataset ({version.name})
+
+{version.samples:,} samples in WebDataset shards, built with clipkiln's `{version.name}` recipe.
+This is version {version.version}, with the digest `{version.digest}`.
+
+| Split | Samples | Shards |
+|---|---|---|
+{rows}
+
+A sample's members are {", ".join(f"`{name}`" for name in shown)}.
+Its `json` holds its source, frame numbers and times, and the manifest's other columns as `extra`.
+
+## How the samples were made
+
+```yaml
+{_yaml(steps)}```
+
+## What clipkiln's reader adds
+
+The shards hold pixels from 0 to 255, before these steps.
+
+```yaml
+{_yaml({key: value for key, value in version.read.items() if value})}```
+"""
+
+
+def _family(suffix: str) -> str:
+    number, _, kind = suffix.partition(".")
+    return f"{'N' * len(number)}.{kind}" if number.isdigit() else suffix
+
+
+def _yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
