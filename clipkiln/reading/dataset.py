@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -10,12 +10,14 @@ import numpy as np
 import torch.utils.data
 import xxhash
 
-from clipkiln.errors import UsageError, did_you_mean
+from clipkiln import files
+from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.reading import shapes
-from clipkiln.reading.layouts import make_layout
+from clipkiln.reading.layouts import make_layout, normalized
 from clipkiln.reading.ordering import Rows
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
+from clipkiln.remote.cache import for_reading
 from clipkiln.store import tars
 from clipkiln.store.index import open_version
 from clipkiln.store.storage import open_storage
@@ -26,6 +28,7 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     It keeps the version that it opened, whatever is published later. Without `normalize`,
     videos stay uint8. Random draws depend on `seed`, the epoch and the sample's key alone.
+    A remote dataset's shards are kept in `cache_dir`, up to `cache_gb`.
     """
 
     def __init__(
@@ -36,9 +39,12 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         *,
         normalize: bool = True,
         seed: int = 0,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_gb: float | None = None,
     ) -> None:
-        self._storage = open_storage(path)
-        self._version = open_version(self._storage, version)
+        self._origin = open_storage(path)
+        self._version = open_version(self._origin, version)
+        self._storage = for_reading(self._origin, self._version, cache_dir, cache_gb)
         self._split, self._seed, self._epoch = split, seed, 0
         spec = msgspec.convert(self._version.read, ReadSpec)
         splits = list(self._version.splits)
@@ -60,7 +66,13 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         """Class ids by name."""
         return dict(self._version.classes)
 
+    @property
+    def shard_urls(self) -> list[str]:
+        """The shards of this version and split."""
+        return [self._origin.url(shard.url) for shard in self._table.shards]
+
     def set_epoch(self, epoch: int) -> None:
+        """Chooses the draws of `data[i]`. A Loader has an epoch of its own."""
         self._epoch = epoch
 
     def __len__(self) -> int:
@@ -70,8 +82,47 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        row = range(len(self))[operator.index(index)]
-        return self._load([row], self._seed, self._epoch)[0]
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There is no sample {index} among {len(self):,}.")
+        try:
+            return self._load([operator.index(index) % len(self)], self._seed, self._epoch)[0]
+        except tars.DamagedShard as error:
+            if torch.utils.data.get_worker_info() is None:
+                raise
+            # torch rebuilds a worker's error from one string, which DamagedShard does not take.
+            raise ClipkilnError(str(error)) from None
+
+    def collate(self, samples: Sequence[dict[str, Any]]) -> Any:
+        """The recipe's batch. Pass it to a DataLoader as `collate_fn`."""
+        return self._layout.collate(samples)
+
+    def normalize(self, video: torch.Tensor) -> torch.Tensor:
+        """A sample's or a batch's uint8 video in the recipe's range, on the device it is on."""
+        if video.dtype != torch.uint8:
+            raise UsageError(
+                f"normalize takes uint8 pixels, not {video.dtype}. Open the dataset with "
+                "normalize=False, or use its videos as they come."
+            )
+        return normalized(self._layout, video)
+
+    def webdataset(self, **options: Any) -> Any:
+        """A `webdataset.WebDataset(shard_urls, **options)`, whose samples are the raw members."""
+        import webdataset
+
+        defaults = {"shardshuffle": False, "empty_check": False}
+        plain = webdataset.WebDataset(self.shard_urls, **defaults | options)
+        if files.is_url(self._origin.root):  # webdataset knows few schemes, and no credentials
+            plain.pipeline = [
+                self._open_shards if isinstance(stage, webdataset.cache.StreamingOpen) else stage
+                for stage in plain.pipeline
+            ]
+        return plain
+
+    def _open_shards(self, shards: Iterable[dict[str, str]]) -> Iterator[dict[str, Any]]:
+        paths = dict(zip(self.shard_urls, (s.url for s in self._table.shards), strict=True))
+        for shard in shards:
+            with self._storage.open(paths[shard["url"]]) as stream:
+                yield {"url": files.redact(shard["url"]), "stream": stream}
 
     def _load(self, rows: Sequence[int], seed: int, epoch: int) -> list[dict[str, Any]]:
         places = [self._table.place(row) for row in rows]
@@ -81,18 +132,21 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
             rng = np.random.default_rng(
                 [seed % 2**64, epoch, xxhash.xxh3_64_intdigest(key.encode())]
             )
-            samples.append(self._layout.sample(row, key, tars.unpack_sample(data), rng))
+            members = tars.unpack_sample(data)
+            try:
+                samples.append(self._layout.sample(row, key, members, rng))
+            except BadInput as error:
+                source = msgspec.json.decode(members["json"])["source"]
+                raise ClipkilnError(
+                    f"{self._storage}: the sample {key} from {source} cannot be read as the "
+                    f"recipe asks: {error}"
+                ) from None
         return samples
-
-    def collate(self, samples: Sequence[dict[str, Any]]) -> Any:
-        """The recipe's batch. Pass it to a DataLoader as `collate_fn`."""
-        return self._layout.collate(samples)
 
     def _buckets(self, batch_size: int) -> Rows | None:
         """Each sample's bucket number; None if any samples can share a batch."""
         if self._layout.pads or not self._version.config["frames"]:
-            return None
-        spec = self._layout.spec
-        drawn = spec.options.get("sampling", {}) if spec.layout == "vos" else {}
-        frames = drawn["num_frames"] if drawn.get("name") == "objects" else None
-        return shapes.sort_by_shape(self._table, shapes.shape_after(spec, frames))
+            return shapes.find_buckets(self._origin, self._table, None)
+        if batch_size > 1:
+            shapes.require_known_lengths(self._origin, self._layout.spec)
+        return shapes.find_buckets(self._origin, self._table, self._layout.spec)

@@ -3,15 +3,21 @@
 A request carries its seed and epoch, so workers keep no state, however they were started.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch.utils.data
+from torch import Tensor
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading import ordering
 from clipkiln.reading.dataset import Dataset
-from clipkiln.reading.layouts import mark_padding
+from clipkiln.reading.layouts import can_normalize_late, mark_padding, normalized
+
+_CACHED_VALUES = 1 << 19
+"""About as many floats as stay in the processor's cache between two passes over them."""
 
 
 class Request(NamedTuple):
@@ -36,21 +42,57 @@ class Schedule:
     def _requests(
         self, steps: ordering.Steps, first: int, seed: int, epoch: int
     ) -> Iterator[Request]:
+        table = self._data._table
+        # A quarter of the shuffle's window: time to fetch the next shards, but not to evict these.
+        window = len(table) * ordering.WINDOW_SHARDS // max(len(table.shards), 1)
+        stride = max(1, window * len(steps) // max(4 * len(table), 1))
         for step in range(first, len(steps)):
+            if (step - first) % stride == 0:
+                self._hint(steps.between(step, step + 2 * stride))
             yield Request(*ordering.share(steps[step], self._rank, self._world_size), seed, epoch)
+
+    def _hint(self, rows: ordering.Rows) -> None:
+        table = self._data._table
+        shards, firsts = np.unique(table.shard_numbers(rows), return_index=True)
+        self._data._storage.prefetch([table.shards[n].url for n in shards[np.argsort(firsts)]])
 
 
 class Fetcher(torch.utils.data.Dataset[Any]):
+    """Where it changes no value, clips stay uint8 until they are written into their batch.
+
+    Floats are four times the size, and each fresh copy of them costs as much as decoding does.
+    """
+
     def __init__(self, data: Dataset) -> None:
-        self._data = data
+        self._late = can_normalize_late(data._layout)
+        self._data = copy.copy(data)
+        if self._late:
+            self._data._layout = copy.copy(data._layout)
+            self._data._layout.normalizes = False
 
     def __getitem__(self, request: Request) -> Any:
         """The batch, or our own error: raised in a worker, torch would rebuild it from text."""
         try:
             samples = self._data._load(request.rows, request.seed, request.epoch)
-            return mark_padding(self._data.collate(samples), request.padding)
         except ClipkilnError as error:
             return error
+        batch = self._data._layout.collate(samples)
+        if self._late and "video" in samples[0]:
+            fields = batch if isinstance(batch, dict) else vars(batch)
+            fields["video"] = self._floats(fields["video"])
+        return mark_padding(batch, request.padding)
+
+    def _floats(self, pixels: Tensor) -> Tensor:
+        floats = torch.empty(0, dtype=torch.float32, device="cpu")
+        if torch.utils.data.get_worker_info() is not None:
+            # As torch's own collate does, so that sending the batch copies nothing.
+            floats.set_(torch.UntypedStorage._new_shared(4 * pixels.numel()))  # type: ignore[no-untyped-call]
+        floats.resize_(pixels.shape)
+        step = max(1, _CACHED_VALUES // pixels[0, 0].numel())
+        for clip, target in zip(pixels, floats, strict=True):
+            for part, place in zip(clip.split(step), target.split(step), strict=True):
+                place.copy_(normalized(self._data._layout, part))
+        return floats
 
 
 def unchanged(batch: Any) -> Any:

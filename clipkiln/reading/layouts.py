@@ -40,4 +40,14 @@ def normalized(layout: ClipLayout, video: Tensor) -> Tensor:
     """`layout.normalize` for a sample's or a batch's video, wherever its channels are."""
     if isinstance(layout, OpenSoraPlanLayout):
         return layout.normalize(video.transpose(-4, -3)).transpose(-4, -3).contiguous()
-    return layout.normalize(video.unflatten(-3, (-1, 3))).flatten(-4, -3)
+    return layout.normalize(torch.unflatten(video, -3, (-1, 3))).flatten(-4, -3)
+
+
+def can_normalize_late(layout: ClipLayout) -> bool:
+    """Whether normalizing a uint8 batch's `video` gives what normalizing each sample does.
+
+    It does not where padding follows, nor where one of torch's kernels resizes floats.
+    """
+    kernels = [getattr(step, "mode", "pillow") for step in layout.spec.steps().transforms]
+    exact = all(kernel.startswith("pillow") for kernel in kernels)
+    return layout.normalizes and layout.spec.layout in ("clip", "tsn") and exact

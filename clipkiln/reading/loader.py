@@ -73,7 +73,9 @@ class Loader:
             progress=[],
         )
         self._resuming = False
-        self._sizes = np.array([len(data)]) if self._buckets is None else np.bincount(self._buckets)
+        self._sizes = (
+            np.array([len(data)]) if self._buckets is None else ordering.bucket_sizes(self._buckets)
+        )
         self._warn_of_unseen()
         self._schedule = Schedule(data, rank, world_size)
         self._loader = DataLoader(
@@ -134,7 +136,10 @@ class Loader:
     def _hand_over(batches: Iterator[Any], run: list[int]) -> Iterator[Any]:
         for batch in batches:
             if isinstance(batch, Exception):
-                raise batch
+                try:
+                    raise batch
+                finally:  # or the traceback would keep this frame, and so the workers, alive
+                    del batch, batches
             run[1] += 1
             yield batch
 

@@ -1,6 +1,6 @@
 """An epoch's steps as arithmetic on row numbers, which every rank works out for itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,13 @@ Rows = NDArray[np.integer[Any]]
 
 WINDOW_SHARDS = 16
 """How many shards are shuffled together, and so are being read at one time."""
+_PIECE_ROWS = 1 << 17
 
 
 def epoch_order(starts: Rows, seed: int | None, epoch: int) -> Rows:
     """Every row once; in stored order without a seed. `starts` is as in `SampleTable`."""
     total = int(starts[-1])
-    rows = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
+    rows: Rows = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
     if seed is None or not total:
         return rows
     rng = np.random.default_rng([seed % 2**64, epoch])
@@ -50,8 +51,15 @@ class Steps:
         return self.rows[_ranges(firsts, ends - firsts)]
 
 
-def step_counts(bucket_sizes: Rows, batch: int, drop_last: bool) -> Rows:
-    return bucket_sizes // batch if drop_last else -(-bucket_sizes // batch)
+def bucket_sizes(buckets: Rows) -> Rows:
+    sizes = np.zeros(int(buckets.max(initial=0)) + 1, np.int64)
+    for piece in _pieces(len(buckets)):
+        sizes += np.bincount(buckets[piece], minlength=len(sizes))
+    return sizes
+
+
+def step_counts(sizes: Rows, batch: int, drop_last: bool) -> Rows:
+    return sizes // batch if drop_last else -(-sizes // batch)
 
 
 def cut(order: Rows, buckets: Rows | None, batch: int, drop_last: bool) -> Steps:
@@ -61,13 +69,16 @@ def cut(order: Rows, buckets: Rows | None, batch: int, drop_last: bool) -> Steps
         firsts = np.arange(0, stop, batch, dtype=order.dtype)
         return Steps(order, firsts, firsts + np.minimum(batch, len(order) - firsts))
     labels = buckets[order]
-    sizes = np.bincount(labels)
-    positions = np.argsort(labels, kind="stable").astype(order.dtype)
+    sizes = bucket_sizes(labels)
+    positions = np.empty_like(order)
+    _sort_positions(labels, sizes, positions)
     counts, limits = step_counts(sizes, batch, drop_last), np.cumsum(sizes)
     firsts = np.repeat(limits - sizes, counts) + batch * _ranges(np.zeros_like(counts), counts)
     ends = np.minimum(firsts + batch, np.repeat(limits, counts))
     turn = np.argsort(positions[ends - 1])
-    return Steps(order[positions], firsts[turn], ends[turn])
+    for piece in _pieces(len(order)):
+        positions[piece] = order[positions[piece]]
+    return Steps(positions, firsts[turn], ends[turn])
 
 
 def remaining(
@@ -86,6 +97,20 @@ def share(step: Rows, rank: int, world_size: int) -> tuple[list[int], list[bool]
     size = -(-len(step) // world_size)
     slots = np.arange(rank * size, (rank + 1) * size)
     return step[slots % len(step)].tolist(), (slots >= len(step)).tolist()
+
+
+def _sort_positions(labels: Rows, sizes: Rows, out: Rows) -> None:
+    """A stable argsort, without its 16 bytes a row."""
+    free = np.cumsum(sizes) - sizes
+    for piece in _pieces(len(labels)):
+        counts = np.bincount(labels[piece], minlength=len(sizes))
+        out[_ranges(free, counts)] = piece.start + np.argsort(labels[piece], kind="stable")
+        free += counts
+
+
+def _pieces(length: int) -> Iterator[slice]:
+    """NumPy widens indices to 64 bits, which for a whole table would double its memory."""
+    return (slice(start, start + _PIECE_ROWS) for start in range(0, length, _PIECE_ROWS))
 
 
 def _ranges(firsts: Rows, lengths: Rows) -> Rows:

@@ -1,16 +1,19 @@
-"""Which samples can share a batch, worked out from the table without reading any of them."""
+"""Which samples can share a batch, worked out from the table before any frame is decoded."""
 
 import functools
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from clipkiln.errors import BadInput, Filtered
+from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.geometry import Geometry, Size
 from clipkiln.reading.ordering import Rows
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
 from clipkiln.sampling import All, Tile
+from clipkiln.store import tars
+from clipkiln.store.storage import Storage
 from clipkiln.video.timeline import Timeline
 
 Shape = tuple[int, int, int]
@@ -19,31 +22,69 @@ Shape = tuple[int, int, int]
 _BITS = 21
 
 
-def sort_by_shape(table: SampleTable, read_shape: Callable[[Shape], Shape]) -> Rows | None:
-    """Each row's bucket number; None if all are read in one shape."""
-    numbers: dict[Shape, int] = {}
-    buckets = np.empty(len(table), np.int32)
+def find_buckets(storage: Storage, table: SampleTable, spec: ReadSpec | None) -> Rows | None:
+    """Each row's bucket, or None for a single one. Without `spec`, frames part no samples."""
+    stored, examples = _stored_shapes(table)
+    shapes = list(map(_shape_after(spec), examples)) if spec else [(0, 0, 0)] * len(examples)
+    if len(set(shapes)) < len(examples) and _arrays_differ(storage, table, examples):
+        shapes = list(examples)
+    numbers = {shape: number for number, shape in enumerate(set(shapes))}
+    if len(numbers) < 2:
+        return None
+    return np.array([numbers[shape] for shape in shapes], np.min_scalar_type(len(numbers)))[stored]
 
-    @functools.cache
-    def number(packed: int) -> int:
-        frames, size = divmod(packed, 1 << 2 * _BITS)
-        return numbers.setdefault(read_shape((frames, *divmod(size, 1 << _BITS))), len(numbers))
 
+def require_known_lengths(storage: Storage, spec: ReadSpec) -> None:
+    sampler = spec.sampler()
+    timed = isinstance(sampler, All) and sampler.fps is not None
+    if timed and (not isinstance(sampler, Tile) or sampler.short == "keep"):
+        raise UsageError(
+            f"{storage} draws frames by time on reading and keeps short clips, so a clip's length "
+            "is unknown until it is read. Use batch_size=1, or build with sample_on_read=false "
+            "or sampling.short=loop."
+        )
+
+
+def _stored_shapes(table: SampleTable) -> tuple[Rows, dict[Shape, int]]:
+    """Each row's position among the distinct shapes, and those with a row that has each."""
+    numbers: dict[int, int] = {}
+    examples: dict[Shape, int] = {}
+    stored = np.empty(len(table), np.int32)
     for rows, piece in table.pieces(["frames", "height", "width"]):
-        frames, height, width = (column.to_numpy().astype(np.int64) for column in piece.columns[:3])
-        packed = frames << 2 * _BITS | height << _BITS | width
-        stored = np.unique(packed)
-        found = np.array([number(one) for one in stored.tolist()])
-        buckets[rows] = found[np.searchsorted(stored, packed)]
-    return buckets.astype(np.min_scalar_type(len(numbers))) if len(numbers) > 1 else None
+        sides = [piece[name].to_numpy().astype(np.int64) for name in ("frames", "height", "width")]
+        packed = sides[0] << 2 * _BITS | sides[1] << _BITS | sides[2]
+        distinct, firsts, inverse = np.unique(packed, return_index=True, return_inverse=True)
+        for one, first in zip(distinct.tolist(), firsts.tolist(), strict=True):
+            if one not in numbers:
+                numbers[one] = len(numbers)
+                frames, height, width = (int(side[first]) for side in sides)
+                examples[frames, height, width] = rows.start + first
+        stored[rows] = np.array([numbers[one] for one in distinct.tolist()])[inverse]
+    return stored, examples
 
 
-def shape_after(spec: ReadSpec, fixed_frames: int | None = None) -> Callable[[Shape], Shape]:
-    """What the read part makes of a stored shape. Its draws move crops, but never resize them."""
+def _arrays_differ(storage: Storage, table: SampleTable, examples: Mapping[Shape, int]) -> bool:
+    """Whether arrays such as latents follow the stored shape, judged by its extremes."""
+    shapes, rows = np.array(list(examples)), np.array(list(examples.values()))
+    extremes = np.unique(rows[[*shapes.argmin(axis=0), *shapes.argmax(axis=0)]])
+    found = {
+        (suffix, np.load(io.BytesIO(member), allow_pickle=False).shape)
+        for data in tars.read_samples(storage, [table.place(row) for row in extremes])
+        for suffix, member in tars.unpack_sample(data).items()
+        if suffix.endswith(".npy") and suffix not in ("frames.npy", "text_embedding.npy")
+    }
+    return len(found) > len(dict(found))
+
+
+def _shape_after(spec: ReadSpec) -> Callable[[Shape], Shape]:
+    """What the read part makes of a stored shape. No draw changes a built-in step's result size."""
     sampler, transform, rng = spec.sampler(), spec.steps(), np.random.default_rng(0)
+    objects = spec.options.get("sampling", {}) if spec.layout == "vos" else {}
 
     @functools.cache
     def length(frames: int) -> int:
+        if objects.get("name") == "objects":
+            return int(objects["num_frames"])
         if sampler is None or not frames:
             return frames
         rate = getattr(sampler, "fps", None) or 1.0
@@ -61,11 +102,4 @@ def shape_after(spec: ReadSpec, fixed_frames: int | None = None) -> Callable[[Sh
         except BadInput:  # reading it raises this again, with the sample's name
             return stored
 
-    return lambda shape: (fixed_frames or length(shape[0]), *size(shape[1:]))
-
-
-def length_follows_time(spec: ReadSpec) -> bool:
-    """Whether a clip's length depends on its frames' times, which the table does not hold."""
-    sampler = spec.sampler()
-    timed = isinstance(sampler, All) and sampler.fps is not None
-    return timed and (not isinstance(sampler, Tile) or sampler.short == "keep")
+    return lambda shape: (length(shape[0]), *size(shape[1:]))

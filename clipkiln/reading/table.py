@@ -14,7 +14,7 @@ from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import Storage
 from clipkiln.store.tables import open_table
 
-_PIECE_ROWS = 1 << 17
+_PIECE_ROWS = 1 << 15
 
 
 class SampleTable:
