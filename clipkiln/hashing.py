@@ -17,9 +17,9 @@ def fingerprint(*parts: Any) -> str:
 
 
 def content_digest(path: str) -> str:
-    """Of a file's bytes, or of the names and bytes of all that is visible under a folder."""
+    """Of a file's bytes, or of the names and bytes of the frames or masks under a folder."""
     if os.path.isdir(path):
-        names = sorted(name for name in os.listdir(path) if not name.startswith("."))
+        names = sorted(name for name in os.listdir(path) if not _is_aside(name))
         return fingerprint([(name, content_digest(os.path.join(path, name))) for name in names])
     digest = xxhash.xxh3_128()
     with open(path, "rb", buffering=0) as file:
@@ -27,3 +27,8 @@ def content_digest(path: str) -> str:
             digest.update(block)
             beat()
     return digest.hexdigest()[:24]
+
+
+def _is_aside(name: str) -> bool:
+    """Editing a frame folder's caption must not look like a change to its frames."""
+    return name.startswith(".") or name.lower().endswith((".txt", ".caption"))

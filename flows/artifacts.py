@@ -2,16 +2,16 @@
 
 import contextlib
 import itertools
+import os
 import re
 import time
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import cast
 from uuid import UUID
 
 from prefect.artifacts import (
     create_markdown_artifact,
     create_progress_artifact,
-    create_table_artifact,
     update_progress_artifact,
 )
 
@@ -19,6 +19,7 @@ from clipkiln import files
 from clipkiln.engine.run import Run
 from clipkiln.engine.summary import Summary
 from clipkiln.errors import ClipkilnError
+from clipkiln.flows.launch import SCHEDULER_VARIABLE
 
 _MOST_REJECTIONS = 200
 _PROGRESS_SECONDS = 5
@@ -43,21 +44,18 @@ class Report:
     def finish(self, result: Summary | ClipkilnError) -> None:
         if isinstance(result, Summary):
             update_progress_artifact(self._progress, 100)
-        # Indented lines are a code block, so that file names and captions stay text.
-        text = "\n".join(f"    {line}" for line in str(result).splitlines())
-        create_markdown_artifact(text, self._key("summary"), "Summary")
+        if SCHEDULER_VARIABLE in os.environ:
+            print(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {result}", flush=True)
+        create_markdown_artifact(_verbatim(str(result)), self._key("summary"), "Summary")
         rejections = itertools.islice(self._run.workspace.rejections(), _MOST_REJECTIONS)
-        rows: list[dict[str, Any]] = [
-            {"status": one.status, "reason": one.reason, "message": _literal(str(one))}
-            for one in rejections
-        ]
+        listed = "\n".join(f"{one.status}, {one.reason}: {one}" for one in rejections)
         title = f"Rejections (at most {_MOST_REJECTIONS})"
-        create_table_artifact(rows, self._key("rejections"), title)
+        create_markdown_artifact(_verbatim(listed or "None"), self._key("rejections"), title)
 
 
-def _literal(text: str) -> str:
-    """The UI renders table cells as Markdown."""
-    return re.sub(r"[\\`*_\[\]<>&!|#~]", lambda match: f"&#{ord(match[0])};", text)
+def _verbatim(text: str) -> str:
+    """Indented lines are a code block, so that file names and captions stay text."""
+    return "\n".join(f"    {line}" for line in text.splitlines())
 
 
 @contextlib.contextmanager

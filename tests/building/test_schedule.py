@@ -50,10 +50,13 @@ def test_a_schedule_survives_a_failure_and_picks_up_new_videos(prefect_url, tmp_
             assert times == sorted(times)
             done = next(run["id"] for run in ended if run["state_type"] == "COMPLETED")
             left = {
-                one["type"]: one["data"] for one in read("artifacts") if one["flow_run_id"] == done
+                one["key"].split("-")[-1]: one["data"]
+                for one in read("artifacts")
+                if one["flow_run_id"] == done
             }
-            assert left["progress"] == 100 and "Published version 1" in left["markdown"]
-            assert "empty_file" in left["table"] and "<b>" not in left["table"]
+            assert left["progress"] == 100 and "Published version 1" in left["summary"]
+            assert left["rejections"].startswith("    failed, empty_file: ")
+            assert any("Published version 1" in line for line in process.stdout)
 
             children = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(signal.SIGINT)
