@@ -1,23 +1,17 @@
 """The build flow, which is also the refresh."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any
 
 from prefect import flow
-from prefect.futures import PrefectFuture, as_completed
-from prefect.task_runners import ThreadPoolTaskRunner
 
 from clipkiln.engine.run import Run
 from clipkiln.engine.summary import Summary
 from clipkiln.flows import artifacts
 from clipkiln.flows.launch import prepared_run
-from clipkiln.tasks.batch import build_batch
+from clipkiln.flows.runners import Runner, local_runner
 from clipkiln.tasks.publish import publish
 from clipkiln.tasks.scan import scan
-from clipkiln.tasks.write import pack
-
-T = TypeVar("T")
 
 
 @flow(name="clipkiln-build", persist_result=False)
@@ -26,37 +20,18 @@ def build_flow(settings: dict[str, Any]) -> Summary:
     with prepared_run(settings) as run, artifacts.reporting(run) as report:
         scan(run)
         with _runner(run) as runner:
-            workshop = run.workshop
             for batches in run.rounds():
-                parts = (
-                    runner.submit(build_batch, {"workshop": workshop, "batch": b}) for b in batches
-                )
-                for part in _results(parts, run.batches_in_flight):
+                for part in runner.build(batches):
                     report.advance(run.add(part))
-            plans = run.layout.plans()
-            shards = (runner.submit(pack, {"storage": run.storage, "plan": p}) for p in plans)
-            run.written.update(_results(shards, run.batches_in_flight))
+            run.written.update(runner.pack(run.layout.plans()))
         summary = publish(run)
         report.finish(summary)
         return summary
 
 
-@contextlib.contextmanager
-def _runner(run: Run) -> Iterator[ThreadPoolTaskRunner[Any]]:
-    runner: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(run.batches_in_flight)
-    # Closing the workshop first ends the tasks that the runner would otherwise wait for.
-    with runner, contextlib.closing(run.workshop):
-        yield runner
+def _runner(run: Run) -> AbstractContextManager[Runner]:
+    if run.settings.runner.name == "local":
+        return local_runner(run)
+    from clipkiln.flows.ray_runner import ray_runner
 
-
-def _results(futures: Iterable[PrefectFuture[T]], limit: int) -> Iterator[T]:
-    """As they finish, with at most `limit` submitted and unfinished."""
-    pending: list[PrefectFuture[T]] = []
-    for future in futures:
-        pending.append(future)
-        if len(pending) == limit:
-            done = next(as_completed(pending))
-            pending.remove(done)
-            yield done.result()
-    for done in as_completed(pending):
-        yield done.result()
+    return ray_runner(run)

@@ -4,12 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
+from importlib.util import find_spec
 
 from clipkiln.conf.request import Request, from_values
 from clipkiln.conf.stored import configure
 from clipkiln.engine.progress import ProgressBar
 from clipkiln.engine.run import Run
 from clipkiln.engine.summary import Summary
+from clipkiln.errors import UsageError
 from clipkiln.flows.server import prefect_api
 from clipkiln.processes import die_with
 
@@ -18,12 +20,13 @@ _prepared: ContextVar[Run | None] = ContextVar("prepared", default=None)
 
 
 def launch(request: Request) -> Summary:
-    with Run(configure(request)) as run:
+    with _open_run(request) as run:
         run.begin()
         if not run.has_work:
             return run.publish()
-        with prefect_api() as connect, ProgressBar(run.changes.pending) as bar:
-            run.head_start(bar.advance)
+        with prefect_api() as connect, contextlib.ExitStack() as stack:
+            if run.settings.runner.name == "local":
+                run.head_start(stack.enter_context(ProgressBar(run.changes.pending)).advance)
             with connect():
                 from clipkiln.flows.build import build_flow
 
@@ -42,5 +45,12 @@ def prepared_run(settings: Request) -> Iterator[Run]:
     else:
         if scheduler := os.environ.get(SCHEDULER_VARIABLE):
             die_with(int(scheduler))
-        with Run(configure(from_values(settings, literal=False))) as run:
+        with _open_run(from_values(settings, literal=False)) as run:
             yield run
+
+
+def _open_run(request: Request) -> Run:
+    config = configure(request)
+    if config.settings.runner.name == "ray" and not all(map(find_spec, ("ray", "prefect_ray"))):
+        raise UsageError("runner=ray needs Ray and prefect-ray. Run: pip install 'clipkiln[ray]'")
+    return Run(config)

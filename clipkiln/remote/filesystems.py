@@ -73,7 +73,7 @@ def _web(scheme: str, given: dict[str, Any]) -> Any:
 
 
 def _s3(given: dict[str, Any]) -> Any:
-    from s3fs import S3FileSystem
+    from s3fs import S3FileSystem  # type: ignore[import-untyped, unused-ignore]
 
     # `faults.retrying` is the one layer that retries: three of them would multiply.
     config = {

@@ -23,6 +23,7 @@ _OURS = re.compile(r"[0-9a-f]{24}-(\d+)\.(shard|partial)")
 # A checked shard gets this time, so a file with another has been written to since.
 _SEALED_NS = 10**18
 _TOUCH_NS = 10**9
+_IN_USE_NS = 10 * 10**9
 
 
 @dataclass(frozen=True)
@@ -99,16 +100,21 @@ class Shelf:
             if not (name := _OURS.fullmatch(path.name)):
                 continue
             if name[2] == "shard":
-                kept.append((path.stat().st_atime_ns, int(name[1]), path))
+                kept.append((int(name[1]), path))
             else:
                 with _opened(path) as lock:
                     if _try_lock(lock):  # its process died
                         path.unlink()
                         continue
             free -= int(name[1])
-        if free + (sum(size for _, size, _ in kept) if evict else 0) < 0:
+        if free >= 0 or not evict:
+            return free >= 0
+        # Readers that need more shards at once than fit would otherwise evict each other's.
+        idle = time.time_ns() - _IN_USE_NS
+        used = sorted((path.stat().st_atime_ns, held, path) for held, path in kept)
+        if free + sum(held for when, held, _ in used if when < idle) < 0:
             return False
-        for _, held, path in sorted(kept):
+        for _, held, path in used:
             if free < 0:
                 path.unlink()
                 free += held

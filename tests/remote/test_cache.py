@@ -6,7 +6,7 @@ import pytest
 from helpers import corpus, index
 
 import clipkiln
-from clipkiln.remote import fetching
+from clipkiln.remote import fetching, shelf
 from clipkiln.remote.cache import for_reading
 from clipkiln.store.index import open_version
 from clipkiln.store.storage import open_storage
@@ -56,6 +56,25 @@ def test_forked_workers_read_the_same_within_the_limit(local, remote, tmp_path, 
     assert list(batches(data, 2)) == list(batches(clipkiln.Dataset(local), 2))
     assert bool(held(tmp_path)) == (shards_that_fit > 1)
     assert (tmp_path / "mine.shard.txt").exists()
+
+
+def test_the_longest_unused_shard_makes_room(local, remote, tmp_path, monkeypatch, s3_calls):
+    size = max(shard["filesize"] for shard in index(local)["shardlist"])
+    storage, urls = reader(remote, tmp_path, 2.5 * size / 1e9)
+    monkeypatch.setattr(shelf, "_TOUCH_NS", -(10**9))
+
+    def is_cached_after(*numbers):
+        for number in numbers:
+            s3_calls.clear()
+            assert storage.read(urls[number], 0, 9) == (local / urls[number]).read_bytes()[:9]
+        return not s3_calls
+
+    monkeypatch.setattr(shelf, "_IN_USE_NS", 10**15)
+    assert not is_cached_after(0, 1, 2, 2, 2)  # the first two are in use
+    monkeypatch.setattr(shelf, "_IN_USE_NS", 0)
+    assert not is_cached_after(3, 2, 3, 2)  # scattered reads evict nothing
+    assert is_cached_after(0, 3, 3, 3) and is_cached_after(0) and not is_cached_after(1)
+    assert len(held(tmp_path)) == 2
 
 
 def test_processes_share_one_download(local, remote, tmp_path, monkeypatch):
