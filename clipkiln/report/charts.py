@@ -1,0 +1,72 @@
+"""Counts laid out as histograms and bars, of a bounded size whatever the counts."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+_MOST_BINS, _MOST_BARS = 20, 12
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    count: int
+    percent: float
+    """Of the longest."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    note: str
+    bars: list[Bar]
+
+
+def coarse(value: float) -> float:
+    """To four digits, so that a Counter of such values stays small."""
+    return float(f"{value:.4g}")
+
+
+def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> Chart:
+    """A column a value where they are few; else bins, each labelled with its lower edge."""
+    ordered, seen = sorted(values), 0
+    for median in ordered:
+        seen += values[median]
+        if 2 * seen >= values.total():
+            break
+    low, high = ordered[0], ordered[-1]
+    spread = f"median {median:g} {unit}, from {low:g} to {high:g}"
+    note = "; ".join(filter(None, [f"all {low:g} {unit}" if low == high else spread, note]))
+    if len(values) <= 8:
+        return Chart(title, note, _bars([(f"{value:g}", values[value]) for value in ordered]))
+    edges = _edges(low, high, median)
+    bins = [
+        (f"{edge:g}", sum(values[value] for value in ordered if edge <= value < following))
+        for edge, following in zip(edges, [*edges[1:], math.inf], strict=True)
+    ]
+    return Chart(title, note, _bars(bins))
+
+
+def _edges(low: float, high: float, median: float) -> list[float]:
+    """Round numbers: evenly spaced, or by powers where a long tail would squash the rest."""
+    rounds = [coarse(digit * 10.0**power) for power in range(-3, 9) for digit in (1, 2, 5)]
+    if high > 8 * median > 0:
+        first = max((edge for edge in rounds if edge <= low), default=0)
+        return [first, *(edge for edge in rounds if first < edge <= high)]
+    step = next(one for one in rounds if (high - low) / one < _MOST_BINS - 1)
+    return [round(n * step, 3) for n in range(int(low // step), int(high // step) + 1)]
+
+
+def ranking(title: str, counts: Counter[str], plural: str, note: str = "") -> Chart:
+    """The commonest and, where not all fit, the rarest."""
+    ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
+    if len(ranked) > _MOST_BARS:
+        half = _MOST_BARS // 2
+        shown = f"the {half} largest and {half} smallest of {len(ranked):,} {plural}"
+        ranked, note = ranked[:half] + ranked[-half:], "; ".join(filter(None, [shown, note]))
+    return Chart(title, note, _bars(ranked))
+
+
+def _bars(counts: list[tuple[str, int]]) -> list[Bar]:
+    most = max(1, *(count for _, count in counts))
+    return [Bar(label, count, round(100 * count / most, 1)) for label, count in counts]

@@ -1,0 +1,95 @@
+"""Puts the numbers and the gallery on the page. Everything from a user is escaped."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import jinja2
+
+from clipkiln import files
+from clipkiln.report import gallery
+from clipkiln.report.charts import Chart, histogram, ranking
+from clipkiln.report.totals import Totals, change_since_last, gather
+from clipkiln.specs import changed_keys, flattened
+from clipkiln.store.index import Version
+from clipkiln.store.storage import Storage
+from clipkiln.wording import size_text
+
+_HISTOGRAMS = {
+    "duration": ("Source duration", "s"),
+    "resolution": ("Source resolution, shorter side", "px"),
+    "fps": ("Source frame rate", "fps"),
+    "tokens": ("Caption length", "tokens"),
+    "brightness": ("Clip brightness", "of 255"),
+    "motion": ("Clip motion", "of 255"),
+}
+_MOST_REASONS, _MOST_SETTINGS = 30, 40
+
+
+def render(storage: Storage, version: Version) -> str:
+    totals, change = gather(storage, version), change_since_last(storage, version)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("clipkiln.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "cut": _cut}
+    failures_first = sorted(totals.reasons.most_common(), key=lambda entry: entry[0][0])
+    settings = [f"{key}={value}" for key, value in flattened(version.request).items()]
+    return templates.get_template("page.html").render(
+        name=files.name(storage.root),
+        version=version,
+        totals=totals,
+        size=size_text(sum(shard.filesize for shard in version.shardlist)),
+        footage=_duration_text(totals.seconds) if totals.values["duration"] else None,
+        histograms=list(_histograms(totals, version)),
+        rankings=list(_rankings(totals, version)),
+        reasons=failures_first[:_MOST_REASONS],
+        change=change,
+        changed=changed_keys(change.before.config, version.config)[:_MOST_SETTINGS]
+        if change
+        else [],
+        settings=settings[:_MOST_SETTINGS],
+        cards=list(gallery.cards(storage, version)),
+    )
+
+
+def _histograms(totals: Totals, version: Version) -> Iterator[Chart]:
+    for name, (title, unit) in _HISTOGRAMS.items():
+        if values := totals.values[name]:
+            note = ""
+            if name == "tokens":
+                share = values[totals.token_limit] / values.total()
+                note = f"{share:.1%} truncated at {totals.token_limit}{_basis(totals, version)}"
+            yield histogram(title, values, unit, note)
+
+
+def _rankings(totals: Totals, version: Version) -> Iterator[Chart]:
+    if counts := totals.classes or totals.classes_read:
+        names = {number: name for name, number in version.classes.items()}
+        named = Counter({names.get(number, f"class {number}"): n for number, n in counts.items()})
+        note = "samples" + ("" if totals.classes else _basis(totals, version))
+        if unused := len(names.keys() - counts.keys()):
+            note += f"; {unused:,} more classes have none"
+        yield ranking("Classes", named, "classes", note)
+    if totals.shapes:
+        shapes = Counter({"×".join(map(str, shape)): n for shape, n in totals.shapes.items()})
+        yield ranking("Buckets", shapes, "shapes", "samples by stored frames × height × width")
+    yield ranking("Splits", Counter(version.splits), "splits", "samples")
+
+
+def _basis(totals: Totals, version: Version) -> str:
+    whole = totals.samples_read == version.samples
+    return "" if whole else f" (estimated from {totals.samples_read:,} samples)"
+
+
+def _duration_text(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def _cut(value: object, length: int = 400) -> str:
+    text = str(value)
+    return text if len(text) <= length else f"{text[: length - 1]}…"
