@@ -1,6 +1,8 @@
 """What a build wants to know of a source's pixels. It looks only when a setting asks."""
 
+import contextlib
 import functools
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -51,10 +53,15 @@ class Analyst:
 
     def __init__(self, needs: Needs, source: Source, scratch: str, costs: Costs) -> None:
         self._needs, self._source, self._scratch, self._costs = needs, source, scratch, costs
+        self._stack = contextlib.ExitStack()
+
+    def close(self) -> None:
+        self._stack.close()
 
     @functools.cached_property
     def _thumbnails(self) -> Thumbnails:
-        return Thumbnails(self._source, self._scratch, self._count_frame)
+        file = self._stack.enter_context(tempfile.TemporaryFile(dir=self._scratch))  # noqa: SIM115
+        return Thumbnails(self._source, file, self._count_frame)
 
     def _count_frame(self) -> None:
         self._costs.decoded_frames += 1

@@ -51,16 +51,9 @@ def straddling(outcomes: Iterable[Outcome], distance: float) -> Iterator[tuple[C
     """Each built record that repeats a better one of another split, with that one."""
     with contextlib.closing(_Index(distance)) as index:
         for copy in index.ranked(one for one in outcomes if one.status == "built"):
-            other, repeats = None, False
-            for one in index.matches(copy):
-                if one.split == copy.split:
-                    repeats |= one.content == copy.content
-                elif one.source != copy.source or one.content == copy.content:
-                    other = other or one
-            if other is not None:
+            if other := next(index.matches(copy, outside=copy.split), None):
                 yield copy, other
-            if not repeats:
-                index.add(copy)
+            index.add(copy)
 
 
 class _Index:
@@ -98,18 +91,21 @@ class _Index:
             ]
             self._db.executemany("INSERT INTO bands VALUES (?, ?, ?)", rows)
 
-    def matches(self, copy: Copy) -> Iterator[Copy]:
-        """Among those added: the equal ones, then the near ones, each the best first."""
-        query = "SELECT copy FROM added WHERE content = ? ORDER BY rowid"
-        yield from (self._decode(row[0]) for row in self._db.execute(query, (copy.content,)))
+    def matches(self, copy: Copy, outside: str | None = None) -> Iterator[Copy]:
+        """Among those added `outside` a split: the equal ones, then near ones of other sources."""
+        query = "SELECT copy FROM added WHERE content = ? AND split IS NOT ? ORDER BY rowid"
+        for row in self._db.execute(query, (copy.content, outside)):
+            yield self._decode(row[0])
         if self._distance is None or not copy.signature:
             return
         bands, slack = signature.bands(copy.signature), max(_SECONDS, _SHARE * copy.duration)
         query = (
             "SELECT copy FROM added WHERE rowid IN (SELECT added FROM bands WHERE band IN "
-            f"({','.join('?' * len(bands))}) AND duration BETWEEN ? AND ?) ORDER BY rowid"
+            f"({','.join('?' * len(bands))}) AND duration BETWEEN ? AND ?) "
+            "AND source != ? AND split IS NOT ? ORDER BY rowid"
         )
-        for row in self._db.execute(query, (*bands, copy.duration - slack, copy.duration + slack)):
+        durations = (copy.duration - slack, copy.duration + slack)
+        for row in self._db.execute(query, (*bands, *durations, copy.source, outside)):
             one = self._decode(row[0])
             if signature.distance(one.signature, copy.signature) <= self._distance:
                 yield one

@@ -95,7 +95,8 @@ class _Visit:
 
     @functools.cached_property
     def _analyst(self) -> Analyst:
-        return Analyst(self._needs, self._source, self._scratch, self.made.costs)
+        analyst = Analyst(self._needs, self._source, self._scratch, self.made.costs)
+        return self._stack.enter_context(contextlib.closing(analyst))
 
     def sample(self, item: Item) -> Draft:
         pipeline, record, outcome = self._pipeline, item.record, item.outcome

@@ -34,7 +34,7 @@ def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) ->
     # one-frame shot. The fourth largest change around passes over this cut and two others.
     around = sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
     scenes = np.cumsum(changes - np.sort(around)[:, -4] >= threshold)
-    return np.diff(scenes[frames - frames[0]], prepend=0).astype(np.bool_)
+    return np.asarray(np.diff(scenes[frames - frames[0]], prepend=0), np.bool_)
 
 
 def score(thumbnails: Thumbnails, frames: FrameIndices) -> dict[str, float]:

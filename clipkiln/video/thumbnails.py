@@ -1,8 +1,8 @@
 """Small copies of a source's frames, which all analysis of pixels works on."""
 
 import functools
-import tempfile
 from collections.abc import Callable, Iterator
+from typing import IO
 
 import numpy as np
 from av import VideoFrame
@@ -18,20 +18,15 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Pictures = NDArray[np.uint8]
 """Upright RGB, shaped (T, SIDE, SIDE, 3)."""
 
-_CHUNK_FRAMES = 512
+_BYTES, _CHUNK_FRAMES = 3 * SIDE**2, 512
 
 
 class Thumbnails:
     """Each frame is decoded at most once. They are kept in a file, as a film has a gigabyte."""
 
-    def __init__(self, source: Source, scratch: str, on_decode: Callable[[], None]) -> None:
-        self._source, self._on_decode = source, on_decode
-        count = len(source.timeline)
-        with tempfile.TemporaryFile(dir=scratch) as file:
-            self._pictures = np.asarray(
-                np.memmap(file, np.uint8, "w+", shape=(count, SIDE, SIDE, 3))
-            )
-        self._known = np.zeros(count, bool)
+    def __init__(self, source: Source, file: IO[bytes], on_decode: Callable[[], None]) -> None:
+        self._source, self._file, self._on_decode = source, file, on_decode
+        self._known = np.zeros(len(source.timeline), bool)
 
     def load(self, *groups: FrameIndices) -> None:
         """Decodes, in one pass, those of these frames that are not yet known."""
@@ -40,7 +35,9 @@ class Thumbnails:
             stored = (frame.format.name, frame.colorspace, frame.color_range)
             graph = _shrinker(frame.height, frame.width, *stored, self._source.orientation)
             graph.vpush(frame)
-            self._pictures[index], self._known[index] = graph.vpull().to_ndarray(), True
+            self._file.seek(index * _BYTES)
+            self._file.write(graph.vpull().to_ndarray().tobytes())
+            self._known[index] = True
 
     def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
         """Whole frames. Never by decord, so that no result depends on `decoder=`."""
@@ -56,7 +53,12 @@ class Thumbnails:
         """These frames in this order, a few hundred at a time."""
         self.load(indices)
         for start in range(0, len(indices), _CHUNK_FRAMES):
-            yield self._pictures[indices[start : start + _CHUNK_FRAMES]]
+            data = b"".join(map(self._read, indices[start : start + _CHUNK_FRAMES].tolist()))
+            yield np.frombuffer(data, np.uint8).reshape(-1, SIDE, SIDE, 3)
+
+    def _read(self, index: int) -> bytes:
+        self._file.seek(index * _BYTES)
+        return self._file.read(_BYTES)
 
 
 @functools.lru_cache(maxsize=8)

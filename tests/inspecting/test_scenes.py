@@ -1,5 +1,6 @@
 """Cuts are found at their exact frames, and no clip crosses one."""
 
+import io
 import itertools
 
 import av
@@ -22,9 +23,9 @@ UNCUT = [
 ]  # fmt: skip
 
 
-def cuts_in(path, scratch):
+def cuts_in(path):
     with open_source(str(path)) as source:
-        thumbnails = Thumbnails(source, str(scratch), lambda: None)
+        thumbnails = Thumbnails(source, io.BytesIO(), lambda: None)
         cuts = find_cuts(thumbnails, np.arange(len(source.timeline)), Scenes().cut_threshold)
     return np.flatnonzero(cuts).tolist()
 
@@ -61,7 +62,7 @@ def test_scenes_that_are_all_too_short_are_named_as_the_cause():
 
 def test_one_frame_shots_are_cut_and_fast_pans_are_not(shot, tmp_path):
     frames = shot(1, 1) + shot(2, 14, speed=5) + shot(3, 1) + shot(4, 12) + shot(5, 1)
-    assert cuts_in(write_frames(tmp_path / "v.mp4", frames), tmp_path) == [1, 15, 16, 28]
+    assert cuts_in(write_frames(tmp_path / "v.mp4", frames)) == [1, 15, 16, 28]
 
 
 @needs_real
@@ -73,13 +74,13 @@ def test_real_clips_joined_at_known_frames(tmp_path):
             for frame in itertools.islice(container.decode(video=0), length):
                 frames.append(frame.to_ndarray(width=160, height=96, format="rgb24"))
     joined = write_frames(tmp_path / "joined.mp4", frames, gop=50)
-    assert cuts_in(joined, tmp_path) == list(itertools.accumulate(lengths))[:-1]
+    assert cuts_in(joined) == list(itertools.accumulate(lengths))[:-1]
 
 
 @needs_real
 @pytest.mark.parametrize("name", UNCUT)
-def test_uncut_real_clips_raise_no_alarm(name, tmp_path):
-    assert cuts_in(REAL / "videos" / name, tmp_path) == []
+def test_uncut_real_clips_raise_no_alarm(name):
+    assert cuts_in(REAL / "videos" / name) == []
 
 
 def test_built_clips_hold_exactly_their_frames(build, shot, tmp_path):
