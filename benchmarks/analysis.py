@@ -62,7 +62,9 @@ def cost(videos: list[Path], folder: Path, repeats: int) -> None:
     manifest = common.write_manifest(folder / "cost.csv", [(str(v), "A video.") for v in videos])
     build = [*common.CLIPKILN, "build", *SETTINGS, f"input={manifest}", "workers=1"]
     analysed = ["sampling=scenes", "filter.brightness.min=0", "filter.motion.min=0"]
-    clips = ["sampling.num_frames=16", "sampling.stride=4", "transform.size=128"]
+    # Whole scenes, so that both builds store as many frames.
+    clips = ["sampling.num_frames=1000000", "sampling.short=keep", "sampling.stride=8"]
+    clips.append("transform.size=64")
     commands = {
         "one plain decode": [sys.executable, "-c", PLAIN_DECODE, *videos],
         "build": [*build, "sampling=tile", *clips],
