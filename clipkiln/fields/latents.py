@@ -67,7 +67,7 @@ class Latents(ModelField, PixelField):
 
     def members(self, plan: ClipPlan, moments: NDArray[Any]) -> Members:
         height, width = plan.geometry.size
-        stride = 2 ** round(math.log2(height / moments.shape[-2]))
+        stride = 2 ** round(math.log2(max(height, width) / max(moments.shape[-2:])))
         if height % stride or width % stride:
             raise BadInput(
                 "unfit_clip",

@@ -1,5 +1,6 @@
 """Diffusers' image and video autoencoders, with the scaling that their pipelines apply."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from clipkiln.errors import BadInput, UsageError
@@ -46,13 +47,11 @@ class Autoencoder(Model):
         return self._checkpoint.identity(), self.dtype, self._scale, self._tiling
 
     def load(self) -> Any:
-        import diffusers
-        from diffusers.utils import is_accelerate_available
-
+        diffusers = importlib.import_module("diffusers")
         module, report = getattr(diffusers, self._class_name).from_pretrained(
             self._checkpoint.root,
             torch_dtype=self.torch_dtype(),
-            low_cpu_mem_usage=is_accelerate_available(),  # type: ignore[no-untyped-call]
+            low_cpu_mem_usage=diffusers.utils.is_accelerate_available(),
             output_loading_info=True,
             **self._checkpoint.options,
         )

@@ -27,6 +27,7 @@ class Checkpoint:
     root: str
     """A folder, or a repository on the hub."""
     subfolder: str = ""
+    """Within the repository."""
     revision: str | None = None
     """The repository's commit; None for a folder."""
 
@@ -41,7 +42,7 @@ class Checkpoint:
     def identity(self) -> Any:
         if self.revision is not None:
             return self.root, self.subfolder, self.revision
-        paths = sorted(Path(self.root, self.subfolder).iterdir())
+        paths = sorted(Path(self.root).iterdir())
         return [(path.name, weights_digest(path)) for path in paths if path.suffix in _MODEL_FILES]
 
     def file(self, name: str) -> str | None:
@@ -63,6 +64,11 @@ class Checkpoint:
     def tokenizer(self) -> "Checkpoint | None":
         """The text encoder's own, which a diffusers pipeline keeps in the folder beside it."""
         beside = replace(self, subfolder=self.subfolder.replace("text_encoder", "tokenizer"))
+        if self.revision is None:
+            above, own = os.path.split(self.root)
+            beside = replace(
+                self, root=os.path.join(above, own.replace("text_encoder", "tokenizer"))
+            )
         for place in (beside, self):
             if any(map(place.file, _TOKENIZER_FILES)):
                 return place
@@ -70,8 +76,6 @@ class Checkpoint:
 
     def name(self) -> str:
         """What loads it without any further option: a hub name, or a folder on this machine."""
-        if self.revision is None:
-            return os.path.normpath(os.path.join(self.root, self.subfolder))
         if not self.subfolder:
             return self.root
         from huggingface_hub import snapshot_download
@@ -87,8 +91,8 @@ def find(key: str, name: str, part: str = "") -> Checkpoint:
     A repository that is on this machine is used at that commit, without asking the hub.
     """
     if os.path.isdir(name):
-        inside = part if part and os.path.isfile(os.path.join(name, part, _CONFIG)) else ""
-        found = Checkpoint(key, name, inside) if inside else Checkpoint(key, *os.path.split(name))
+        inside = part if os.path.isfile(os.path.join(name, part, _CONFIG)) else ""
+        found = Checkpoint(key, os.path.abspath(os.path.join(name, inside)))
         if found.file(_CONFIG) is None:
             raise UsageError(
                 f"{key}={name} has no {_CONFIG}. Name a folder that save_pretrained wrote."

@@ -1,5 +1,6 @@
 """Image models that give one vector a frame: timm's, transformers' and the user's own."""
 
+import importlib
 import os
 import sys
 from collections.abc import Iterator
@@ -68,12 +69,12 @@ class TimmModel(ImageModel):
         return self._checkpoint.identity(), self.dtype, self.preprocessing
 
     def load(self) -> Any:
-        import timm
         import torch
 
         name, revision = self._checkpoint.name(), self._checkpoint.revision
         source = f"local-dir:{name}" if os.path.isdir(name) else f"hf-hub:{name}@{revision}"
-        module: Any = timm.create_model(source, pretrained=True, num_classes=0)
+        timm = importlib.import_module("timm")
+        module = timm.create_model(source, pretrained=True, num_classes=0)
         return module.to(self.torch_dtype(), memory_format=torch.channels_last)
 
 
