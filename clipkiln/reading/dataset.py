@@ -145,8 +145,9 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     def _buckets(self, batch_size: int) -> Rows | None:
         """Each sample's bucket number; None if any samples can share a batch."""
-        if self._layout.pads or not self._version.config["frames"]:
-            return shapes.find_buckets(self._origin, self._table, None)
-        if batch_size > 1:
-            shapes.require_known_lengths(self._origin, self._layout.spec)
-        return shapes.find_buckets(self._origin, self._table, self._layout.spec)
+        if self._layout.pads:
+            return None
+        spec, frames = self._layout.spec, bool(self._version.config["frames"])
+        if frames and batch_size > 1:
+            shapes.require_known_lengths(self._origin, spec)
+        return shapes.find_buckets(self._origin, self._table, spec, frames)

@@ -83,16 +83,20 @@ class Fetcher(torch.utils.data.Dataset[Any]):
         return mark_padding(batch, request.padding)
 
     def _floats(self, pixels: Tensor) -> Tensor:
-        floats = torch.empty(0, dtype=torch.float32, device="cpu")
-        if torch.utils.data.get_worker_info() is not None:
-            # As torch's own collate does, so that sending the batch copies nothing.
-            floats.set_(torch.UntypedStorage._new_shared(4 * pixels.numel()))  # type: ignore[no-untyped-call]
-        floats.resize_(pixels.shape)
+        floats = _new_floats(pixels.shape)
         step = max(1, _CACHED_VALUES // pixels[0, 0].numel())
         for clip, target in zip(pixels, floats, strict=True):
             for part, place in zip(clip.split(step), target.split(step), strict=True):
                 place.copy_(normalized(self._data._layout, part))
         return floats
+
+
+def _new_floats(shape: torch.Size) -> Tensor:
+    if torch.utils.data.get_worker_info() is None:
+        return torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages
+    # In shared memory, as in torch's own collate, so that sending the batch copies nothing.
+    memory = torch.UntypedStorage._new_shared(4 * shape.numel())  # type: ignore[no-untyped-call]
+    return torch.empty(0, dtype=torch.float32, device="cpu").set_(memory).view(shape)
 
 
 def unchanged(batch: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.geometry import Geometry, Size
 from clipkiln.reading.ordering import Rows
+from clipkiln.reading.precomputed import TEXT
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
-from clipkiln.sampling import All, Tile
+from clipkiln.sampling import All, Sampler
 from clipkiln.store import tars
 from clipkiln.store.storage import Storage
 from clipkiln.video.timeline import Timeline
@@ -22,12 +24,15 @@ Shape = tuple[int, int, int]
 _BITS = 21
 
 
-def find_buckets(storage: Storage, table: SampleTable, spec: ReadSpec | None) -> Rows | None:
-    """Each row's bucket, or None for a single one. Without `spec`, frames part no samples."""
+def find_buckets(storage: Storage, table: SampleTable, spec: ReadSpec, frames: bool) -> Rows | None:
+    """Each row's bucket, or None for a single one. `frames` says whether samples hold any."""
     stored, examples = _stored_shapes(table)
-    shapes = list(map(_shape_after(spec), examples)) if spec else [(0, 0, 0)] * len(examples)
-    if len(set(shapes)) < len(examples) and _arrays_differ(storage, table, examples):
+    read = list(map(_shape_after(spec), examples))
+    shapes = read if frames else [(0, 0, 0)] * len(read)
+    if len(set(shapes)) < len(examples) and (arrays := _unlike_arrays(storage, table, examples)):
         shapes = list(examples)
+        if arrays == {"latents.npy"} and _fixes_length(spec.sampler()):
+            shapes = [(after[0], *one[1:]) for one, after in zip(shapes, read, strict=True)]
     numbers = {shape: number for number, shape in enumerate(set(shapes))}
     if len(numbers) < 2:
         return None
@@ -36,13 +41,18 @@ def find_buckets(storage: Storage, table: SampleTable, spec: ReadSpec | None) ->
 
 def require_known_lengths(storage: Storage, spec: ReadSpec) -> None:
     sampler = spec.sampler()
-    timed = isinstance(sampler, All) and sampler.fps is not None
-    if timed and (not isinstance(sampler, Tile) or sampler.short == "keep"):
+    if getattr(sampler, "fps", None) and not _fixes_length(sampler):
         raise UsageError(
             f"{storage} draws frames by time on reading and keeps short clips, so a clip's length "
             "is unknown until it is read. Use batch_size=1, or build with sample_on_read=false "
             "or sampling.short=loop."
         )
+
+
+def _fixes_length(sampler: Sampler | None) -> bool:
+    return (
+        sampler is not None and type(sampler) is not All and getattr(sampler, "short", "") != "keep"
+    )
 
 
 def _stored_shapes(table: SampleTable) -> tuple[Rows, dict[Shape, int]]:
@@ -63,17 +73,17 @@ def _stored_shapes(table: SampleTable) -> tuple[Rows, dict[Shape, int]]:
     return stored, examples
 
 
-def _arrays_differ(storage: Storage, table: SampleTable, examples: Mapping[Shape, int]) -> bool:
-    """Whether arrays such as latents follow the stored shape, judged by its extremes."""
+def _unlike_arrays(storage: Storage, table: SampleTable, examples: Mapping[Shape, int]) -> set[str]:
+    """The arrays, such as latents, that follow the stored shape, judged by its extremes."""
     shapes, rows = np.array(list(examples)), np.array(list(examples.values()))
     extremes = np.unique(rows[[*shapes.argmin(axis=0), *shapes.argmax(axis=0)]])
     found = {
         (suffix, np.load(io.BytesIO(member), allow_pickle=False).shape)
         for data in tars.read_samples(storage, [table.place(row) for row in extremes])
         for suffix, member in tars.unpack_sample(data).items()
-        if suffix.endswith(".npy") and suffix not in ("frames.npy", "text_embedding.npy")
+        if suffix.endswith(".npy") and suffix.removesuffix(".npy") not in ("frames", *TEXT)
     }
-    return len(found) > len(dict(found))
+    return {suffix for suffix, count in Counter(name for name, _ in found).items() if count > 1}
 
 
 def _shape_after(spec: ReadSpec) -> Callable[[Shape], Shape]:

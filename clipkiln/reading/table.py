@@ -14,8 +14,6 @@ from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import Storage
 from clipkiln.store.tables import open_table
 
-_PIECE_ROWS = 1 << 15
-
 
 class SampleTable:
     """The samples of some splits. Rows are in the order of the shards, and of the bytes in each."""
@@ -39,12 +37,13 @@ class SampleTable:
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
+    def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.Table]]:
         """These columns, a range of rows at a time."""
         done = 0
         with open_table(self._storage, self._folder, "samples") as table:
-            names = [*columns, "shard"]
-            for piece in table.iter_batches(_PIECE_ROWS, columns=names, use_threads=False):
+            # Not iter_batches, which keeps all the bytes that it has read.
+            for group in range(table.num_row_groups):
+                piece = table.read_row_group(group, [*columns, "shard"], use_threads=False)
                 kept = self._chosen[piece["shard"].to_numpy()]
                 piece = piece if kept.all() else piece.filter(kept)
                 done += len(piece)
@@ -58,7 +57,7 @@ class SampleTable:
 
     def ranks(self, column: str) -> torch.Tensor:
         """Each row's position among the column's sorted, distinct values."""
-        chunks = [piece[column] for _, piece in self.pieces([column])]
+        chunks = [chunk for _, piece in self.pieces([column]) for chunk in piece[column].chunks]
         if not chunks:
             return torch.empty(0, dtype=torch.int64, device="cpu")
         import pyarrow.compute

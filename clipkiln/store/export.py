@@ -99,7 +99,8 @@ def _new_folder(folder: str) -> Iterator[Path]:
 def _places(storage: Storage, version: Version) -> Iterator[list[Place]]:
     names = ["offset", "size", "checksum"]
     with open_table(storage, version.folder, "samples") as table:
-        pieces = table.iter_batches(columns=names, use_threads=False)
+        groups = range(table.num_row_groups)
+        pieces = (table.read_row_group(group, names, use_threads=False) for group in groups)
         rows = (r for p in pieces for r in zip(*(p[n].to_pylist() for n in names), strict=True))
         for shard in version.shardlist:
             yield [Place(shard.url, *row) for row in itertools.islice(rows, shard.nsamples)]

@@ -30,6 +30,9 @@ def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
             known[suffix] = {"dtype": _TYPES.get(kind, "binary")}
             continue
         array = np.load(io.BytesIO(members[suffix]), allow_pickle=False)
+        if array.dtype.names:
+            known[suffix] = None  # bfloat16, which `datasets` cannot hold
+            continue
         nested: Any = "string" if array.dtype.kind == "U" else array.dtype.name
         for _ in range(array.ndim):
             nested = {"list": nested}
@@ -38,7 +41,7 @@ def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
 
 def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]) -> str:
     """It names none of the builder's paths or URLs, since cards get published."""
-    features = [{"name": name, **members[name]} for name in sorted(members)]
+    features = [{"name": name, **members[name]} for name in sorted(members) if members[name]]
     features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
     data_files = [{"split": split, "path": f"{split}-*.tar"} for split in splits]
     header = {

@@ -50,5 +50,6 @@ def mixed(build, mixed_manifest):
         sampling={"num_frames": 4},
         transform={"name": "none"},
         shard__max_samples=6,
+        fields=[{"_target_": "reading.array_fields.Bfloat16"}],
     )
     return output

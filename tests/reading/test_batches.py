@@ -90,23 +90,22 @@ def test_shapes_that_reading_makes_equal_share_a_batch(build, mixed_manifest, tm
         list(Loader(Dataset(tmp_path / "ds"), 2, shuffle=False, num_workers=1))
 
 
-def test_arrays_that_follow_the_stored_shape_keep_their_buckets(
-    build, mixed_manifest, tmp_path, monkeypatch
-):
-    (tmp_path / "sized_field.py").write_text(
-        "from clipkiln.fields.base import PixelField\n"
-        "from clipkiln.fields.members import npy_bytes\n"
-        "class Small(PixelField):\n"
-        "    def encode(self, plan, frames):\n"
-        "        return {'small.npy': npy_bytes(frames[:, ::8, ::8, 0])}\n"
+def test_latents_keep_the_buckets_that_a_window_does_not_join(build, mixed_manifest, tmp_path):
+    folder = mixed_manifest.parent
+    helpers.write_video(folder / "long.mp4", 9)
+    names = ["wide0.mp4", "long.mp4", "tall0.mp4", "still0.png"]
+    build(
+        input=helpers.write_csv(folder / "four.csv", [(name, "a clip") for name in names]),
+        output=tmp_path / "ds",
+        frames=None,
+        fields=[{"_target_": "reading.array_fields.Latents"}],
+        sampling={"num_frames": 4, "short": "loop"},
+        sample_on_read=True,
+        transform={"name": "none"},
     )
-    monkeypatch.syspath_prepend(tmp_path)
-    fields = [{"_target_": "sized_field.Small"}]
-    settings = {"sampling__num_frames": 4, "transform": {"name": "none"}, "fields": fields}
-    build(input=mixed_manifest, output=tmp_path / "ds", frames=None, **settings)
     loader = Loader(Dataset(tmp_path / "ds"), 20, shuffle=False, num_workers=0)
-    found = {tuple(batch["small"].shape) for batch in loader}
-    assert found == {(7, 4, 6, 10), (5, 4, 10, 6), (3, 1, 6, 10)}
+    found = {tuple(batch["latents"].shape) for batch in loader}
+    assert found == {(3, 3, 4, 6, 10), (1, 3, 4, 10, 6)}
 
 
 @pytest.mark.parametrize(("recipe", "steps"), [("kinetics", 1), ("open_sora_plan", 1), ("sam2", 2)])

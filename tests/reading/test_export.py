@@ -1,10 +1,13 @@
 """Other readers, each on our output."""
 
 import errno
+import functools
 import io
 import json
 import os
 import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import helpers
@@ -57,6 +60,19 @@ def test_webdataset(exported, mixed, train):
     data = Dataset(mixed, split="train")
     assert members(data.webdataset()) == train
     assert data.shard_urls == [str(mixed / url) for url in helpers.shards(mixed)[1:]]
+
+
+def test_webdataset_reads_a_url_through_the_cache(mixed, train, tmp_path, monkeypatch):
+    pytest.importorskip("aiohttp", reason="the s3 extra is not installed")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=mixed)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        data = Dataset(url, split="train", cache_dir=tmp_path)
+        assert members(data.webdataset()) == train
+        server.shutdown()
+    assert members(data.webdataset()) == train
 
 
 def test_wids_reads_the_dataset_and_the_export(exported, mixed, train, tmp_path):
