@@ -1,12 +1,15 @@
 """The stages that make a batch's members, over one process's workers and device."""
 
+import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from clipkiln.engine import drafting, isolated, relay
 from clipkiln.engine.jobs import Batch, Draft, Item, Job, Made, Part, Sampled
@@ -119,6 +122,7 @@ class Workshop:
         return list(self._threads.map(encode, self._missing(sampled, FileField)))
 
     def write(self, sampled: Sampled, *stages: list[Made]) -> Part:
+        _hide_scratch(self.start(sampled.batch).scratch, sampled, stages)
         part = write_part(self.storage, sampled, stages)
         with self._lock:
             shutil.rmtree(self._started.pop(sampled.batch.number).scratch)
@@ -176,3 +180,14 @@ class Workshop:
             made.members |= receiver.made.members
             made.costs.add(receiver.made.costs)
         return made
+
+
+def _hide_scratch(scratch: str, sampled: Sampled, stages: Sequence[list[Made]]) -> None:
+    """Leaves a downloaded file's name alone in messages: its folder differs from run to run."""
+    folder = re.compile(rf"{re.escape(scratch)}/[^/]+/")
+    for draft in (draft for drafts in sampled.drafts for draft in drafts):
+        if message := draft.outcome.message:
+            draft.outcome = replace(draft.outcome, message=folder.sub("", message))
+    for member in (one for stage in stages for made in stage for one in made.members.values()):
+        if isinstance(member, BadInput):
+            member.message = folder.sub("", member.message)

@@ -74,15 +74,15 @@ def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_p
 
 def test_lost_workers_and_nodes_change_no_byte(cluster, web, build, cli, tmp_path):
     corpus(web.folder, 12)
-    (web.folder / "v7.mp4").write_bytes(b"not a video")
-    rows = [(f"{web.url}/v{number}.mp4", f"clip {number}") for number in range(12)]
+    (web.folder / "v7.mp4").rename(web.folder / "crash.mp4")
+    rows = [(f"{web.url}/{video.name}", "a clip") for video in sorted(web.folder.glob("*.mp4"))]
     settings = {
         "input": write_csv(tmp_path / "clips.csv", rows),
         "transform.size": 32,
         "shard.max_samples": 4,
         "max_failed": 0.1,
     }
-    build(output=tmp_path / "local", **settings)
+    build(output=tmp_path / "local", fields=[{"_target_": "plugins.Trouble"}], **settings)
 
     def strike():
         [second] = cluster.worker_nodes
@@ -103,6 +103,7 @@ def test_lost_workers_and_nodes_change_no_byte(cluster, web, build, cli, tmp_pat
     web.admits = admits
     words = [f"{key}={value}" for key, value in (settings | ON_RAY).items()]
     small = ["recipe=t2v", "text.tokenizer=bytes", "text.max_length=32"]
+    small.append("fields=[{_target_:plugins.Trouble}]")
     status, out, err = cli("build", *small, *words, f"output={tmp_path}/ray", "--json")
 
     assert status == 0 and struck.is_set(), err
@@ -110,4 +111,4 @@ def test_lost_workers_and_nodes_change_no_byte(cluster, web, build, cli, tmp_pat
     assert "12/12 records" in err and "1 failed" in err
     assert index(tmp_path / "ray") == index(tmp_path / "local")
     assert cli("verify", tmp_path / "ray")[0] == 0
-    assert [one["source"] for one in rejected(cli, tmp_path / "ray")] == [f"{web.url}/v7.mp4"]
+    assert [one["reason"] for one in rejected(cli, tmp_path / "ray")] == ["crashed"]

@@ -2,6 +2,8 @@ import json
 import random
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers import corpus, index, rejected, samples, write_csv, write_video
@@ -9,7 +11,7 @@ from PIL import Image
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError
-from clipkiln.remote import lease, objects
+from clipkiln.remote import filesystems, lease, objects
 from clipkiln.store.storage import open_storage
 
 
@@ -103,6 +105,24 @@ def test_a_second_writer_and_gc_are_refused(bucket, cli):
     assert cli("gc", bucket)[0] == 0
 
 
+def test_of_writers_that_start_together_one_wins(bucket):
+    together = threading.Barrier(4)
+
+    def wins(_):
+        together.wait()
+        try:
+            with open_storage(bucket).writer():
+                together.wait(60)
+                return True
+        except ClipkilnError:
+            together.wait(60)
+            return False
+
+    with ThreadPoolExecutor(4) as threads:
+        for _ in ("a new dataset", "a released lease"):
+            assert sum(threads.map(wins, range(4))) == 1
+
+
 def test_a_killed_writer_needs_no_cleaning_up(bucket):
     code = (
         "import os, sys; from clipkiln.store.storage import open_storage\n"
@@ -158,6 +178,13 @@ def test_keys_in_a_url_are_refused_unseen(s3, cli):
     status, _, err = cli("info", "s3://AKIA:hun/ter2@tests/ds")
     assert status == 2 and "s3://tests/ds" in err and "AWS_ACCESS_KEY_ID" in err
     assert "ter2" not in err
+
+
+def test_a_missing_extra_is_named(bucket, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    monkeypatch.setattr(filesystems, "_made", {})
+    status, _, err = cli("info", bucket)
+    assert status == 1 and "pip install 'clipkiln[s3]'" in err
 
 
 def test_local_builds_load_no_remote_library(tmp_path):

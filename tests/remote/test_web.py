@@ -2,6 +2,7 @@ import base64
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from helpers import by_source, corpus, meta, rejected, write_csv, write_video
@@ -136,3 +137,23 @@ def test_without_validators_the_content_decides(web, build, tmp_path):
     assert summary["decoded_frames"] <= 24
     first, second = (files.Stamper().stamp(f"{web.url}/v0.mp4") for _ in range(2))
     assert first != second
+
+
+def test_a_signed_manifest_or_root_is_enough(web, cli, tmp_path):
+    corpus(web.folder, 1)
+    web.admits = lambda request: request.command == "GET" and "sig=hunter2" in request.path
+    status, out, err = cli("scan", f"input={web.url}/clips.csv?se=2030&sig=hunter2")
+    assert status == 0 and json.loads(out)["source"] == "v0.mp4", err
+    assert "hunter2" not in err
+    path = files.join(f"{web.url}/?se=2030&sig=hunter2", "v0.mp4")
+    assert fetch(path, tmp_path) == ("v0.mp4", (web.folder / "v0.mp4").read_bytes())
+
+
+def test_a_bad_download_is_named_without_its_temporary_folder(web, build, cli, tmp_path):
+    np.save(web.folder / "good.npy", np.ones((5, 4)))
+    (web.folder / "bad.npy").write_bytes(b"junk")
+    manifest = write_csv(tmp_path / "clips.csv", [("good.mp4", ""), ("bad.mp4", "")])
+    settings = {"features.streams": [web.url + "/{name}.npy"], "max_failed": 0.5}
+    build("activitynet", input=manifest, output=tmp_path / "ds", **settings)
+    [bad] = rejected(cli, tmp_path / "ds")
+    assert "bad.mp4: bad.npy cannot be read" in bad["message"]
