@@ -49,7 +49,8 @@ class Checkpoint:
         """A local path, if the model has this file."""
         inside = f"{self.subfolder}/{name}".lstrip("/")
         if self.revision is not None:
-            return _cached(self, inside) or _download(self, inside)
+            known = _cached(self, inside)
+            return _download(self, inside) if known is None else known or None
         path = os.path.join(self.root, inside)
         return path if os.path.isfile(path) else None
 
@@ -111,13 +112,14 @@ def find(key: str, name: str, part: str = "") -> Checkpoint:
 
 
 def _cached(checkpoint: Checkpoint, file: str) -> str | None:
+    """Empty if the file is known not to exist, and None if only the hub can tell."""
     from huggingface_hub import try_to_load_from_cache
 
     try:
         path = try_to_load_from_cache(checkpoint.root, file, revision=checkpoint.revision)
     except ValueError:  # no repository can have this name, which the download goes on to say
         return None
-    return path if isinstance(path, str) else None
+    return path if path is None or isinstance(path, str) else ""
 
 
 def _download(checkpoint: Checkpoint, file: str) -> str | None:

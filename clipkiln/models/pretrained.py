@@ -1,5 +1,6 @@
 """Loads a transformers model without the library's chatter."""
 
+from logging import ERROR
 from typing import Any
 
 from clipkiln.models.checkpoints import Checkpoint
@@ -20,7 +21,7 @@ def load_model(
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.ERROR)  # it would list each weight of the unused head
+    logging.set_verbosity(ERROR)  # it would list each weight of the unused head
     if checkpoint.revision is None:  # otherwise a bar may be showing a download
         logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
