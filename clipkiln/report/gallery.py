@@ -84,9 +84,12 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
 
 
 def _overlaid(pixels: NDArray[np.uint8], masks: NDArray[Any]) -> NDArray[np.uint8]:
-    result = pixels.copy()
+    """Each object tinted and outlined, thickly enough to show in a thumbnail."""
+    result, line = pixels.copy(), max(1, max(pixels.shape) // 80)
     for mask, colour in zip(masks.astype(bool), itertools.cycle(_OVERLAYS)):
         result[mask] = 0.45 * result[mask] + 0.55 * colour
+        inside = [np.roll(mask, shift, axis) for shift in (line, -line) for axis in (0, 1)]
+        result[mask & ~np.all(inside, axis=0)] = colour
     return result
 
 
