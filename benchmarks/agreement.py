@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 _COMPARED = 8
-# Scalers and codecs differ by a few levels; a wrong crop or video differs by tens.
+# Pictures are compared in blocks of 8x8, since some peers do not antialias. Scalers and codecs
+# then differ by a few levels; a wrong crop or video differs by tens.
 _MOST_LEVELS = 6
 
 
@@ -37,7 +38,7 @@ def check(ours: Path, theirs: Path) -> float:
         if max(len(one), len(other)) > count + 1 or one.shape[1:] != other.shape[1:]:
             sys.exit(f"{theirs} has {source} as {other.shape}, and {ours} as {one.shape}.")
         worst = max(worst, float(np.abs(one[:count] - other[:count]).mean()))
-    if sources or worst > _MOST_LEVELS * (2 if "video2dataset" in theirs.name else 1):
+    if sources or worst > _MOST_LEVELS:
         sys.exit(f"{theirs} lacks {len(sources)} videos, and differs by {worst:.1f} levels.")
     return worst
 
@@ -61,4 +62,4 @@ def _pictures(members: dict[str, bytes]) -> np.ndarray:
     else:
         names = sorted(suffix for suffix in members if suffix.endswith(".jpg"))
         frames = [np.asarray(Image.open(io.BytesIO(members[name]))) for name in names]
-    return np.stack(frames).astype(np.int16)
+    return np.stack([np.asarray(Image.fromarray(frame).reduce(8), np.int16) for frame in frames])

@@ -2,7 +2,7 @@
 
 import os
 
-_OFF = {
+OFF = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
@@ -14,5 +14,5 @@ _OFF = {
 
 def switch_off() -> None:
     """Must come before those libraries are imported."""
-    for name, value in _OFF.items():
+    for name, value in OFF.items():
         os.environ.setdefault(name, value)

@@ -80,7 +80,7 @@ class Cluster:
     @property
     def environment(self) -> dict[str, Any]:
         """A worker imports Prefect before any of our code can switch its telemetry off."""
-        variables = {name: os.environ[name] for name in telemetry._OFF if name in os.environ}
+        variables = {name: os.environ[name] for name in telemetry.OFF if name in os.environ}
         if urlsplit(PREFECT_API_URL.value() or "").hostname == "127.0.0.1":
             variables["no_proxy"] = f"{os.environ.get('no_proxy', '')},127.0.0.1".lstrip(",")
         if not self._gpus:  # or device=auto would take one that Ray has given to another task

@@ -1,6 +1,7 @@
 """Serves the build flow as a Prefect deployment with a schedule."""
 
 import asyncio
+import json
 import os
 import re
 import sys
@@ -32,6 +33,11 @@ def serve(
     """Runs until it is interrupted. The settings are checked first, not at the first tick."""
     if timezone not in zoneinfo.available_timezones():
         raise UsageError(f"Unknown time zone {timezone!r}. Give a name such as Europe/Paris.")
+    if files.redact(text := json.dumps(request)) != text:
+        raise UsageError(
+            "A URL in the settings holds credentials, which Prefect would store with the "
+            "deployment. Give them through the environment instead."
+        )
     output = str(Run(configure(request)).storage)
     name = name or re.sub(r"[^\w.-]+", "-", f"{files.name(output)}-{fingerprint(output)[:6]}")
     with prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect, connect() as server:

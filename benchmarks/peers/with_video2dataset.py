@@ -38,6 +38,7 @@ def main(manifest, output, processes):
         "distribution": {
             "processes_count": processes,
             "thread_count": 1,
+            "subjob_size": 1000,
             "distributor": "multiprocessing",
         },
     }

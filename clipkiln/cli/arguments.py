@@ -12,7 +12,8 @@ common keys (docs/configuration.md has them all):
   sampling.num_frames=16 sampling.stride=1 sampling.fps=8 sampling.short=drop
   transform=center_crop_resize transform.size=256
   frames=mp4                     or jpg, png, npy
-  text.tokenizer=google-t5/t5-small   or a folder, bytes, null
+  text.tokenizer=NAME            a hub name, a folder, bytes or null
+  text.encoder=NAME latents.model=NAME features.model=NAME
   workers=8 max_failed=0.05 shard.max_mb=256
 """
 

@@ -80,7 +80,7 @@ class _JobWriter:
         described = _describe(item)
         for number, names in draft.fields.items():
             key, content = sample_key(outcome.key, number), clips[number].content
-            identity = fingerprint(key, content, names, described)
+            identity = sample_fingerprint(item, number, content, names)
             sample = self._unchanged.get(identity)
             if sample is None:
                 plan = (
@@ -125,6 +125,10 @@ class _JobWriter:
         return {
             s: data for s, data in self._read(old.place).items() if _kind(s) in old.fields[name]
         }
+
+
+def sample_fingerprint(item: Item, number: int, content: str, fields: list[str]) -> str:
+    return fingerprint(sample_key(item.outcome.key, number), content, fields, _describe(item))
 
 
 def _kind(suffix: str) -> str:

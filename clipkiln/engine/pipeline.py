@@ -71,6 +71,14 @@ def make_pipeline(settings: Settings) -> Pipeline:
     specs = _steps(settings.transform)
     steps = [_make(spec, TRANSFORMS, "transform", "plan") for spec in specs]
     read = settings.read
+    # A step that trims clips, as buckets do, leaves their length open.
+    trims = any(hasattr(step, "fit_frames") for step in steps)
+    if trims and (settings.sample_on_read or settings.transform_on_read):
+        raise UsageError(
+            "Buckets are assigned at the build. Set sample_on_read=false transform_on_read=false."
+        )
+    if settings.frames is None and read.layout in ("tsn", "vos"):
+        raise UsageError(f"The {read.layout} layout is made of frames. Leave out frames=null.")
     if settings.sample_on_read:
         read = replace(read, sampling=settings.sampling)
     if settings.transform_on_read:
@@ -79,8 +87,6 @@ def make_pipeline(settings: Settings) -> Pipeline:
     read.check()
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
-    # A step that trims clips, as buckets do, leaves their length open.
-    trims = any(hasattr(step, "fit_frames") for step in steps)
     fields = _fields(settings, read, None if trims else getattr(sampler, "num_frames", None))
     if not fields:
         raise UsageError(

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import av
 import numpy as np
@@ -77,7 +77,7 @@ class Frames(PixelField):
                 simplejpeg.encode_jpeg(frame.to_ndarray(), quality, colorsubsampling="420")
             )
         planes = [
-            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+            np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
             for plane in frame.planes
         ]
         return bytes(simplejpeg.encode_jpeg_yuv_planes(*planes, quality=quality))

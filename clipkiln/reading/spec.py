@@ -1,6 +1,6 @@
 """A recipe's read part, as it is stored with the dataset. It can name built-in steps only."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from clipkiln.errors import UsageError
@@ -49,4 +49,4 @@ class ReadSpec:
 
 def latent_timeline(frames: int) -> Timeline:
     """Latent frames, for a sampler to draw among. They have no times, so each counts a second."""
-    return Timeline.of_images(frames, 1, (1, 1))
+    return replace(Timeline.of_images(frames, 1, (1, 1)), still=frames == 1)

@@ -27,12 +27,14 @@ from clipkiln.engine.pipeline import make_pipeline
         ("workers=many", "workers=many is not valid"),
         ("shard=3", "Set one of: shard.max_mb"),
         ("clips.csv", "not of the form key=value"),
+        ("read.layout=tsn frames=null", "Leave out frames=null"),
+        ("transform=buckets sample_on_read=true", "Buckets are assigned at the build"),
         ("device=cuda:99", "device=cuda:99, but torch finds"),
     ],
 )
 def test_wrong_settings_exit_2_before_any_work(cli, tmp_path, word, message):
     manifest = write_csv(tmp_path / "clips.csv", [("a.mp4", "x")])
-    status, out, err = cli("build", f"input={manifest}", f"output={tmp_path / 'ds'}", word)
+    status, out, err = cli("build", f"input={manifest}", f"output={tmp_path / 'ds'}", *word.split())
     assert (status, out) == (2, "") and message in err
     assert not (tmp_path / "ds").exists()
 

@@ -73,6 +73,7 @@ def test_a_schedule_survives_a_failure_and_picks_up_new_videos(prefect_url, tmp_
         (["--every", "soon"], "Give a time such as"),
         (["--cron", "0 3 * *"], "Give five fields"),
         (["--cron", "0 3 * * *", "--timezone", "Paris"], "Unknown time zone"),
+        (["--every", "1h", "root=http://me:secret@127.0.0.1:1/"], "holds credentials"),
         (["--every", "1h", "frame=jpg"], "Did you mean frames?"),
     ],
 )
