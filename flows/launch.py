@@ -27,9 +27,9 @@ def launch(request: Request) -> Summary:
         with prefect_api() as connect, contextlib.ExitStack() as stack:
             if run.settings.runner.name == "local":
                 run.head_start(stack.enter_context(ProgressBar(run.changes.pending)).advance)
-            with connect():
-                from clipkiln.flows.build import build_flow
+            from clipkiln.flows.build import build_flow  # slow, so while the server starts
 
+            with connect():
                 token = _prepared.set(run)
                 try:
                     return build_flow(run.memory.request | {"output": str(run.storage)})

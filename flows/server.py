@@ -71,6 +71,8 @@ def prefect_api(
     lasting: bool = False, ports: Sequence[int] = (0,)
 ) -> Iterator[Callable[[], AbstractContextManager[Server | None]]]:
     """Starts what is needed, and yields the function that waits for it and connects."""
+    # The log still reaches the API; the terminal has our progress bar.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     server = None if _is_configured() else Server(lasting, ports)
     try:
         yield lambda: _connected(server)
@@ -88,8 +90,6 @@ def _is_configured() -> bool:
 
 @contextlib.contextmanager
 def _connected(server: Server | None) -> Iterator[Server | None]:
-    # The log still reaches the API; the terminal has our progress bar.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     import httpx
     from prefect import get_client
     from prefect.events.worker import EventsWorker

@@ -4,6 +4,8 @@ Modules import what is slow inside `run`, so that `--help` is quick.
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -48,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv is None:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, _stop)
+            # Importing Prefect makes a million lasting objects, which need not be walked so often.
+            gc.set_threshold(100_000)
+            atexit.register(gc.freeze)
         status = int(command.run(args) or 0)
         sys.stdout.flush()
         return status

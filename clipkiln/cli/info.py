@@ -20,8 +20,6 @@ def run(args: Namespace) -> None:
 
 
 def _list_rejected(args: Namespace) -> None:
-    import dataclasses
-
     from clipkiln.store import notes, tables
     from clipkiln.store.index import current_version, open_version
     from clipkiln.store.storage import open_storage
@@ -30,8 +28,8 @@ def _list_rejected(args: Namespace) -> None:
     latest = None if args.version else notes.latest(storage, current_version(storage))
     folder = (latest and latest.rejected) or open_version(storage, args.version).folder
     for rejection in tables.read_rejections(storage, folder):
-        row = dataclasses.asdict(rejection) | {"message": str(rejection)}
-        print(json.dumps(row, ensure_ascii=False))
+        row = {name: getattr(rejection, name) for name in ("source", "line", "status", "reason")}
+        print(json.dumps(row | {"message": str(rejection)}, ensure_ascii=False))
 
 
 def _describe(args: Namespace) -> None:

@@ -126,4 +126,5 @@ def test_format_1_always_opens_and_refreshes(cli, build, tmp_path):
         assert shown == item["meta"]["frame_indices"] == [34, 36]
 
     result = build(None, input=DATA / "format1.csv", root=DATA / "awkward", output=dataset)
-    assert (result["version"], result["decoded_frames"]) == (2, 0)
+    assert (result["records"]["reused"], result["decoded_frames"]) == (2, 0)
+    assert result["shards"] == {"written": 0, "reused": 1}
