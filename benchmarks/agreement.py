@@ -15,6 +15,8 @@ _COMPARED = 8
 # Pictures are compared in blocks of 8x8, since some peers do not antialias. Scalers and codecs
 # then differ by a few levels; a wrong crop or video differs by tens.
 _MOST_LEVELS = 6
+# video2dataset takes the last frame up to half a tick after each tick, so moving things differ.
+_MOST_LEVELS_OF = {"video2dataset": 12}
 
 
 def check(ours: Path, theirs: Path) -> float:
@@ -38,7 +40,7 @@ def check(ours: Path, theirs: Path) -> float:
         if max(len(one), len(other)) > count + 1 or one.shape[1:] != other.shape[1:]:
             sys.exit(f"{theirs} has {source} as {other.shape}, and {ours} as {one.shape}.")
         worst = max(worst, float(np.abs(one[:count] - other[:count]).mean()))
-    if sources or worst > _MOST_LEVELS:
+    if sources or worst > _MOST_LEVELS_OF.get(theirs.name, _MOST_LEVELS):
         sys.exit(f"{theirs} lacks {len(sources)} videos, and differs by {worst:.1f} levels.")
     return worst
 
