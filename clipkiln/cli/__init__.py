@@ -7,6 +7,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -53,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Importing Prefect makes a million lasting objects, which need not be walked so often.
             gc.set_threshold(100_000)
             atexit.register(gc.freeze)
+            if isinstance(sys.stdout, io.TextIOWrapper):  # captions outgrow any other encoding
+                sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         status = int(command.run(args) or 0)
         sys.stdout.flush()
         return status

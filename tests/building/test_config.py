@@ -1,8 +1,10 @@
+import json
+import os
 import subprocess
 import sys
 
 import pytest
-from helpers import by_source, write_csv, write_video
+from helpers import CLIPKILN, by_source, write_csv, write_video
 
 from clipkiln.conf.composition import compose
 from clipkiln.conf.groups import choices
@@ -71,6 +73,13 @@ def test_arguments_lie_over_the_file_and_the_file_over_the_recipe(tmp_path):
     assert settings.transform["steps"][1] == {"name": "center_crop", "size": [100, 120]}
     assert (settings.shard.max_mb, settings.shard.max_samples) == (9, 4)
     assert settings.columns == {"path": "{a}/{b}.mp4"}
+
+
+def test_results_are_utf8_in_any_locale(tmp_path):
+    manifest = write_csv(tmp_path / "clips.csv", [("a.mp4", "Café 视频")])
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = subprocess.run([*CLIPKILN, "scan", f"input={manifest}"], env=env, capture_output=True)
+    assert json.loads(result.stdout)["caption"] == "Café 视频"
 
 
 def test_a_key_of_another_sampler_is_reported():
