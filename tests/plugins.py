@@ -5,6 +5,7 @@ import json
 import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -62,3 +63,21 @@ class Gate(PixelField):
             while os.path.exists(self.closed) and os.path.getsize(self.closed) > self.after:
                 time.sleep(0.1)
         return {"gate.txt": b"passed"}
+
+
+@dataclass(frozen=True)
+class Meeting(PixelField):
+    """Holds up a process that decodes film.mp4 until a second one does too."""
+
+    folder: str
+    then: str
+
+    def encode(self, plan, frames):
+        if plan.record.source == "film.mp4":
+            Path(self.folder, str(os.getpid())).touch()
+            while len(os.listdir(self.folder)) < 2:
+                time.sleep(0.05)
+            first = plan.frame_indices[0]
+            if self.then == {0: "crash_early", 800: "crash_late"}.get(first):
+                ctypes.string_at(0)
+        return {"process.json": str(os.getpid()).encode()}

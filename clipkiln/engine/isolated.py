@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
 from clipkiln import files
-from clipkiln.engine import drafting, planning, relay
+from clipkiln.engine import drafting, planning, relay, sharing
 from clipkiln.engine.analysis import Analyst, Needs
 from clipkiln.engine.decoding import Feed, decode
 from clipkiln.engine.jobs import Draft, Item, Job, Made
@@ -35,6 +36,19 @@ def sample_and_decode(channel: Channel, job: Job, scratch: str) -> Made:
         if job.most_clips != 0:
             visit.make(drafts)
         return visit.made
+
+
+def help_decode(channel: Channel, path: str, scratch: str) -> Made:
+    """Takes stretches of a source that another worker has offered."""
+    made = Made()
+    with contextlib.ExitStack() as stack:
+        try:
+            with reading_input(), made.costs.timing("read"):
+                source = stack.enter_context(open_source(path))
+        except BadInput:
+            return made  # the worker that has it open takes them instead
+        _Decoder(channel, source, scratch, made).take_stretches()
+    return made
 
 
 def encode_files(channel: Channel, wanted: dict[str, tuple[Item, int]], scratch: str) -> Made:
@@ -151,10 +165,10 @@ class _Visit:
         return replace(outcome, clips=clips, signature=signature or new_signature)
 
     def make(self, drafts: list[Draft]) -> None:
-        feeds: dict[str, Feed] = {}
+        clips: sharing.Stretch = {}
         for item, found in zip(self._job.items, drafts, strict=True):
             for clip, number, name in drafting.wanted(self._pipeline, found, ClipField, PixelField):
-                if name in self._job.stored or name in self.made.members or name in feeds:
+                if name in self._job.stored or name in self.made.members or name in clips:
                     continue
                 field, plan = self._pipeline.fields[number], self._plans[found.outcome.key][clip]
                 with _noting(self.made, name), self.made.costs.timing("encode"):
@@ -165,19 +179,49 @@ class _Visit:
                         if copied := field.copy(plan, self._source, self._scratch):
                             self.made.members[name] = copied
                         else:
-                            feeds[name] = self._feed(name, number, field, plan)
-        if feeds:
-            with _noting(self.made, *feeds):
-                decode(self._source, list(feeds.values()), self.made.costs)
-                self.made.members |= {n: f.result for n, f in feeds.items() if f.result is not None}
-            if self._pipeline.settings.decoder == "decord" and self._source.decoder == "pyav":
-                self.made.costs.fallbacks += 1
+                            clips[name] = (number, plan)
+        if clips:
+            self._decode(clips)
 
-    def _feed(self, name: str, number: int, field: PixelField, plan: ClipPlan) -> Feed:
-        engine = self._pipeline.settings.engine
+    def _decode(self, clips: sharing.Stretch) -> None:
+        source = self._source
+        decoder = _Decoder(self._channel, source, self._scratch, self.made)
+        shareable = source.seeks and self._job.most_clips is None
+        if shareable and len(stretches := sharing.divide(clips, source.timeline)) > 1:
+            path = self._local(self._job.items[0].record.path)
+            self._channel.send(sharing.Offer(path, stretches))
+            decoder.take_stretches()
+        else:
+            decoder.make(clips)
+        if self._pipeline.settings.decoder == "decord" and source.decoder == "pyav":
+            self.made.costs.fallbacks += 1
+
+
+@dataclass
+class _Decoder:
+    channel: Channel
+    source: Source
+    scratch: str
+    made: Made
+
+    def take_stretches(self) -> None:
+        while stretch := self.channel.ask(sharing.Next(all_the_rest=not self.source.seeks)):
+            self.make(stretch)
+
+    def make(self, clips: sharing.Stretch) -> None:
+        feeds = {}
+        for name, (number, plan) in clips.items():
+            with _noting(self.made, name):
+                feeds[name] = self._feed(name, number, plan)
+        with _noting(self.made, *feeds):
+            decode(self.source, list(feeds.values()), self.made.costs)
+            self.made.members |= {n: f.result for n, f in feeds.items() if f.result is not None}
+
+    def _feed(self, name: str, number: int, plan: ClipPlan) -> Feed:
+        pipeline: Pipeline = self.channel.context
+        field, engine = pipeline.fields[number], pipeline.settings.engine
+        assert isinstance(field, PixelField)
         if engine == "ffmpeg" and not field.on_device:
-            return Feed(field.tap(plan), lambda: field.open(plan, self._scratch, None))
+            return Feed(field.tap(plan), lambda: field.open(plan, self.scratch, None))
         tap, rest = relay.divide(field.tap(plan), engine)
-        return Feed(
-            tap, lambda: relay.Sender(self._channel, relay.Opened(name, number, plan, rest))
-        )
+        return Feed(tap, lambda: relay.Sender(self.channel, relay.Opened(name, number, plan, rest)))

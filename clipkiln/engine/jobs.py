@@ -84,6 +84,10 @@ class Made(msgspec.Struct):
     members: dict[str, Members | BadInput] = {}
     costs: Costs = msgspec.field(default_factory=Costs)
 
+    def add(self, other: "Made") -> None:
+        self.members |= other.members
+        self.costs.add(other.costs)
+
 
 class Part(msgspec.Struct):
     """A batch that is safely stored."""

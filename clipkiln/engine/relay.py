@@ -4,6 +4,7 @@ The worker's half stands in for the sink; the other half runs in the process tha
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,10 @@ class Finished:
     fingerprint: str
 
 
+MESSAGES = (Opened, Finished, tuple)
+"""What a Receiver takes. A tuple is a fingerprint and pixels."""
+
+
 def divide(tap: Tap, engine: str) -> tuple[Tap, Geometry]:
     """The worker's share of a tap, and the device's. Opening crops spare transfer."""
     steps = tap.geometry.steps
@@ -73,9 +78,9 @@ class Sender:
 
 
 class Receiver:
-    """For one job."""
+    """For one call of a worker. The device, and so torch, is loaded at the first message."""
 
-    def __init__(self, pipeline: Pipeline, device: "Device", scratch: str) -> None:
+    def __init__(self, pipeline: Pipeline, device: Callable[[], "Device"], scratch: str) -> None:
         self._pipeline, self._device, self._scratch = pipeline, device, scratch
         self._sinks: dict[str, tuple[Sink, Geometry]] = {}
         self.made = Made()
@@ -86,7 +91,7 @@ class Receiver:
             if isinstance(message, Opened):
                 field = self._pipeline.fields[message.field]
                 assert isinstance(field, PixelField)
-                sink = field.open(message.plan, self._scratch, self._device)
+                sink = field.open(message.plan, self._scratch, self._device())
                 self._sinks[fingerprint] = (sink, message.geometry)
             elif fingerprint not in self._sinks:
                 return  # its sink has already failed
@@ -102,7 +107,7 @@ class Receiver:
     def _add(self, sink: Sink, geometry: Geometry, frames: NDArray[np.uint8]) -> None:
         if geometry.steps:
             with self.made.costs.timing("transform"):
-                frames = self._device.transform(frames, geometry)
+                frames = self._device().transform(frames, geometry)
         with self.made.costs.timing("encode"):
             for frame in frames:  # a copy, since the worker soon writes over its ring
                 sink.add(VideoFrame.from_ndarray(frame, format="rgb24"))

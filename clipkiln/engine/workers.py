@@ -33,6 +33,11 @@ T = TypeVar("T")
 _SLOTS, _SLOT_BYTES = 3, 3 * MAX_PIXELS
 _START_SECONDS = 300
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# glibc's malloc then keeps one source's picture buffers for the next, and in huge pages.
+MALLOC_TUNABLES = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000:"
+    "glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.trim_threshold=0x4000000"
+)
 
 
 class Stopped(ClipkilnError):
@@ -50,6 +55,12 @@ class Channel:
 
     def send(self, message: Any) -> None:
         self._connection.send(("message", message))
+
+    def ask(self, message: Any) -> Any:
+        """What the caller's `listen` returns for it."""
+        self.wait()
+        self._connection.send(("question", message))
+        return self._connection.recv()
 
     def share(self, message: Any, frames: Sequence[NDArray[Any]]) -> None:
         """Sends `(message, stacked frames)`, first waiting while the ring is full."""
@@ -78,7 +89,7 @@ class WorkerPool:
         self._closed = False
 
     def call(
-        self, function: Callable[..., T], *arguments: Any, listen: Callable[[Any], None] = print
+        self, function: Callable[..., T], *arguments: Any, listen: Callable[[Any], Any] = print
     ) -> T:
         """`function(channel, *arguments)` in a worker. A crash or a hang raises BadInput."""
         worker = self._take()
@@ -125,13 +136,13 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # standard output is for results
                 pass_fds=descriptors,
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": _search_path()},
+                env=_environment(),
                 process_group=0,  # Ctrl-C is for the parent, which then stops the workers
             )
         self._connection = Connection(ours.detach())
 
     def call(
-        self, function: Any, arguments: Any, listen: Callable[[Any], None], timeout: float
+        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float
     ) -> Any:
         if self._context is not None:
             try:
@@ -149,6 +160,8 @@ class _Worker:
                 raise value
             if kind == "message":
                 listen(value)
+            elif kind == "question":
+                self._send(listen(value))
             elif kind == "pixels":
                 message, shape, offset = value
                 listen((message, np.ndarray(shape, np.uint8, self._ring, offset)))
@@ -186,8 +199,10 @@ class _Worker:
         self._process.wait()
 
 
-def _search_path() -> str:
-    return os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+def _environment() -> dict[str, str]:
+    search_path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+    tunables = {"GLIBC_TUNABLES": MALLOC_TUNABLES}
+    return tunables | os.environ | _ONE_THREAD | {"PYTHONPATH": search_path}
 
 
 def _shared_file() -> Any:

@@ -1,5 +1,6 @@
 """The stages that make a batch's members, over one process's workers and device."""
 
+import functools
 import re
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from clipkiln.engine import drafting, isolated, relay
+from clipkiln.engine import drafting, isolated, relay, sharing
 from clipkiln.engine.jobs import Batch, Draft, Item, Job, Made, Part, Sampled
 from clipkiln.engine.parts import write_part
 from clipkiln.engine.pipeline import Pipeline
@@ -44,6 +45,7 @@ class Workshop:
     def __init__(self, pipeline: Pipeline, storage: Storage, workers: int) -> None:
         self.pipeline, self.storage = pipeline, storage
         self.progress: Progress | None = None
+        self._workers = workers
         self._pool = WorkerPool(pipeline, pipeline.settings.timeout)
         self._threads = ThreadPoolExecutor(workers, "clipkiln-worker")
         self._started: dict[int, _Started] = {}
@@ -154,18 +156,28 @@ class Workshop:
         return made
 
     def _visit_in_worker(self, job: Job, drafts: Future[list[Draft]], scratch: str) -> Made:
-        receiver: relay.Receiver | None = None
+        shared = sharing.Shared()
 
-        def listen(message: Any) -> None:
-            nonlocal receiver
+        def help_with(path: str) -> Made:
+            return self._decode(isolated.help_decode, path, scratch, shared.take)
+
+        def listen(message: list[Draft] | sharing.Offer | sharing.Next) -> Any:
             if isinstance(message, list):
-                drafts.set_result(message)
-            else:
-                receiver = receiver or relay.Receiver(self.pipeline, self.device, scratch)
-                receiver.receive(message)
+                return drafts.set_result(message)
+            if isinstance(message, sharing.Offer):
+                enlist = functools.partial(self._threads.submit, help_with, message.path)
+                return shared.open(message, self._workers, enlist)
+            if not (stretch := shared.take(message)):
+                shared.close()  # this worker must keep the file until its helpers are done
+            return stretch
 
         try:
-            made = self._pool.call(isolated.sample_and_decode, job, scratch, listen=listen)
+            try:
+                made = self._decode(isolated.sample_and_decode, job, scratch, listen)
+            finally:
+                helpers = shared.close()
+            for helper in helpers:
+                made.add(helper.result())
         except BadInput as death:
             if not drafts.done():
                 drafts.set_result([drafting.rejected(item.outcome, death) for item in job.items])
@@ -176,9 +188,19 @@ class Workshop:
                 if name not in job.stored
             )
             return Made(dict.fromkeys(lost, death))
-        if receiver is not None:
-            made.members |= receiver.made.members
-            made.costs.add(receiver.made.costs)
+        return made
+
+    def _decode(
+        self, function: Callable[..., Made], source: Any, scratch: str, listen: Callable[[Any], Any]
+    ) -> Made:
+        """Calls a worker, and takes the pictures that it relays to the device."""
+        receiver = relay.Receiver(self.pipeline, lambda: self.device, scratch)
+
+        def hear(message: Any) -> Any:
+            return (receiver.receive if isinstance(message, relay.MESSAGES) else listen)(message)
+
+        made = self._pool.call(function, source, scratch, listen=hear)
+        made.add(receiver.made)
         return made
 
 

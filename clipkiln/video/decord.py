@@ -22,6 +22,7 @@ class DecordSource(AvSource):
         super().__init__(path)
         if self._decord_is_exact():
             self.decoder = "decord"
+            self.seeks = False  # a fallback to PyAV changes the pixels of all that follows it
 
     def _decord_is_exact(self) -> bool:
         packets = self.packets

@@ -73,6 +73,7 @@ class AvSource(Source):
         self.first_frame = first = self._waiting[0]
         if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
             self.timed = False  # the codec reorders frames, yet the container's times do not
+        self.seeks = self.timed
 
         self.orientation = display.orientation(first)
         self.colour = display.HDR_TRANSFERS.get(first.color_trc, "sdr")
@@ -134,6 +135,7 @@ class AvSource(Source):
         except BadInput:
             # Not every packet marked as a key frame is a clean start. Only the plain way can
             # tell that from damage.
+            self.seeks = False
             yield from _pick(self._decode_all(), times[done:])
 
     def _runs(self, numbers: NDArray[np.int64]) -> list[tuple[int, int]]:

@@ -22,6 +22,8 @@ class Source(ABC):
     """`sdr`, or the HDR transfer function: `pq` or `hlg`."""
     decoder = "pyav"
     """What decoded the frames."""
+    seeks = False
+    """Whether late frames cost no more than early ones, so that workers may share the source."""
     frame_names: Sequence[str] = ()
     """For a frame folder, each frame's file name."""
     embedded: tuple[str, int | None] | None = None
