@@ -15,6 +15,15 @@ from filelock import FileLock
 
 from clipkiln.processes import die_with_parent
 
+# For a server that lives as long as one command. The user's own values come first.
+_BRIEF = {
+    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    # By default each change of a task's state is a transaction, at some 30 ms of CPU time.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+}
+
 
 def main(parent: int, descriptor: int, lasting: int) -> None:
     die_with_parent(parent)
@@ -23,7 +32,7 @@ def main(parent: int, descriptor: int, lasting: int) -> None:
     home.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_UI_ENABLED"] = str(bool(lasting))
     if not lasting:
-        os.environ["PREFECT_API_BLOCKS_REGISTER_ON_START"] = "false"
+        os.environ.update(_BRIEF | os.environ)
     # Two servers that migrate one database at once corrupt it.
     lock = FileLock(home / "clipkiln-start.lock")
     lock.acquire()
@@ -47,7 +56,7 @@ def main(parent: int, descriptor: int, lasting: int) -> None:
                 print("ready", flush=True)
                 os.dup2(2, 1)
 
-    app = create_app(ephemeral=not lasting, final=True)
+    app = create_app(ephemeral=not lasting)
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
     asyncio.run(Server(config).serve([socket.socket(fileno=descriptor)]))
 
