@@ -33,11 +33,6 @@ T = TypeVar("T")
 _SLOTS, _SLOT_BYTES = 3, 3 * MAX_PIXELS
 _START_SECONDS = 300
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# glibc's malloc then keeps one source's picture buffers for the next, and in huge pages.
-MALLOC_TUNABLES = (
-    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000:"
-    "glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.trim_threshold=0x4000000"
-)
 
 
 class Stopped(ClipkilnError):
@@ -136,7 +131,7 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # standard output is for results
                 pass_fds=descriptors,
-                env=_environment(),
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": _search_path()},
                 process_group=0,  # Ctrl-C is for the parent, which then stops the workers
             )
         self._connection = Connection(ours.detach())
@@ -199,10 +194,8 @@ class _Worker:
         self._process.wait()
 
 
-def _environment() -> dict[str, str]:
-    search_path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    tunables = {"GLIBC_TUNABLES": MALLOC_TUNABLES}
-    return tunables | os.environ | _ONE_THREAD | {"PYTHONPATH": search_path}
+def _search_path() -> str:
+    return os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
 
 
 def _shared_file() -> Any:

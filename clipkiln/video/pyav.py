@@ -36,6 +36,7 @@ class AvSource(Source):
         self.path = path
         self.container = open_container(path)
         self._reader = self.container
+        self._unfed: Iterator[VideoPacket] = iter(())
         try:
             self._probe()
         except BaseException:
@@ -43,6 +44,8 @@ class AvSource(Source):
             raise
 
     def close(self) -> None:
+        # It refers back to this object, which would keep the decoder's pictures until a collection.
+        self._unfed = iter(())
         self._reader.close()
         self.container.close()
 
