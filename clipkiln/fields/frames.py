@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 Format = Literal["mp4", "jpg", "png", "npy"]
 _PIXELS: dict[str, Pixels] = {"mp4": "yuv", "jpg": "jpeg"}
 _UNSPECIFIED, _BT709, _BT2020 = 2, 1, 9
+# x264 is a tenth faster on runs of frames than when it takes turns in the cache with a decoder.
+_RUN_PIXELS = 32 * 256 * 256
 
 
 @dataclass(frozen=True)
@@ -136,17 +138,25 @@ class _Mp4:
             f"file:{self._spool.path}", "w", "mp4", container_options={"fflags": "+bitexact"}
         )
         self._stream: VideoStream | None = None
+        self._run: list[VideoFrame] = []
         self._count = 0
 
     def add(self, frame: VideoFrame) -> None:
         if frame.format.is_rgb:
             frame = scale(frame, (), Geometry(self._plan.geometry.size), "yuv")
-        self._stream = self._stream or self._start(frame)
-        frame.pts, frame.time_base = self._count, 1 / self._rate
-        frame.duration = 1
-        frame.pict_type = PictureType.NONE  # or the encoder would copy the source's frame types
-        self._count += 1
-        self._container.mux(self._stream.encode(frame))
+        self._run.append(frame)
+        if len(self._run) * frame.height * frame.width >= _RUN_PIXELS:
+            self._encode_run()
+
+    def _encode_run(self) -> None:
+        time_base = 1 / self._rate
+        for frame in self._run:
+            self._stream = self._stream or self._start(frame)
+            frame.pts, frame.time_base, frame.duration = self._count, time_base, 1
+            frame.pict_type = PictureType.NONE  # or x264 would copy the source's frame types
+            self._count += 1
+            self._container.mux(self._stream.encode(frame))
+        self._run = []
 
     def _start(self, frame: VideoFrame) -> VideoStream:
         options = {"crf": str(self._quality.crf), "preset": self._quality.preset}
@@ -164,6 +174,7 @@ class _Mp4:
         return stream
 
     def finish(self) -> Members:
+        self._encode_run()
         assert self._stream is not None
         self._container.mux(self._stream.encode(None))
         self._container.close()

@@ -16,6 +16,7 @@ from clipkiln.heartbeat import beat
 
 NO_TIME = np.iinfo(np.int64).min
 _SHORTFALL_SECONDS = 0.25
+_MOST_KEPT_BYTES, _MOST_KEPT_PACKETS = 32_000_000, 4000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Packets:
     key: NDArray[np.bool_]
     hidden: NDArray[np.bool_]
     """Decoded but never shown, as before an edit list's start."""
+    kept: "list[Packet[Any]] | None"
+    """The packets themselves, if they are few, so that a short video is read only once."""
 
     def __len__(self) -> int:
         return len(self.pts)
@@ -51,6 +54,8 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
     rows: list[tuple[int, int, int, bool, bool]] = []
     end_seconds = 0.0
     corrupt = None
+    kept: list[Packet[Any]] | None = []
+    room = _MOST_KEPT_BYTES
     try:
         for packet in container.demux() if by_duration else container.demux(stream):
             if not packet.size:
@@ -62,6 +67,13 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
                     continue
             if packet.is_corrupt and corrupt is None:
                 corrupt = len(rows)
+            if kept is not None:
+                kept.append(packet)
+                room -= packet.size
+                # Where the codec's parameters change midway, only a seek sends them again.
+                changing = packet.has_sidedata("new_extradata")
+                if changing or room < 0 or len(kept) > _MOST_KEPT_PACKETS:
+                    kept = None
             pts, dts = packet.pts, packet.dts
             rows.append(
                 (
@@ -77,7 +89,7 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
     if not rows:
         raise BadInput("truncated", "its video stream holds no frames. Download or copy it again.")
     table = np.array(rows, np.int64).T
-    packets = Packets(table[0], table[1], table[2], table[3] > 0, table[4] > 0)
+    packets = Packets(table[0], table[1], table[2], table[3] > 0, table[4] > 0, kept)
 
     shortfall = _shortfall(container, stream, packets, end_seconds if by_duration else None)
     if shortfall is None and corrupt == len(packets) - 1:

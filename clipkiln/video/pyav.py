@@ -200,6 +200,9 @@ class AvSource(Source):
 
     def _read_from(self, number: int) -> Iterator[VideoPacket]:
         """The packets from this one on. A seek may land anywhere, so each is checked."""
+        if self.packets.kept is not None:
+            yield from self.packets.kept[number:]
+            return
         if self.timed:
             earlier = np.flatnonzero(self.packets.key[: number + 1])[::-1][:3]
             for key in earlier.tolist():
