@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Numbers and stock phrases, as people read them."""
 
 from collections.abc import Mapping
 
@@ -13,3 +13,14 @@ def size_text(size: float) -> str:
 
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def amount(count: int, noun: str, verb: str = "") -> str:
+    """Such as `1 file is` or `2,000 files are`, for the verb `is/are`."""
+    singular, _, plural = verb.partition("/")
+    return (f"1 {noun} {singular}" if count == 1 else f"{count:,} {noun}s {plural}").rstrip()
+
+
+def install_extra(name: str) -> str:
+    """By folder, since a package index may hold another project of this name."""
+    return f'In clipkiln\'s source folder, run: pip install ".[{name}]"'

@@ -20,7 +20,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from clipkiln import files, telemetry
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.flows.server import loopback_bypass
 from clipkiln.remote.nodes import PROBE, Needs, WorkshopPlan
+from clipkiln.wording import install_extra
 
 _CONNECT_SECONDS = 10
 _CHECK_SECONDS = 300
@@ -82,7 +84,7 @@ class Cluster:
         """A worker imports Prefect before any of our code can switch its telemetry off."""
         variables = {name: os.environ[name] for name in telemetry.OFF if name in os.environ}
         if urlsplit(PREFECT_API_URL.value() or "").hostname == "127.0.0.1":
-            variables["no_proxy"] = f"{os.environ.get('no_proxy', '')},127.0.0.1".lstrip(",")
+            variables |= loopback_bypass()
         if not self._gpus:  # or device=auto would take one that Ray has given to another task
             variables["CUDA_VISIBLE_DEVICES"] = ""
         return {"env_vars": variables}
@@ -118,13 +120,15 @@ class Cluster:
             plan.storage.delete(PROBE)
 
     def _ask(self, node: dict[str, Any], needs: Any) -> Any:
+        remedy = install_extra("ray")
+
         # Sent as code, so that it can run where clipkiln is not installed.
         def lacking(wrapped: list[Any]) -> Any:
             from importlib.util import find_spec
 
             for package in ("clipkiln", "prefect_ray"):
                 if find_spec(package) is None:
-                    return f"lacks {package}. Run there: pip install 'clipkiln[ray]'"
+                    return f"lacks {package}. {remedy}"
             return ray.get(wrapped[0]).lacking()
 
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)

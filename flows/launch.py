@@ -12,19 +12,22 @@ from clipkiln.engine.progress import ProgressBar
 from clipkiln.engine.run import Run
 from clipkiln.engine.summary import Summary
 from clipkiln.errors import UsageError
-from clipkiln.flows.server import prefect_api
+from clipkiln.flows.server import Connect, prefect_api
 from clipkiln.processes import die_with
+from clipkiln.wording import install_extra
 
 SCHEDULER_VARIABLE = "CLIPKILN_SCHEDULER_PID"
 _prepared: ContextVar[Run | None] = ContextVar("prepared", default=None)
 
 
-def launch(request: Request) -> Summary:
-    with _open_run(request) as run:
+def launch(request: Request, connect: Connect | None = None) -> Summary:
+    """`connect` is from a `prefect_api` that the caller has entered."""
+    with open_run(request) as run:
         run.begin()
         if not run.has_work:
             return run.publish()
-        with prefect_api() as connect, contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
+            connect = connect or stack.enter_context(prefect_api())
             if run.settings.runner.name == "local":
                 run.head_start(stack.enter_context(ProgressBar(run.changes.pending)).advance)
             from clipkiln.flows.build import build_flow  # slow, so while the server starts
@@ -45,12 +48,12 @@ def prepared_run(settings: Request) -> Iterator[Run]:
     else:
         if scheduler := os.environ.get(SCHEDULER_VARIABLE):
             die_with(int(scheduler))
-        with _open_run(from_values(settings, literal=False)) as run:
+        with open_run(from_values(settings, literal=False)) as run:
             yield run
 
 
-def _open_run(request: Request) -> Run:
+def open_run(request: Request) -> Run:
     config = configure(request)
     if config.settings.runner.name == "ray" and not all(map(find_spec, ("ray", "prefect_ray"))):
-        raise UsageError("runner=ray needs Ray and prefect-ray. Run: pip install 'clipkiln[ray]'")
+        raise UsageError(f"runner=ray needs Ray and prefect-ray. {install_extra('ray')}")
     return Run(config)

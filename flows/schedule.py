@@ -11,10 +11,8 @@ from typing import Any
 
 from clipkiln import files
 from clipkiln.conf.request import Request
-from clipkiln.conf.stored import configure
-from clipkiln.engine.run import Run
 from clipkiln.errors import UsageError
-from clipkiln.flows.launch import SCHEDULER_VARIABLE
+from clipkiln.flows.launch import SCHEDULER_VARIABLE, open_run
 from clipkiln.flows.server import prefect_api
 from clipkiln.hashing import fingerprint
 
@@ -38,7 +36,7 @@ def serve(
             "A URL in the settings holds credentials, which Prefect would store with the "
             "deployment. Give them through the environment instead."
         )
-    output = str(Run(configure(request)).storage)
+    output = str(open_run(request).storage)
     name = name or re.sub(r"[^\w.-]+", "-", f"{files.name(output)}-{fingerprint(output)[:6]}")
     with prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect, connect() as server:
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy

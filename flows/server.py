@@ -66,10 +66,11 @@ def _listen(ports: Sequence[int]) -> socket.socket:
     raise UsageError(f"Port {ports[0]} is not free. Choose another with --port.")
 
 
+Connect = Callable[[], AbstractContextManager[Server | None]]
+
+
 @contextlib.contextmanager
-def prefect_api(
-    lasting: bool = False, ports: Sequence[int] = (0,)
-) -> Iterator[Callable[[], AbstractContextManager[Server | None]]]:
+def prefect_api(lasting: bool = False, ports: Sequence[int] = (0,)) -> Iterator[Connect]:
     """Starts what is needed, and yields the function that waits for it and connects."""
     # The log still reaches the API; the terminal has our progress bar.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -79,6 +80,13 @@ def prefect_api(
     finally:
         if server is not None:
             server.stop()
+
+
+def loopback_bypass() -> dict[str, str]:
+    """The environment variable that keeps a user's proxy away from our own server."""
+    hosts = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    listed = hosts == "*" or "127.0.0.1" in map(str.strip, hosts.split(","))
+    return {"no_proxy": hosts if listed else f"{hosts},127.0.0.1".lstrip(",")}
 
 
 def _is_configured() -> bool:
@@ -110,9 +118,7 @@ def _connected(server: Server | None) -> Iterator[Server | None]:
             yield None
         return
     assert server is not None
-    bypass = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
-    if "127.0.0.1" not in bypass:
-        os.environ["no_proxy"] = f"{bypass},127.0.0.1".lstrip(",")
+    os.environ.update(loopback_bypass())
     server.wait()
     with temporary_settings({PREFECT_API_URL: server.api_url}):
         try:

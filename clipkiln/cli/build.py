@@ -1,4 +1,6 @@
+import contextlib
 import json
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -11,9 +13,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from clipkiln.flows.launch import launch
+    from clipkiln.flows.server import prefect_api
 
-    summary = launch(request_from(args))
+    # A first build is sure to need Prefect, which can start while we import and scan.
+    with prefect_api() if _names_new_folder(args.settings) else contextlib.nullcontext() as connect:
+        from clipkiln.flows.launch import launch
+
+        summary = launch(request_from(args), connect)
     print(summary, file=sys.stderr if args.json else sys.stdout)
     if args.json:
         print(json.dumps(summary.as_json()))
+
+
+def _names_new_folder(words: list[str]) -> bool:
+    outputs = (word.removeprefix("output=") for word in words if word.startswith("output="))
+    return any("://" not in one and not os.path.exists(os.path.expanduser(one)) for one in outputs)
