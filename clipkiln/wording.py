@@ -15,10 +15,8 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
-def amount(count: int, noun: str, verb: str = "") -> str:
-    """Such as `1 file is` or `2,000 files are`, for the verb `is/are`."""
-    singular, _, plural = verb.partition("/")
-    return (f"1 {noun} {singular}" if count == 1 else f"{count:,} {noun}s {plural}").rstrip()
+def amount(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def install_extra(name: str) -> str:

@@ -65,14 +65,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ClipkilnError, OSError) as error:
         from clipkiln.files import redact
 
-        remedy = (
-            "" if isinstance(error, ClipkilnError) else ". Mend that and run the command again."
-        )
-        print(f"clipkiln: {redact(str(error))}{remedy}", file=sys.stderr)
+        print(f"clipkiln: {redact(_explained(error))}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("clipkiln: stopped. Finished work is kept for the next run.", file=sys.stderr)
         return 130
+
+
+def _explained(error: ClipkilnError | OSError) -> str:
+    if isinstance(error, ClipkilnError):
+        return str(error)
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}. Mend that and run the command again."
 
 
 def _no_command(words: list[str]) -> int:

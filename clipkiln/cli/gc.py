@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from clipkiln.cli.arguments import add_dataset
 from clipkiln.errors import UsageError
+from clipkiln.wording import amount, size_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from clipkiln.store.storage import open_storage
     from clipkiln.store.versions import collect_garbage
-    from clipkiln.wording import size_text
 
     if args.keep < 1:
         raise UsageError(f"--keep is {args.keep}. Give 1 or more.")
@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     for path in garbage.files if args.dry_run else ():
         print(path)
     print(
-        f"{'Would delete' if args.dry_run else 'Deleted'} {len(garbage.files):,} files "
+        f"{'Would delete' if args.dry_run else 'Deleted'} {amount(len(garbage.files), 'file')} "
         f"({size_text(sum(garbage.files.values()))}); "
         f"versions: {', '.join(map(str, garbage.versions)) or 'none'}."
     )

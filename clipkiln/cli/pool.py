@@ -2,6 +2,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from clipkiln.errors import UsageError
+from clipkiln.wording import amount
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,5 +27,6 @@ def run(args: Namespace) -> int:
             rejections += pool_flow(args.rgb, args.flow, args.dest, args.output_format).rejections
     for rejection in rejections:
         print(f"{rejection} ({rejection.reason})", file=sys.stderr)
-    print(f"Wrote {total - len(rejections):,} files to {args.dest}; {len(rejections):,} failed.")
+    written = amount(total - len(rejections), "file")
+    print(f"Wrote {written} to {args.dest}; {len(rejections):,} failed.")
     return 1 if rejections else 0

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from clipkiln.cli.arguments import add_dataset
+from clipkiln.wording import amount
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,4 +17,4 @@ def run(args: Namespace) -> None:
 
     storage = open_storage(args.dataset)
     version = rollback(storage, args.version)
-    print(f"{storage} is at version {version.version}, with {version.samples:,} samples.")
+    print(f"{storage} is at version {version.version}, with {amount(version.samples, 'sample')}.")

@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from clipkiln.cli.arguments import add_settings, request_from
+from clipkiln.wording import amount
 
 _PATHS_CHECKED = 200
 
@@ -16,8 +17,7 @@ def run(args: Namespace) -> int:
 
     from clipkiln import files
     from clipkiln.conf.stored import configure
-    from clipkiln.engine.scanning import columns_of, open_scan
-    from clipkiln.hashing import fingerprint
+    from clipkiln.engine.scanning import format_notes, open_scan, row_identity
     from clipkiln.records import Rejection
 
     scan = open_scan(configure(request_from(args)).settings)
@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
             bad += 1
             print(f"{entry} ({entry.reason})", file=sys.stderr)
             continue
-        identity = int(fingerprint(entry.source, entry.path, entry.files, columns_of(entry)), 16)
+        identity = int(row_identity(entry), 16)
         if identity in seen:
             repeated += 1
             print(f"{entry.manifest}:{entry.line}: a duplicate of an earlier row", file=sys.stderr)
@@ -50,8 +50,8 @@ def run(args: Namespace) -> int:
         rare = {name: getattr(entry, name) for name in ("first_frame", "frame_count", "segments")}
         row |= {name: value for name, value in rare.items() if value not in (None, ())}
         print(json.dumps(msgspec.to_builtins(row), ensure_ascii=False))
-    lines = [f"{files.redact(given)} was read as {name}." for given, name in scan.formats.items()]
-    lines += [*scan.notes, f"{len(seen):,} records, {bad:,} bad rows, {repeated:,} duplicate rows."]
+    counts = amount(len(seen), "record"), amount(bad, "bad row"), amount(repeated, "duplicate row")
+    lines = [*format_notes(scan.formats), *scan.notes, f"{', '.join(counts)}."]
     if len(missing) > min(len(seen), _PATHS_CHECKED) / 2:
         lines.append(f"Most paths are missing, such as {missing[0]}. Set root=FOLDER to move them.")
     print("\n".join(lines), file=sys.stderr)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from clipkiln.cli.arguments import add_dataset
 from clipkiln.errors import ClipkilnError
+from clipkiln.wording import amount
 
 if TYPE_CHECKING:
     from clipkiln.store.index import Version
@@ -31,7 +32,7 @@ def run(args: Namespace) -> int:
         print(f"{storage}/{url} {fault}.")
     if len(version.splits) > 1:
         _report_straddling(storage, version)
-    counts = f"{version.samples:,} samples in {len(version.shardlist):,} shards"
+    counts = f"{amount(version.samples, 'sample')} in {amount(len(version.shardlist), 'shard')}"
     if not damaged:
         print(f"Version {version.version} is whole: {counts}.")
         return 0

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from clipkiln import files
 from clipkiln.engine import publishing
+from clipkiln.engine.scanning import format_notes
 from clipkiln.filters import Range
 from clipkiln.hashing import fingerprint
 from clipkiln.store.index import Shard, Version
@@ -46,8 +46,7 @@ def next_version(run: "Run", shards: dict[int, Shard]) -> Version:
 def input_notes(run: "Run") -> Iterator[str]:
     """What is known before any work is done."""
     yield from run.config.notes
-    for given, name in run.scanned.formats.items():
-        yield f"{files.redact(given)} was read as {name}."
+    yield from format_notes(run.scanned.formats)
     yield from run.scanned.notes
     if run.settings.text.store and run.scanned.uncaptioned:
         yield f"{run.scanned.uncaptioned:,} records have no caption, and get an empty one."

@@ -77,10 +77,10 @@ class _JobWriter:
                 if isinstance(failure := self._made.get(name), BadInput):
                     return outcome.rejected(failure.status, failure.reason, failure.message)
         clips = list(outcome.clips)
-        described = _describe(item)
+        described = describe(item)
         for number, names in draft.fields.items():
             key, content = sample_key(outcome.key, number), clips[number].content
-            identity = sample_fingerprint(item, number, content, names)
+            identity = sample_fingerprint(key, content, names, described)
             sample = self._unchanged.get(identity)
             if sample is None:
                 plan = (
@@ -127,8 +127,8 @@ class _JobWriter:
         }
 
 
-def sample_fingerprint(item: Item, number: int, content: str, fields: list[str]) -> str:
-    return fingerprint(sample_key(item.outcome.key, number), content, fields, _describe(item))
+def sample_fingerprint(key: str, content: str, fields: list[str], described: dict[str, Any]) -> str:
+    return fingerprint(key, content, fields, described)
 
 
 def _kind(suffix: str) -> str:
@@ -136,7 +136,7 @@ def _kind(suffix: str) -> str:
     return _FRAME_NUMBER.sub("#.", suffix)
 
 
-def _describe(item: Item) -> dict[str, Any]:
+def describe(item: Item) -> dict[str, Any]:
     """No value is ever null, since some readers fix each key's type from the first samples."""
     record = item.record
     meta: dict[str, Any] = {

@@ -45,6 +45,10 @@ def open_scan(settings: Settings) -> Scan:
     return Scan(inputs, ScanOptions(**options))
 
 
+def format_notes(formats: dict[str, str]) -> list[str]:
+    return [f"{files.redact(given)} was read as {name}." for given, name in formats.items()]
+
+
 def scan_into(
     workspace: Workspace, scan: Scan, settings: Settings, known_classes: dict[str, int]
 ) -> Scanned:
@@ -96,11 +100,16 @@ def columns_of(record: Record) -> Any:
     return span, record.caption, record.labels, record.split, record.segments, record.extra
 
 
+def row_identity(record: Record) -> str:
+    """Of rows that are equal in this, the first alone is used."""
+    return fingerprint(files.redact(record.source), record.path, record.files, columns_of(record))
+
+
 def with_keys(source_key: str, records: list[Record]) -> Iterator[tuple[str, Record] | Rejection]:
     """Keys depend on neither row order nor, for a span's only record, on its other columns."""
     distinct: dict[str, Record] = {}
     for record in records:
-        same = fingerprint(columns_of(record), record.path, record.files) if records[1:] else ""
+        same = row_identity(record) if records[1:] else ""
         if (first := distinct.setdefault(same, record)) is not record:
             place = "line " if first.manifest == record.manifest else f"{first.manifest}:"
             yield Rejection(

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from clipkiln.engine import analysis, drafting
 from clipkiln.engine.jobs import Batch, Draft, Item, Job, Sampled
-from clipkiln.engine.parts import read_part, sample_fingerprint
+from clipkiln.engine.parts import describe, read_part, sample_fingerprint
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.workshop import Workshop
 from clipkiln.fields.base import ClipField, FileField, PixelField
-from clipkiln.store.outcomes import Clip, Outcome
+from clipkiln.store.outcomes import Clip, Outcome, sample_key
 from clipkiln.store.storage import LocalStorage, Storage
 
 _LEAST_PROBES, _LEAST_TRIES = 64, 8
@@ -37,10 +37,10 @@ def foreseen(pipeline: Pipeline, job: Job, item: Item, outcome: Outcome) -> Outc
     unchanged = {s.fingerprint: s for old in job.previous for _, _, s in old.samples()}
     costly = drafting.wanted(pipeline, found, ClipField, PixelField, FileField)
     to_make = {number for number, _, name in costly if name not in job.stored}
-    clips = list(outcome.clips)
+    clips, described = list(outcome.clips), describe(item)
     for number, names in found.fields.items():
-        content = clips[number].content
-        sample = unchanged.get(sample_fingerprint(item, number, content, names))
+        key, content = sample_key(outcome.key, number), clips[number].content
+        sample = unchanged.get(sample_fingerprint(key, content, names, described))
         if sample is None and number not in to_make and content in job.stored:
             sample = replace(job.stored[content], fingerprint="")
         clips[number] = replace(clips[number], sample=sample)

@@ -14,6 +14,7 @@ from clipkiln.caches import cache_folder
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.hashing import fingerprint
 from clipkiln.models.checkpoints import first_line
+from clipkiln.wording import install_extra
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -42,8 +43,7 @@ class Model(ABC):
             self._versions = [importlib.metadata.version(one) for one in ("torch", library)]
         except importlib.metadata.PackageNotFoundError:
             raise UsageError(
-                f"{name} needs {library}, which is not installed. "
-                "Run: pip install 'clipkiln[models]'"
+                f"{name} needs {library}, which is not installed. {install_extra('models')}"
             ) from None
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import fsspec.config
 
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.remote import urls
+from clipkiln.wording import install_extra
 
 _CONNECT_SECONDS, _READ_SECONDS = 10, 30
 # A forked child makes its own. It keeps its parent's too, since closing them would hit the parent.
@@ -54,7 +55,7 @@ def _make(scheme: str, url: str) -> Any:
         return fsspec.filesystem(scheme, use_listings_cache=False)
     except ImportError as error:
         ours = urls.is_web(url) or is_s3(url)
-        remedy = "Run: pip install 'clipkiln[s3]'" if ours else str(error)
+        remedy = install_extra("s3") if ours else str(error)
         raise ClipkilnError(
             f"{urls.redact(url)} needs a package that is not installed. {remedy}"
         ) from None

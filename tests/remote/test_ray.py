@@ -47,7 +47,7 @@ def test_on_a_cluster():
 def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "prefect_ray", None)
     status, _, err = cli("build", "recipe=t2v", "runner=ray", f"output={tmp_path}/ds", "input=.")
-    assert status == 2 and "clipkiln[ray]" in err
+    assert status == 2 and 'pip install ".[ray]"' in err
 
 
 def test_ray_keys_need_the_ray_runner(cli, tmp_path):

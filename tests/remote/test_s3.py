@@ -184,7 +184,7 @@ def test_a_missing_extra_is_named(bucket, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
     monkeypatch.setattr(filesystems, "_made", {})
     status, _, err = cli("info", bucket)
-    assert status == 1 and "pip install 'clipkiln[s3]'" in err
+    assert status == 1 and 'pip install ".[s3]"' in err
 
 
 def test_local_builds_load_no_remote_library(tmp_path):
