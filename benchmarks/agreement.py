@@ -4,23 +4,22 @@ import io
 import json
 import sys
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 _COMPARED = 8
 # Pictures are compared in blocks of 8x8, since some peers do not antialias. Scalers and codecs
 # then differ by a few levels; a wrong crop or video differs by tens.
 _MOST_LEVELS = 6
-# video2dataset takes the last frame up to half a tick after each tick, so moving things differ.
-_MOST_LEVELS_OF = {"video2dataset": 12}
 
 
-def check(ours: Path, theirs: Path) -> float:
-    """The largest mean difference of a video's pictures, in levels of 255."""
+def check(ours: Path, theirs: Path, folder: Path) -> float:
+    """The largest mean difference of a video's pictures, in levels. `folder` has the sources."""
     expected = {}
     sources = set()
     for source, members in _samples(ours / "shards"):
@@ -36,11 +35,13 @@ def check(ours: Path, theirs: Path) -> float:
         if indices and indices != json.loads(expected[source]["json"])["frame_indices"]:
             sys.exit(f"{theirs} has other frames of {source}.")
         one, other = _pictures(expected[source]), _pictures(members)
-        count = min(len(one), len(other))
-        if max(len(one), len(other)) > count + 1 or one.shape[1:] != other.shape[1:]:
+        if abs(len(one) - len(other)) > 1 or one.shape[1:] != other.shape[1:]:
             sys.exit(f"{theirs} has {source} as {other.shape}, and {ours} as {one.shape}.")
+        if theirs.name == "video2dataset":
+            one = _half_a_tick_later(folder / source, json.loads(expected[source]["json"]))
+        count = min(len(one), len(other))
         worst = max(worst, float(np.abs(one[:count] - other[:count]).mean()))
-    if sources or worst > _MOST_LEVELS_OF.get(theirs.name, _MOST_LEVELS):
+    if sources or worst > _MOST_LEVELS:
         sys.exit(f"{theirs} lacks {len(sources)} videos, and differs by {worst:.1f} levels.")
     return worst
 
@@ -64,4 +65,18 @@ def _pictures(members: dict[str, bytes]) -> np.ndarray:
     else:
         names = sorted(suffix for suffix in members if suffix.endswith(".jpg"))
         frames = [np.asarray(Image.open(io.BytesIO(members[name]))) for name in names]
-    return np.stack([np.asarray(Image.fromarray(frame).reduce(8), np.int16) for frame in frames])
+    return _blocks(map(Image.fromarray, frames))
+
+
+def _half_a_tick_later(path: Path, meta: dict[str, Any]) -> np.ndarray:
+    """What FFmpeg's `fps` filter takes by default: the last frame that rounds to each tick."""
+    ticks = {}
+    with av.open(str(path)) as container:
+        for frame in container.decode(video=0):
+            tick = int(frame.time * meta["fps"] + 0.5)
+            ticks[tick] = ImageOps.fit(frame.to_image(), meta["size"][::-1])
+    return _blocks(ticks.values())
+
+
+def _blocks(images: Iterable[Image.Image]) -> np.ndarray:
+    return np.stack([np.asarray(image.reduce(8), np.int16) for image in images])

@@ -1,8 +1,9 @@
 """What the benchmarks share: a corpus of copies, and timing of whole commands."""
 
+import contextlib
 import csv
 import json
-import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import psutil
 
 CLIPKILN = [sys.executable, "-m", "clipkiln"]
 
@@ -21,7 +23,7 @@ CLIPKILN = [sys.executable, "-m", "clipkiln"]
 class Timing:
     seconds: float
     peak_mb: float
-    """Of the largest single process."""
+    """The sum of its processes' peaks, as last seen at one look a second."""
     output: str
 
 
@@ -57,17 +59,43 @@ def write_manifest(path: Path, rows: Sequence[Sequence[str]]) -> Path:
     return path
 
 
+def joined(video: Path, times: int, path: Path) -> None:
+    """One long video: this one over and over, with no new encoding."""
+    with av.open(str(video)) as source, av.open(str(path), "w") as target:
+        own = source.streams.video[0]
+        stream = target.add_stream_from_template(own)
+        for number in range(times):
+            source.seek(0)
+            for packet in source.demux(own):
+                if packet.size:
+                    packet.pts += number * own.duration
+                    packet.dts += number * own.duration
+                    packet.stream = stream
+                    target.mux(packet)
+
+
 def timed(command: Sequence[Any]) -> Timing:
+    words, peaks = list(map(str, command)), {}
     start = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
-        assert process.stdout is not None
-        output = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{output[-3000:]}")
-    return Timing(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    with psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        while True:
+            try:
+                output = process.communicate(timeout=1)[0].decode()
+                break
+            except subprocess.TimeoutExpired:
+                peaks |= _peaks_mb(process)
+    if process.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{output[-3000:]}")
+    return Timing(time.perf_counter() - start, sum(peaks.values()), output)
+
+
+def _peaks_mb(process: psutil.Process) -> dict[int, float]:
+    peaks = {}
+    with contextlib.suppress(psutil.Error, OSError):
+        for one in (process, *process.children()):
+            if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{one.pid}/status").read_text()):
+                peaks[one.pid] = int(found[1]) / 1024
+    return peaks
 
 
 def build(*settings: str) -> tuple[Timing, dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Runs clipkiln and its peers in turn, and prints medians and ratios of whole-command time.
 
-    python benchmarks/run.py VIDEOS [--jobs A B] [--repeats 3] [--scale 0.1] [--device cuda]
+    python benchmarks/run.py VIDEOS [--jobs A B] [--skip video2dataset] [--repeats 3] [--scale 0.1]
 
 VIDEOS is a folder with H.264 MP4 files of height 720 (jobs A to C) and 256 (job D), which are
 copied to make each job's corpus. Every command gets the same cores.
@@ -13,32 +13,26 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import agreement
 import av
-from common import CLIPKILN, build, corpus, timed, videos_of_height, write_manifest
+from common import CLIPKILN, build, corpus, joined, videos_of_height, write_manifest
 from environments import python_of
 from peers import floor
+from racing import Command, Track
 
 PEERS = Path(__file__).parent / "peers"
 CLIP = ["recipe=t2v", "sampling.stride=3", "sampling.start=center", "frames=jpg"]
 WHOLE = ["recipe=t2v", "sampling=all", "sampling.fps=8"]
+TILES = ["recipe=t2v", "sampling=tile", "sampling.num_frames=12", "sampling.stride=4"]
 TSN = ["recipe=kinetics", "mode=valid"]
-
-Command = Callable[[Path], list[Any]]
-"""Given an output folder."""
 
 
 @dataclass
-class Bench:
+class Bench(Track):
     videos: Path
-    work: Path
     cores: int
-    repeats: int
     scale: float
     device: str
 
@@ -49,11 +43,13 @@ class Bench:
     def ours(self, manifest: Path, *settings: str) -> Command:
         return lambda out: [*CLIPKILN, "build", *settings, f"input={manifest}", f"output={out}"]
 
-    def peer(self, manifest: Path, *program: Any) -> Command:
-        return lambda out: [*program, manifest, out, self.cores]
+    def peer(self, manifest: Path, environment: str, script: str, *words: str) -> Command:
+        return lambda out: [
+            python_of(environment), PEERS / script, *words, manifest, out, self.cores
+        ]  # fmt: skip
 
     def script(self, manifest: Path, kind: str) -> Command:
-        return self.peer(manifest, python_of("scripts"), PEERS / "scripts.py", kind)
+        return self.peer(manifest, "scripts", "scripts.py", kind)
 
     def floor(self, manifest: Path) -> Command:
         plans = []
@@ -65,64 +61,61 @@ class Bench:
         (self.work / "floor.json").write_text(json.dumps(plans))
         return lambda _: [sys.executable, PEERS / "floor.py", self.work / "floor.json", self.cores]
 
-    def race(self, title: str, commands: dict[str, Command]) -> None:
-        """The first command is the one that the others are compared with."""
-        print(f"\n{title}", flush=True)
-        seconds: dict[str, list[float]] = {name: [] for name in commands}
-        outputs = {name: self.work / name.replace(" ", "-") for name in commands}
-        for _ in range(self.repeats):
-            for name, command in commands.items():
-                shutil.rmtree(outputs[name], ignore_errors=True)
-                os.sync()
-                seconds[name].append(timed(command(outputs[name])).seconds)
-        first = next(iter(commands))
-        for name, times in seconds.items():
-            median = statistics.median(times)
-            line = f"  {name:22}{median:7.1f} s ({min(times):.1f} to {max(times):.1f})"
-            line += f"{median / statistics.median(seconds[first]):7.2f}x"
-            if any(outputs[name].glob("*.tar")):
-                line += (
-                    f"   agrees within {agreement.check(outputs[first], outputs[name]):.1f} levels"
-                )
-            print(line, flush=True)
-        for output in outputs.values():
-            shutil.rmtree(output, ignore_errors=True)
-
 
 def job_a(bench: Bench) -> None:
     manifest = bench.corpus(720, 480)
     commands = {
         "clipkiln": bench.ours(manifest, *CLIP),
         "clipkiln keyframe": bench.ours(manifest, *CLIP, "sampling.start=keyframe"),
-        "decord script": bench.script(manifest, "decord"),
+        "decord": bench.script(manifest, "decord"),
         "torchcodec": bench.script(manifest, "torchcodec"),
         "floor": bench.floor(manifest),
     }
-    bench.race("A: 720p, 16 frames at stride 3 from the middle, 256 px, JPEG", commands)
+    bench.race(
+        "A: 720p, 16 frames at stride 3 from the middle, 256 px, JPEG", manifest.parent, commands
+    )
 
 
 def job_b(bench: Bench) -> None:
     manifest = bench.corpus(720, 240)
     commands = {
         "clipkiln": bench.ours(manifest, *WHOLE),
-        "ffmpeg": bench.peer(manifest, "bash", PEERS / "with_ffmpeg.sh"),
-        "video2dataset": bench.peer(
-            manifest, python_of("video2dataset"), PEERS / "with_video2dataset.py"
-        ),
+        "ffmpeg": lambda out: ["bash", PEERS / "with_ffmpeg.sh", manifest, out, bench.cores],
+        "video2dataset": bench.peer(manifest, "video2dataset", "with_video2dataset.py"),
     }
-    bench.race("B: whole 720p videos at 8 fps, 256 px, H.264", commands)
+    bench.race("B: whole 720p videos at 8 fps, 256 px, H.264", manifest.parent, commands)
 
 
 def job_c(bench: Bench) -> None:
     manifest = bench.corpus(720, 480)
     commands = {"clipkiln": bench.ours(manifest, *TSN), "opencv": bench.script(manifest, "opencv")}
-    bench.race("C: 720p, 8 TSN segments for evaluation, JPEG", commands)
+    bench.race("C: 720p, 8 TSN segments for evaluation, JPEG", manifest.parent, commands)
 
 
 def job_d(bench: Bench) -> None:
     manifest = bench.corpus(256, 5000)
-    commands = {"clipkiln": bench.ours(manifest, *CLIP), "floor": bench.floor(manifest)}
-    bench.race("D: 340x256, as job A", commands)
+    commands = {
+        "clipkiln": bench.ours(manifest, *CLIP),
+        "floor": bench.floor(manifest),
+        "a tenth": bench.ours(bench.corpus(256, 500), *CLIP),
+    }
+    medians = bench.race("D: 340x256, as job A", manifest.parent, commands)
+    large, small = medians["clipkiln"], medians["a tenth"]
+    print(
+        f"  Ten times the videos take {large.seconds / small.seconds:.1f}x the time and "
+        f"{large.peak_mb / small.peak_mb:.2f}x the memory ({large.peak_mb:.0f} MB in all processes)"
+    )
+
+
+def long(bench: Bench) -> None:
+    video, count = videos_of_height(bench.videos, 720)[0], max(2, round(100 * bench.scale))
+    apart = corpus([video], count + 10, bench.work / "long")
+    joined(video, count, apart.with_name("film.mp4"))
+    rows = [(f"{number:06}.mp4", "Short.") for number in range(10)]
+    together = write_manifest(apart.with_name("film.csv"), [*rows, ("film.mp4", "Long.")])
+    commands = {"apart": bench.ours(apart, *TILES), "joined": bench.ours(together, *TILES)}
+    title = f"{count + 10} 720p videos in back-to-back clips; then with {count} joined into one"
+    bench.race(title, apart.parent, commands)
 
 
 def device(bench: Bench) -> None:
@@ -131,7 +124,7 @@ def device(bench: Bench) -> None:
     commands = {
         name: bench.ours(manifest, *CLIP, "engine=torch", f"device={name}") for name in names
     }
-    bench.race("Job A with engine=torch", commands)
+    bench.race("Job A with engine=torch", manifest.parent, commands)
 
 
 def refresh(bench: Bench) -> None:
@@ -158,21 +151,8 @@ def refresh(bench: Bench) -> None:
         print(f"  {name:22}{median:7.1f} s{full / median:7.1f}x faster")
 
 
-def growth(bench: Bench) -> None:
-    print("\nJob D at a tenth of its size and in full; memory is the largest process's peak")
-    runs = []
-    for count in (500, 5000):
-        manifest = bench.corpus(256, count)
-        timing, counts = build(*CLIP, f"input={manifest}", f"output={bench.work / 'grown'}")
-        shutil.rmtree(bench.work / "grown")
-        print(f"  {counts['samples']:6,} videos {timing.seconds:7.1f} s {timing.peak_mb:6.0f} MB")
-        runs.append(timing)
-    small, large = runs
-    time, memory = large.seconds / small.seconds, large.peak_mb / small.peak_mb
-    print(f"  {time:.1f}x the time, {memory:.2f}x the memory")
-
-
-JOBS = {"A": job_a, "B": job_b, "C": job_c, "D": job_d, "refresh": refresh, "growth": growth}
+JOBS = {"A": job_a, "B": job_b, "C": job_c, "D": job_d, "long": long, "refresh": refresh}
+PEER_NAMES = ("decord", "torchcodec", "ffmpeg", "video2dataset", "opencv", "floor")
 
 
 def main() -> None:
@@ -181,6 +161,7 @@ def main() -> None:
     )
     parser.add_argument("videos", type=Path)
     parser.add_argument("--jobs", nargs="*", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--skip", nargs="*", choices=PEER_NAMES, default=[])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="a share of each job's videos")
     parser.add_argument("--cores", type=int, default=2)
@@ -190,7 +171,9 @@ def main() -> None:
     os.environ.pop("PREFECT_API_URL", None)  # the embedded server's start counts against us
     with tempfile.TemporaryDirectory() as work:
         cores = len(os.sched_getaffinity(0))
-        bench = Bench(args.videos, Path(work), cores, args.repeats, args.scale, args.device)
+        bench = Bench(
+            Path(work), args.repeats, args.skip, args.videos, cores, args.scale, args.device
+        )
         # Once, untimed: the tokenizer's download and the creation of Prefect's database.
         first = corpus(videos_of_height(args.videos, 720), 4, bench.work / "first")
         build(*CLIP, f"input={first}", f"output={bench.work / 'first' / 'ds'}")
