@@ -29,6 +29,7 @@ _TIMED_CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "mjpeg", "prores", "ffv1
 # Other decoders lose wanted frames when told to skip those that nothing refers to.
 _SKIPPING_CODECS = ("h264", "hevc")
 _INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
+_MOST_COUNTED_BYTES = 128_000_000
 
 
 class AvSource(Source):
@@ -37,6 +38,8 @@ class AvSource(Source):
         self.container = open_container(path)
         self._reader = self.container
         self._unfed: Iterator[VideoPacket] = iter(())
+        self._counted: list[VideoFrame] = []
+        """Every frame, where counting them has decoded them and they are few."""
         try:
             self._probe()
         except BaseException:
@@ -113,7 +116,13 @@ class AvSource(Source):
         return packets.pts[self._packet_of], packets.key[self._packet_of]
 
     def _count_frames(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        seen = [(NO_TIME if f.pts is None else f.pts, f.key_frame) for f in self._decode_all()]
+        seen, room = [], _MOST_COUNTED_BYTES
+        for frame in self._decode_all():
+            seen.append((NO_TIME if frame.pts is None else frame.pts, frame.key_frame))
+            room -= sum(plane.buffer_size for plane in frame.planes)
+            self._counted.append(frame)
+            if room < 0:
+                self._counted.clear()
         pts, keyframes = np.array(seen, np.int64).T
         for ticks in (self.packets.dts[~self.packets.hidden], pts, np.sort(pts)):
             if len(ticks) == len(pts) and NO_TIME not in ticks and np.all(np.diff(ticks) > 0):
@@ -125,7 +134,8 @@ class AvSource(Source):
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
         if not self.timed:
             wanted = set(indices)
-            counted = zip(range(indices[-1] + 1), self._decode_all(), strict=False)
+            every = self._counted or self._decode_all()
+            counted = zip(range(indices[-1] + 1), every, strict=False)
             yield from (frame for index, frame in counted if index in wanted)
             return
         numbers = self._packet_of[np.asarray(indices)]

@@ -1,4 +1,4 @@
-"""A short video's packets stay in memory, and a long one's are sought in the file."""
+"""What is read of a short video stays in memory; a long one is read from the file again."""
 
 import gc
 import json
@@ -27,6 +27,7 @@ def shown(source, indices):
 @pytest.mark.parametrize("name", [name for name, facts in EXPECTED.items() if not facts["reject"]])
 def test_seeking_in_the_file_is_exact(name, monkeypatch):
     monkeypatch.setattr("clipkiln.video.packets._MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr("clipkiln.video.pyav._MOST_COUNTED_BYTES", 500_000)
     ids = EXPECTED[name]["ids"] or range(EXPECTED[name]["frames"])
     draws = random.Random(name)
     with open_source(str(AWKWARD / name)) as source:
@@ -64,6 +65,13 @@ def test_codec_parameters_that_change_midway(tmp_path):
     with open_source(str(tmp_path / "joined.mp4")) as source:
         for indices in ([65], [14], [3, 50], [0, 71]):
             assert shown(source, indices) == indices
+
+
+def test_a_short_avi_is_decoded_once(monkeypatch):
+    with open_source(str(AWKWARD / "mpeg4_bframes.avi")) as source:
+        assert not source.timed
+        monkeypatch.setattr(source, "_decode", None)
+        assert shown(source, [0, 17, 71]) == [0, 17, 71]
 
 
 def test_a_closed_source_is_freed_without_a_collection():
