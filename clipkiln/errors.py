@@ -5,6 +5,9 @@ import difflib
 import errno
 from collections.abc import Iterable, Iterator
 
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+"""Faults of our own disk, which no input is to blame for."""
+
 
 class ClipkilnError(Exception):
     """The command cannot go on, and nothing was published (exit status 1)."""
@@ -45,7 +48,7 @@ def reading_input() -> Iterator[None]:
         where = error.filename or "it"
         raise BadInput("missing", f"{where} does not exist. Check the path, or root=.") from None
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        if error.errno in CANNOT_WRITE:
             raise
         where, cause = error.filename or "it", error.strerror or error
         raise BadInput("io_error", f"{where} cannot be read ({cause}). Check the file.") from None

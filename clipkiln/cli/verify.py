@@ -57,7 +57,7 @@ def _report_straddling(storage: "Storage", version: "Version") -> None:
     for one, other in straddling(tables.read_outcomes(storage, latest.records), distance):
         count += 1
         if count <= _MOST_LISTED:
-            how = "is the same as" if one.content == other.content else "looks the same as"
+            how = one.likeness(other)
             print(f"{one.source} ({one.split}) {how} {other.source} ({other.split}).")
     if count:
         print(

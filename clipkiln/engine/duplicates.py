@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from clipkiln.engine.workspace import Workspace
 from clipkiln.filters import Filters
 from clipkiln.hashing import fingerprint
 from clipkiln.store.outcomes import Outcome
@@ -27,6 +28,15 @@ class Copy(msgspec.Struct, array_like=True):
     duration: float
     signature: bytes
 
+    def likeness(self, other: "Copy") -> str:
+        return "is the same as" if self.content == other.content else "looks the same as"
+
+
+def judge(workspace: Workspace, filters: Filters) -> None:
+    """Notes in the workspace which records go as duplicates, and which former ones stay."""
+    verdicts = match(workspace.outcomes(), filters)
+    workspace.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+
 
 def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy, str | None]]:
     """Each record that is built or stands as a duplicate, and why it must go, if it must.
@@ -43,7 +53,7 @@ def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy,
                 index.add(copy)
                 yield copy, None
             else:
-                how = "is the same as" if kept.content == copy.content else "looks the same as"
+                how = copy.likeness(kept)
                 yield copy, f"it {how} {kept.source}, which stays (filter.duplicates)."
 
 

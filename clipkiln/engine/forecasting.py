@@ -109,8 +109,7 @@ class _Study:
     def _settle_duplicates(self) -> None:
         workspace, filters = self._run.workspace, self._run.settings.filter
         if filters.drops_duplicates:
-            verdicts = duplicates.match(workspace.outcomes(), filters)
-            workspace.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+            duplicates.judge(workspace, filters)
             workspace.drop_duplicates()
             for _, keys in workspace.revived():
                 for key in keys:

@@ -106,8 +106,7 @@ class Run:
         """Once all jobs are done: drops the duplicates, or first adds jobs for those that stay."""
         workspace, filters = self.workspace, self.settings.filter
         while filters.drops_duplicates:
-            verdicts = duplicates.match(workspace.outcomes(), filters)
-            workspace.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+            duplicates.judge(workspace, filters)
             if not any(workspace.revived()):
                 workspace.drop_duplicates()
                 break

@@ -12,7 +12,7 @@ from clipkiln.errors import ClipkilnError
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import Storage
-from clipkiln.store.tables import open_table
+from clipkiln.store.tables import read_groups
 
 
 class SampleTable:
@@ -40,15 +40,12 @@ class SampleTable:
     def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.Table]]:
         """These columns, a range of rows at a time."""
         done = 0
-        with open_table(self._storage, self._folder, "samples") as table:
-            # Not iter_batches, which keeps all the bytes that it has read.
-            for group in range(table.num_row_groups):
-                piece = table.read_row_group(group, [*columns, "shard"], use_threads=False)
-                kept = self._chosen[piece["shard"].to_numpy()]
-                piece = piece if kept.all() else piece.filter(kept)
-                done += len(piece)
-                if len(piece) and done <= len(self):
-                    yield slice(done - len(piece), done), piece
+        for piece in read_groups(self._storage, self._folder, "samples", [*columns, "shard"]):
+            kept = self._chosen[piece["shard"].to_numpy()]
+            piece = piece if kept.all() else piece.filter(kept)
+            done += len(piece)
+            if len(piece) and done <= len(self):
+                yield slice(done - len(piece), done), piece
         if done != len(self):
             raise ClipkilnError(
                 f"{self._storage}/{self._folder}/samples.parquet lists {done:,} samples, but the "

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, TypeVar
 
-from clipkiln.errors import ClipkilnError
+from clipkiln.errors import CANNOT_WRITE, ClipkilnError
 from clipkiln.remote import urls
 
 T = TypeVar("T")
@@ -19,7 +19,6 @@ T = TypeVar("T")
 _WAITS_SECONDS = (0.2, 0.6, 1.8, 5.4)
 _LONGEST_WAIT_SECONDS = 30
 _PASSING_STATUSES = (408, 409, 425, 429, 500, 502, 503, 504)
-_THIS_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _STATUS_ERRNOS = {
     401: errno.EACCES,
     403: errno.EACCES,
@@ -41,7 +40,7 @@ def retrying(url: str, call: Callable[[], T]) -> T:
         try:
             result = call()
         except _expected() as error:
-            if isinstance(error, OSError) and error.errno in _THIS_DISK:
+            if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
                 raise
             # fsspec wraps what went wrong, and calls a web server's every fault a missing file.
             cause = (error.__cause__ if _wraps(error) else None) or error

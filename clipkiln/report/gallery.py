@@ -14,6 +14,7 @@ from PIL import Image
 from clipkiln.reading.dataset import Dataset
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
+from clipkiln.wording import amount
 
 _CARDS, _FRAMES, _SIDE = 24, 3, 224
 _MOST_LABELS = 6
@@ -64,12 +65,11 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
             image = Image.fromarray(pixels)
             image.thumbnail((_SIDE, _SIDE))
             frames.append(_data_url(image))
-        plural = "s" * (len(video) > 1)
-        details.append(f"{len(video)} frame{plural} at {video.shape[2]}×{video.shape[3]}")
-        if plural:
+        details.append(f"{amount(len(video), 'frame')} at {video.shape[2]}×{video.shape[3]}")
+        if len(video) > 1:
             details.append(f"{min(meta['pts_seconds']):.2f} to {max(meta['pts_seconds']):.2f} s")
         if masks is not None:
-            details.append(f"{masks.shape[1]} object{'s' * (masks.shape[1] != 1)}")
+            details.append(amount(masks.shape[1], "object"))
     labels = [name for name in meta.get("label_names", []) if name]
     labels += [f"{s['label']} {s['start']:g}–{s['end']:g} s" for s in meta.get("segments", [])]
     heat_maps = {

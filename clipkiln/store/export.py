@@ -20,7 +20,7 @@ from clipkiln.store import export_card, tars
 from clipkiln.store.index import Shard, Version
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import Storage
-from clipkiln.store.tables import open_table
+from clipkiln.store.tables import read_rows
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,9 @@ def _new_folder(folder: str) -> Iterator[Path]:
 
 
 def _places(storage: Storage, version: Version) -> Iterator[list[Place]]:
-    names = ["offset", "size", "checksum"]
-    with open_table(storage, version.folder, "samples") as table:
-        groups = range(table.num_row_groups)
-        pieces = (table.read_row_group(group, names, use_threads=False) for group in groups)
-        rows = (r for p in pieces for r in zip(*(p[n].to_pylist() for n in names), strict=True))
-        for shard in version.shardlist:
-            yield [Place(shard.url, *row) for row in itertools.islice(rows, shard.nsamples)]
+    rows = read_rows(storage, version.folder, "samples", ["offset", "size", "checksum"])
+    for shard in version.shardlist:
+        yield [Place(shard.url, **row) for row in itertools.islice(rows, shard.nsamples)]
 
 
 def _link(storage: Storage, shard: Shard, path: Path) -> bool:

@@ -1,6 +1,5 @@
 """A version's Parquet tables, written and read as streams."""
 
-import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -50,12 +49,16 @@ def write_table(storage: Storage, folder: str, name: str, rows: Iterable[Sequenc
     storage.put(temporary, f"{folder}/{name}.parquet")
 
 
-@contextlib.contextmanager
-def open_table(storage: Storage, folder: str, name: str) -> Iterator[pq.ParquetFile]:
+def read_groups(
+    storage: Storage, folder: str, name: str, columns: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """A row group at a time. Arrow's `iter_batches` would keep all the bytes that it has read."""
     path = f"{folder}/{name}.parquet"
     try:
         with storage.open(path) as file:
-            yield pq.ParquetFile(file)
+            table = pq.ParquetFile(file)
+            for group in range(table.num_row_groups):
+                yield table.read_row_group(group, columns, use_threads=False)
     except (FileNotFoundError, pa.ArrowInvalid) as error:
         raise ClipkilnError(
             f"{storage}/{path} is missing or damaged ({error}). Restore it from a copy, or go "
@@ -63,10 +66,11 @@ def open_table(storage: Storage, folder: str, name: str) -> Iterator[pq.ParquetF
         ) from None
 
 
-def read_rows(storage: Storage, folder: str, name: str) -> Iterator[dict[str, Any]]:
-    with open_table(storage, folder, name) as table:
-        for batch in table.iter_batches(_GROUP_ROWS, use_threads=False):
-            yield from batch.to_pylist()
+def read_rows(
+    storage: Storage, folder: str, name: str, columns: Sequence[str] | None = None
+) -> Iterator[dict[str, Any]]:
+    for group in read_groups(storage, folder, name, columns):
+        yield from group.to_pylist()
 
 
 def read_outcomes(storage: Storage, folder: str) -> Iterator[Outcome]:

@@ -1,5 +1,6 @@
 """Workers share a long source, and the result is what one worker alone would give."""
 
+import functools
 import json
 import os
 
@@ -12,14 +13,18 @@ FRAMES, CLIP = 1700, 50
 TILES = {"sampling": {"name": "tile", "num_frames": CLIP}, "transform": "none"}
 
 
+@functools.cache
+def picture(number):
+    return framecode.draw(number, 80, 48)
+
+
 def write_long(path, codec="libx264", x264="keyint=70"):
-    pictures = [framecode.draw(number, 80, 48) for number in range(1000)]
     with av.open(str(path), "w") as container:
-        options = {"crf": "14", "x264-params": x264} if codec == "libx264" else {"b": "2M"}
-        stream = container.add_stream(codec, 24, options)
+        options = {"crf": "14", "preset": "veryfast", "x264-params": x264}
+        stream = container.add_stream(codec, 24, options if codec == "libx264" else {"b": "2M"})
         stream.height, stream.width = 48, 80
         for number in range(FRAMES):
-            frame = av.VideoFrame.from_ndarray(pictures[number % 1000], format="rgb24")
+            frame = av.VideoFrame.from_ndarray(picture(number % 1000), format="rgb24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return write_csv(path.with_suffix(".csv"), [(path.name, "a film")])

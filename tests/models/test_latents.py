@@ -90,7 +90,7 @@ def test_unknown_scaling_and_a_missing_extra_are_errors(tmp_path, monkeypatch):
         settings.fields(ReadSpec(), None)
     version = importlib.metadata.version
     monkeypatch.setattr(importlib.metadata, "version", lambda n: version(n.replace("diff", "no")))
-    with pytest.raises(UsageError, match=r"needs diffusers.*clipkiln\[models\]"):
+    with pytest.raises(UsageError, match=r'needs diffusers.*install "\.\[models\]"'):
         settings.fields(ReadSpec(), None)
 
 
