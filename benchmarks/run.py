@@ -13,10 +13,10 @@ import shutil
 import statistics
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 from common import CLIPKILN, build, corpus, joined, videos_of_height, write_manifest
 from environments import python_of
 from peers import floor
@@ -51,15 +51,21 @@ class Bench(Track):
     def script(self, manifest: Path, kind: str) -> Command:
         return self.peer(manifest, "scripts", "scripts.py", kind)
 
-    def floor(self, manifest: Path) -> Command:
-        plans = []
-        for line in manifest.read_text().splitlines()[1:]:
-            path = str(manifest.parent / line.partition(",")[0])
-            with av.open(path, container_options={"codec_whitelist": "none"}) as container:
-                first = (container.streams.video[0].frames - 46) // 2
-            plans.append(floor.plan(path, range(first, first + 46, 3)))
+    def floor(self, manifest: Path, choose: Callable[[int], Iterable[int]]) -> Command:
+        names = (line.partition(",")[0] for line in manifest.read_text().splitlines()[1:])
+        plans = [one for name in names for one in floor.plan(str(manifest.parent / name), choose)]
         (self.work / "floor.json").write_text(json.dumps(plans))
         return lambda _: [sys.executable, PEERS / "floor.py", self.work / "floor.json", self.cores]
+
+
+def middle(frames: int) -> range:
+    first = (frames - 46) // 2
+    return range(first, first + 46, 3)
+
+
+def segments(frames: int) -> range:
+    part = frames // 8
+    return range((part - 1) // 2, 8 * part, part)
 
 
 def job_a(bench: Bench) -> None:
@@ -69,7 +75,7 @@ def job_a(bench: Bench) -> None:
         "clipkiln keyframe": bench.ours(manifest, *CLIP, "sampling.start=keyframe"),
         "decord": bench.script(manifest, "decord"),
         "torchcodec": bench.script(manifest, "torchcodec"),
-        "floor": bench.floor(manifest),
+        "floor": bench.floor(manifest, middle),
     }
     bench.race(
         "A: 720p, 16 frames at stride 3 from the middle, 256 px, JPEG", manifest.parent, commands
@@ -88,7 +94,11 @@ def job_b(bench: Bench) -> None:
 
 def job_c(bench: Bench) -> None:
     manifest = bench.corpus(720, 480)
-    commands = {"clipkiln": bench.ours(manifest, *TSN), "opencv": bench.script(manifest, "opencv")}
+    commands = {
+        "clipkiln": bench.ours(manifest, *TSN),
+        "opencv": bench.script(manifest, "opencv"),
+        "floor": bench.floor(manifest, segments),
+    }
     bench.race("C: 720p, 8 TSN segments for evaluation, JPEG", manifest.parent, commands)
 
 
@@ -96,7 +106,7 @@ def job_d(bench: Bench) -> None:
     manifest = bench.corpus(256, 5000)
     commands = {
         "clipkiln": bench.ours(manifest, *CLIP),
-        "floor": bench.floor(manifest),
+        "floor": bench.floor(manifest, middle),
         "a tenth": bench.ours(bench.corpus(256, 500), *CLIP),
     }
     medians = bench.race("D: 340x256, as job A", manifest.parent, commands)

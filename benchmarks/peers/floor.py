@@ -11,12 +11,15 @@ import sys
 import av
 
 
-def plan(path, indices):
-    with av.open(path) as container:
+def plan(path, choose):
+    """The arguments of `decode`, for each key frame that a chosen frame follows."""
+    with av.open(path, container_options={"codec_whitelist": "none"}) as container:
         packets = [(p.pts, p.is_keyframe) for p in container.demux(video=0) if p.size]
-    times = sorted(pts for pts, _ in packets)
-    wanted = [times[index] for index in indices]
-    return path, max(pts for pts, key in packets if key and pts <= wanted[0]), wanted
+    times, groups = sorted(pts for pts, _ in packets), {}
+    for wanted in (times[index] for index in choose(len(times))):
+        start = max(pts for pts, key in packets if key and pts <= wanted)
+        groups.setdefault(start, []).append(wanted)
+    return [(path, start, wanted) for start, wanted in groups.items()]
 
 
 def decode(path, start, wanted):
