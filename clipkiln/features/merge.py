@@ -113,4 +113,3 @@ _ENCODERS: dict[str, Callable[[NDArray[Any]], bytes]] = {
     "pkl": lambda array: pickle.dumps(array, protocol=4),
     "npy": _npy,
 }
-OUTPUT_FORMATS = tuple(_ENCODERS)
