@@ -70,12 +70,9 @@ def _pictures(members: dict[str, bytes]) -> np.ndarray:
 
 def _half_a_tick_later(path: Path, meta: dict[str, Any]) -> np.ndarray:
     """What FFmpeg's `fps` filter takes by default: the last frame that rounds to each tick."""
-    ticks = {}
     with av.open(str(path)) as container:
-        for frame in container.decode(video=0):
-            tick = int(frame.time * meta["fps"] + 0.5)
-            ticks[tick] = ImageOps.fit(frame.to_image(), meta["size"][::-1])
-    return _blocks(ticks.values())
+        ticks = {int(f.time * meta["fps"] + 0.5): f for f in container.decode(video=0)}
+    return _blocks(ImageOps.fit(f.to_image(), meta["size"][::-1]) for f in ticks.values())
 
 
 def _blocks(images: Iterable[Image.Image]) -> np.ndarray:

@@ -102,7 +102,7 @@ def columns_of(record: Record) -> Any:
 
 def row_identity(record: Record) -> str:
     """Of rows that are equal in this, the first alone is used."""
-    return fingerprint(files.redact(record.source), record.path, record.files, columns_of(record))
+    return fingerprint(record.source, record.path, record.files, columns_of(record))
 
 
 def with_keys(source_key: str, records: list[Record]) -> Iterator[tuple[str, Record] | Rejection]:
