@@ -1,0 +1,5 @@
+input: clips.csv
+frames: null
+sampling: {num_frames: 2}
+text: {tokenizer: null}
+latents: {files: latents}

@@ -1,0 +1,3 @@
+recipe: sam2
+input: vos
+sampling: {num_frames: 2}

@@ -1,0 +1,48 @@
+"""Datasets built by the release 5d999e0, with every kind of field. Never rebuild them."""
+
+import json
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from helpers import index
+from places import DATA
+
+NAMES = ["own", "models", "latents", "analysed", "masks"]
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    folder = shutil.copytree(DATA / "released", tmp_path / "released")
+    monkeypatch.chdir(folder / "inputs")
+    monkeypatch.syspath_prepend(folder / "inputs")
+    return folder
+
+
+def fingerprints(dataset):
+    """Everything that a refresh compares, but for what depends on where the files are."""
+    table = pq.read_table(dataset / index(dataset)["folder"] / "records.parquet")
+    found = {}
+    for outcome in map(json.loads, table["outcome"].to_pylist()):
+        own = [outcome.get(name) for name in ("fingerprint", "plan", "attempt", "span", "reason")]
+        own.append(list(outcome.get("files", {}).values()))
+        for clip in outcome.get("clips", []):
+            sample = clip.get("sample", {})
+            own.append((clip["content"], sample.get("fingerprint"), sample.get("fields")))
+        found[outcome["key"]] = own
+    return found
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_refresh_decodes_and_writes_nothing(build, released, name):
+    before = index(released / name)
+    result = build(None, config=f"{name}.yaml", output=released / name, workers=1)
+    assert (result["decoded_frames"], result["records"]["built"]) == (0, 0)
+    assert result["shards"] == {"written": 0, "reused": 1}
+    assert index(released / name) == before
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_fresh_build_has_the_same_fingerprints(build, released, name):
+    build(None, config=f"{name}.yaml", output=released / "fresh", workers=1)
+    assert fingerprints(released / "fresh") == fingerprints(released / name)
