@@ -24,10 +24,10 @@ from clipkiln.filters import Filters
 from clipkiln.geometry import Geometry
 from clipkiln.store import tables
 from clipkiln.store.index import open_version
-from clipkiln.store.storage import open_storage
+from clipkiln.store.opening import open_storage
+from clipkiln.video.analysis.signature import distance
 from clipkiln.video.opening import open_source
 from clipkiln.video.scaler import scale
-from clipkiln.video.signature import distance
 
 SETTINGS = ("recipe=t2v", "text.tokenizer=bytes", "max_failed=1")
 PLAIN_DECODE = """

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from clipkiln.conf.composition import compose
 from clipkiln.engine.run import Run
-from clipkiln.hashing import fingerprint
 from clipkiln.store.index import Shard
-from clipkiln.store.outcomes import Clip, Facts, Outcome, Place, Sample
+from clipkiln.store.outcomes import ClipOutcome, Facts, Outcome, Place, StoredSample
+from clipkiln.util.hashing import fingerprint
 
 SAMPLE_BYTES = 75_000
 
@@ -35,7 +35,9 @@ def made_up(outcome: Outcome) -> Outcome:
         files=dict.fromkeys(outcome.files, digests[3]),
         plan=digests[4],
         facts=Facts(300, 10.0, 720, 1280, 30.0),
-        clips=[Clip(digests[5], (16, 256, 256), sample=Sample(digests[6], fields, place))],
+        clips=[
+            ClipOutcome(digests[5], (16, 256, 256), sample=StoredSample(digests[6], fields, place))
+        ],
     )
 
 

@@ -19,7 +19,7 @@ import common
 
 from clipkiln.models.checkpoints import find
 from clipkiln.models.preprocessing import Preprocessing
-from clipkiln.processes import usable_cores
+from clipkiln.util.processes import usable_cores
 
 TARGET = 1.2
 BATCH = 8

@@ -13,7 +13,7 @@ import torch
 from common import videos_of_height
 
 import clipkiln
-from clipkiln.flows.server import prefect_api
+from clipkiln.flows.server.connection import prefect_api
 
 # The recipe, its settings, the levels of 255 in one unit of its tensors, and the formats.
 CASES = [

@@ -10,8 +10,8 @@ from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.manifests import text
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
-from clipkiln.specs import Path
-from clipkiln.store.outcomes import Clip, Facts
+from clipkiln.store.outcomes import ClipOutcome, Facts
+from clipkiln.util.specs import Path
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Filters:
         self.aspect.check(facts.width / facts.height, "aspect", "its width over its height")
         self.fps.check(facts.fps, "fps", "its frame rate")
 
-    def check_clip(self, clip: Clip) -> None:
+    def check_clip(self, clip: ClipOutcome) -> None:
         """A single frame has no motion score, and passes."""
         for key, limits in (("brightness", self.brightness), ("motion", self.motion)):
             if key in clip.scores:

@@ -4,9 +4,12 @@ The same plan goes to FFmpeg's scaler, to torch and to masks. Sizes are (height,
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from clipkiln.errors import BadInput
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Size = tuple[int, int]
 
@@ -111,3 +114,13 @@ class Geometry:
                 "Raise transform.size, or leave out frames this small or thin.",
             )
         return replace(self, steps=(*self.steps, step))
+
+
+def frame_size(clip: "Tensor") -> Size:
+    """The height and width of a (T,C,H,W) clip."""
+    if clip.ndim != 4:
+        raise ValueError(
+            f"A clip has the shape (T,C,H,W), but this one has {tuple(clip.shape)}. "
+            "Pass one image as image[None], and a batch clip by clip."
+        )
+    return clip.shape[2], clip.shape[3]

@@ -4,10 +4,10 @@ import posixpath
 from dataclasses import dataclass, field
 
 from clipkiln.errors import BadInput
-from clipkiln.hashing import fingerprint
 from clipkiln.manifests.media import IMAGE_SUFFIXES, suffix
 from clipkiln.records import Record
-from clipkiln.specs import Share
+from clipkiln.util.hashing import fingerprint
+from clipkiln.util.specs import Share
 
 
 @dataclass(frozen=True)

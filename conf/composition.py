@@ -12,7 +12,7 @@ from clipkiln.conf import groups
 from clipkiln.conf.request import GROUPS, Request, merged
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError, did_you_mean
-from clipkiln.specs import convert, flattened, parameters
+from clipkiln.util.specs import convert, flattened, parameters
 
 
 @dataclass(frozen=True)

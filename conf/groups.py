@@ -12,7 +12,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from clipkiln.conf.runners import Runner
+from clipkiln.conf.runners import RunnerSettings
 from clipkiln.errors import UsageError, did_you_mean
 from clipkiln.sampling import SAMPLERS
 from clipkiln.transforms import TRANSFORMS
@@ -33,7 +33,7 @@ def choices() -> dict[str, list[str]]:
         "recipe": [file.name.removesuffix(".yaml") for file in recipes],
         "sampling": list(SAMPLERS),
         "transform": [*TRANSFORMS, "compose"],
-        "runner": list(get_args(get_type_hints(Runner)["name"])),
+        "runner": list(get_args(get_type_hints(RunnerSettings)["name"])),
     }
 
 

@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from clipkiln import files
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError
-from clipkiln.specs import types_at
+from clipkiln.util.specs import types_at
 
 Request = dict[str, Any]
 GROUPS = ("recipe", "sampling", "transform", "runner")

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from clipkiln.errors import UsageError
-from clipkiln.specs import Count
+from clipkiln.util.specs import Count
 
 
 @dataclass(frozen=True)
-class Runner:
+class RunnerSettings:
     name: Literal["local", "ray"] = "local"
     address: str | None = None
     """A running cluster's, or `auto`. Without one, Ray is started on this machine."""

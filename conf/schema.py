@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from clipkiln.conf.runners import Runner
+from clipkiln.conf.runners import RunnerSettings
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
 from clipkiln.fields.latents import LatentSettings
@@ -13,8 +13,8 @@ from clipkiln.fields.masks import MaskSettings
 from clipkiln.fields.text import TextSettings
 from clipkiln.filters import Filters
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.specs import Count, Path, Share, Spec
 from clipkiln.splits import Splits
+from clipkiln.util.specs import Count, Path, Share, Spec
 
 # These change how a run goes, never what it makes, and are not kept for the next one.
 RUN_ONLY = ("output", "workers", "runner", "retry_failed", "allow_removal")
@@ -62,7 +62,7 @@ class Settings:
     decoder: Literal["pyav", "decord"] = "pyav"
     engine: Literal["ffmpeg", "torch"] = "ffmpeg"
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    runner: Runner = field(default_factory=Runner)
+    runner: RunnerSettings = field(default_factory=RunnerSettings)
     workers: Count | None = None
     timeout: Annotated[float, Meta(gt=0)] = 120
 

@@ -9,7 +9,7 @@ from clipkiln.conf.composition import Config, compose
 from clipkiln.conf.request import Request, merged
 from clipkiln.store import notes
 from clipkiln.store.index import NoDataset, current_version
-from clipkiln.store.storage import open_storage
+from clipkiln.store.opening import open_storage
 
 
 def configure(request: Request) -> Config:

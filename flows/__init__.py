@@ -1,5 +1,5 @@
 """Prefect flows: build (which is also refresh), pool and schedule."""
 
-from clipkiln import telemetry
+from clipkiln.util import telemetry
 
 telemetry.switch_off()

@@ -16,8 +16,8 @@ from prefect.artifacts import (
 )
 
 from clipkiln import files
+from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.run import Run
-from clipkiln.engine.summary import Summary
 from clipkiln.errors import ClipkilnError
 from clipkiln.flows.launch import SCHEDULER_VARIABLE
 

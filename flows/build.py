@@ -5,8 +5,8 @@ from typing import Any
 
 from prefect import flow
 
+from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.run import Run
-from clipkiln.engine.summary import Summary
 from clipkiln.flows import artifacts
 from clipkiln.flows.launch import prepared_run
 from clipkiln.flows.runners import Runner, local_runner
@@ -32,6 +32,6 @@ def build_flow(settings: dict[str, Any]) -> Summary:
 def _runner(run: Run) -> AbstractContextManager[Runner]:
     if run.settings.runner.name == "local":
         return local_runner(run)
-    from clipkiln.flows.ray_runner import ray_runner
+    from clipkiln.flows.ray.runner import ray_runner
 
     return ray_runner(run)

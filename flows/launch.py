@@ -8,13 +8,13 @@ from importlib.util import find_spec
 
 from clipkiln.conf.request import Request, from_values
 from clipkiln.conf.stored import configure
-from clipkiln.engine.progress import ProgressBar
+from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.run import Run
-from clipkiln.engine.summary import Summary
 from clipkiln.errors import UsageError
-from clipkiln.flows.server import Connect, prefect_api
-from clipkiln.processes import die_with
-from clipkiln.wording import install_extra
+from clipkiln.flows.progress import ProgressBar
+from clipkiln.flows.server.connection import Connect, prefect_api
+from clipkiln.util.processes import die_with
+from clipkiln.util.wording import install_extra
 
 SCHEDULER_VARIABLE = "CLIPKILN_SCHEDULER_PID"
 _prepared: ContextVar[Run | None] = ContextVar("prepared", default=None)

@@ -4,7 +4,7 @@ import contextlib
 
 from prefect import flow
 
-from clipkiln.engine.merging import Merger, Pairs
+from clipkiln.engine.batch.merging import Merger, Pairs
 from clipkiln.features.merge import list_pairs
 from clipkiln.tasks.pool import pool_files
 

@@ -8,7 +8,7 @@ from prefect.futures import PrefectFuture, as_completed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from clipkiln.engine.jobs import Batch, Part
-from clipkiln.engine.layout import ShardPlan
+from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.engine.run import Run
 from clipkiln.store.index import Shard
 from clipkiln.tasks.batch import build_batch

@@ -13,8 +13,8 @@ from clipkiln import files
 from clipkiln.conf.request import Request
 from clipkiln.errors import UsageError
 from clipkiln.flows.launch import SCHEDULER_VARIABLE, open_run
-from clipkiln.flows.server import prefect_api
-from clipkiln.hashing import fingerprint
+from clipkiln.flows.server.connection import prefect_api
+from clipkiln.util.hashing import fingerprint
 
 _DEFAULT_PORT = 4200
 _POLL_SECONDS = 2

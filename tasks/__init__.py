@@ -1,5 +1,5 @@
 """Prefect tasks, one for each stage. They work on batches, and no pixels pass between them."""
 
-from clipkiln import telemetry
+from clipkiln.util import telemetry
 
 telemetry.switch_off()

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
+from clipkiln.engine.batch.workers import Workshop
 from clipkiln.engine.jobs import Batch, Made, Part, Sampled
-from clipkiln.engine.workshop import Workshop
 from clipkiln.errors import BadInput
 from clipkiln.tasks.pool import pool
 from clipkiln.tasks.sample import sample

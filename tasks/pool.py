@@ -1,6 +1,6 @@
+from clipkiln.engine.batch.merging import Merger, Pairs
+from clipkiln.engine.batch.workers import Workshop
 from clipkiln.engine.jobs import Made, Sampled
-from clipkiln.engine.merging import Merger, Pairs
-from clipkiln.engine.workshop import Workshop
 from clipkiln.tasks.stage import stage
 
 

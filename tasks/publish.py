@@ -1,5 +1,5 @@
+from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.run import Run
-from clipkiln.engine.summary import Summary
 from clipkiln.tasks.stage import stage
 
 

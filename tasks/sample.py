@@ -1,5 +1,5 @@
+from clipkiln.engine.batch.workers import Workshop
 from clipkiln.engine.jobs import Batch, Sampled
-from clipkiln.engine.workshop import Workshop
 from clipkiln.tasks.stage import stage
 
 

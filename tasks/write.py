@@ -1,6 +1,6 @@
+from clipkiln.engine.batch.workers import Workshop
 from clipkiln.engine.jobs import Made, Part, Sampled
-from clipkiln.engine.layout import ShardPlan
-from clipkiln.engine.workshop import Workshop
+from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.store.index import Shard
 from clipkiln.store.storage import Storage
 from clipkiln.store.tars import write_shard

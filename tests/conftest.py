@@ -13,7 +13,7 @@ os.environ.pop("PREFECT_API_URL", None)
 
 @pytest.fixture(scope="session")
 def prefect_url():
-    from clipkiln.flows.server import prefect_api
+    from clipkiln.flows.server.connection import prefect_api
 
     with prefect_api() as connect, connect() as server:
         os.environ["PREFECT_API_URL"] = server.api_url

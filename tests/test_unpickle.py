@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from clipkiln.errors import BadInput
-from clipkiln.unpickle import loads
+from clipkiln.util.unpickle import loads
 
 PROTOCOLS = range(pickle.HIGHEST_PROTOCOL + 1)
 GRID = np.arange(6).reshape(2, 3)

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from clipkiln.flows.server import prefect_api
+    from clipkiln.flows.server.connection import prefect_api
 
     # A first build is sure to need Prefect, which can start while we import and scan.
     with prefect_api() if _names_new_folder(args.settings) else contextlib.nullcontext() as connect:

@@ -16,10 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     import clipkiln
+    from clipkiln.cli.demo_data import generate
     from clipkiln.conf.request import from_values
-    from clipkiln.demo import generate
     from clipkiln.flows.launch import launch
-    from clipkiln.flows.server import prefect_api
+    from clipkiln.flows.server.connection import prefect_api
 
     folder = Path(args.folder)
     if folder.is_file() or (any(folder.glob("*")) and not (folder / _MARKER).exists()):

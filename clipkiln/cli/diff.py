@@ -15,11 +15,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from clipkiln.specs import changed_keys
+    from clipkiln.manage.versions import differences, previous_number
     from clipkiln.store.index import open_version
-    from clipkiln.store.storage import open_storage
-    from clipkiln.store.versions import differences, previous_number
-    from clipkiln.wording import counted
+    from clipkiln.store.opening import open_storage
+    from clipkiln.util.specs import changed_keys
+    from clipkiln.util.wording import counted
 
     storage = open_storage(args.dataset)
     new = open_version(storage, args.new)

@@ -14,10 +14,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     import dataclasses
 
-    from clipkiln.store.export import export
+    from clipkiln.export.shards import export
     from clipkiln.store.index import open_version
-    from clipkiln.store.storage import open_storage
-    from clipkiln.wording import counted
+    from clipkiln.store.opening import open_storage
+    from clipkiln.util.wording import counted
 
     storage = open_storage(args.dataset)
     done = export(storage, open_version(storage, args.version), args.folder, args.copy)

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from clipkiln.cli.arguments import add_dataset
 from clipkiln.errors import UsageError
-from clipkiln.wording import amount, size_text
+from clipkiln.util.wording import amount, size_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from clipkiln.store.storage import open_storage
-    from clipkiln.store.versions import collect_garbage
+    from clipkiln.manage.versions import collect_garbage
+    from clipkiln.store.opening import open_storage
 
     if args.keep < 1:
         raise UsageError(f"--keep is {args.keep}. Give 1 or more.")

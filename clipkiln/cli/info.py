@@ -22,7 +22,7 @@ def run(args: Namespace) -> None:
 def _list_rejected(args: Namespace) -> None:
     from clipkiln.store import notes, tables
     from clipkiln.store.index import current_version, open_version
-    from clipkiln.store.storage import open_storage
+    from clipkiln.store.opening import open_storage
 
     storage = open_storage(args.dataset)
     latest = None if args.version else notes.latest(storage, current_version(storage))
@@ -34,8 +34,8 @@ def _list_rejected(args: Namespace) -> None:
 
 def _describe(args: Namespace) -> None:
     from clipkiln.store.index import open_version
-    from clipkiln.store.storage import open_storage
-    from clipkiln.wording import counted, size_text
+    from clipkiln.store.opening import open_storage
+    from clipkiln.util.wording import counted, size_text
 
     storage = open_storage(args.dataset)
     version, kept = open_version(storage, args.version), list(open_version(storage).history)

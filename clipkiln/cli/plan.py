@@ -1,4 +1,3 @@
-import contextlib
 import json
 from argparse import ArgumentParser, Namespace
 
@@ -16,10 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from clipkiln.conf.stored import configure
-    from clipkiln.engine.forecasting import forecast
-    from clipkiln.engine.run import Run
+    from clipkiln.dryrun.estimating import plan_build
 
-    reader = Run(configure(request_from(args)))
-    with contextlib.closing(reader.workspace):
-        result = forecast(reader, args.seconds)
+    result = plan_build(configure(request_from(args)), args.seconds)
     print(json.dumps(result.as_json(), ensure_ascii=False) if args.json else result)

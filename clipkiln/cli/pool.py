@@ -2,7 +2,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from clipkiln.errors import UsageError
-from clipkiln.wording import amount
+from clipkiln.util.wording import amount
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from clipkiln.features.merge import list_pairs
-    from clipkiln.flows.server import prefect_api
+    from clipkiln.flows.server.connection import prefect_api
 
     pairs, rejections = list_pairs(args.rgb, args.flow)
     if not pairs and not rejections:

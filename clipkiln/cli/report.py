@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from clipkiln import files
     from clipkiln.store.index import open_version
-    from clipkiln.store.storage import open_storage
+    from clipkiln.store.opening import open_storage
 
     storage = open_storage(args.dataset)
     version = open_version(storage, args.version)

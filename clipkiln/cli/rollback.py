@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from clipkiln.cli.arguments import add_dataset
-from clipkiln.wording import amount
+from clipkiln.util.wording import amount
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,8 +12,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from clipkiln.store.storage import open_storage
-    from clipkiln.store.versions import rollback
+    from clipkiln.manage.versions import rollback
+    from clipkiln.store.opening import open_storage
 
     storage = open_storage(args.dataset)
     version = rollback(storage, args.version)

@@ -3,7 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from clipkiln.cli.arguments import add_settings, request_from
-from clipkiln.wording import amount
+from clipkiln.util.wording import amount
 
 _PATHS_CHECKED = 200
 
@@ -17,7 +17,7 @@ def run(args: Namespace) -> int:
 
     from clipkiln import files
     from clipkiln.conf.stored import configure
-    from clipkiln.engine.scanning import format_notes, open_scan, row_identity
+    from clipkiln.engine.compare.scanning import format_notes, open_scan, row_identity
     from clipkiln.records import Rejection
 
     scan = open_scan(configure(request_from(args)).settings)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from clipkiln.cli.arguments import add_dataset
 from clipkiln.errors import ClipkilnError
-from clipkiln.wording import amount
+from clipkiln.util.wording import amount
 
 if TYPE_CHECKING:
     from clipkiln.store.index import Version
@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from clipkiln.manage.verifying import damaged_shards
     from clipkiln.store import notes
     from clipkiln.store.index import open_version
-    from clipkiln.store.storage import open_storage
-    from clipkiln.store.verifying import damaged_shards
+    from clipkiln.store.opening import open_storage
 
     storage = open_storage(args.dataset)
     version = open_version(storage, args.version)
@@ -45,7 +45,7 @@ def run(args: Namespace) -> int:
 
 
 def _report_straddling(storage: "Storage", version: "Version") -> None:
-    from clipkiln.engine.duplicates import straddling
+    from clipkiln.engine.compare.duplicates import straddling
     from clipkiln.filters import Filters
     from clipkiln.store import notes, tables
 

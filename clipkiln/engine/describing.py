@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from clipkiln.engine import publishing
-from clipkiln.engine.scanning import format_notes
+from clipkiln.engine.compare.scanning import format_notes
+from clipkiln.engine.publish import version as publishing
 from clipkiln.filters import Range
-from clipkiln.hashing import fingerprint
 from clipkiln.store.index import Shard, Version
 from clipkiln.store.storage import VERSIONS
+from clipkiln.util.hashing import fingerprint
 
 if TYPE_CHECKING:
     from clipkiln.engine.run import Run

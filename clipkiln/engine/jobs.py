@@ -8,7 +8,7 @@ from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput
 from clipkiln.fields.members import Members
 from clipkiln.records import Record
-from clipkiln.store.outcomes import Outcome, Sample
+from clipkiln.store.outcomes import Outcome, StoredSample
 
 
 class Item(msgspec.Struct):
@@ -48,9 +48,9 @@ class Job(msgspec.Struct, dict=True):
         return {c.content: c.scores for old in self.previous for c in old.clips if c.scores}
 
     @functools.cached_property
-    def stored(self) -> dict[str, Sample]:
+    def stored(self) -> dict[str, StoredSample]:
         """An earlier sample for each field fingerprint and each clip content that has one."""
-        found: dict[str, Sample] = {}
+        found: dict[str, StoredSample] = {}
         for old in self.previous:
             for _, clip, sample in old.samples():
                 found |= dict.fromkeys([clip.content, *sample.fields], sample)

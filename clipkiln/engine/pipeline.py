@@ -15,12 +15,12 @@ from clipkiln.errors import UsageError
 from clipkiln.fields.base import ClipField, Field, FileField, PixelField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
-from clipkiln.hashing import fingerprint
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.records import Record
 from clipkiln.sampling import SAMPLERS, Sampler
-from clipkiln.specs import Spec, create
 from clipkiln.transforms import TRANSFORMS, Compose
+from clipkiln.util.hashing import fingerprint
+from clipkiln.util.specs import Spec, create
 
 # Raise this when a correction changes what the same input and settings give.
 REVISION = 1
@@ -94,7 +94,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
             "features.model= or frames=mp4."
         )
     if settings.device.startswith("cuda"):
-        from clipkiln.engine.device import resolve_device
+        from clipkiln.models.device import resolve_device
 
         resolve_device(settings.device)
     for field in fields:

@@ -8,24 +8,29 @@ from collections.abc import Iterator
 from typing import Self
 
 from clipkiln.conf.composition import Config
-from clipkiln.engine import accounting, analysis, describing, duplicates, publishing
-from clipkiln.engine.comparing import Changes, compare, revive
+from clipkiln.engine import describing
+from clipkiln.engine.batch.parts import read_part
+from clipkiln.engine.batch.workers import Progress, Workshop
+from clipkiln.engine.compare import duplicates
+from clipkiln.engine.compare.changes import Changes, compare, revive
+from clipkiln.engine.compare.ledger import Workspace
+from clipkiln.engine.compare.previous import Memory
+from clipkiln.engine.compare.scanning import Scanned, open_scan, scan_into
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
-from clipkiln.engine.layout import Layout
-from clipkiln.engine.memory import Memory
-from clipkiln.engine.parts import read_part
 from clipkiln.engine.pipeline import make_pipeline
-from clipkiln.engine.scanning import Scanned, open_scan, scan_into
-from clipkiln.engine.summary import Summary
-from clipkiln.engine.workshop import Progress, Workshop
-from clipkiln.engine.workspace import Workspace
+from clipkiln.engine.publish import counts as accounting
+from clipkiln.engine.publish import version as publishing
+from clipkiln.engine.publish.packing import Layout
+from clipkiln.engine.publish.summary import Summary
+from clipkiln.engine.worker import analysis
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.processes import usable_cores
 from clipkiln.store import notes
 from clipkiln.store.index import Shard, Version, current_version
-from clipkiln.store.storage import SHARDS, WORK, open_storage
+from clipkiln.store.opening import open_storage
+from clipkiln.store.storage import SHARDS, WORK
 from clipkiln.store.tars import DamagedShard
+from clipkiln.util.processes import usable_cores
 
 
 class Run:

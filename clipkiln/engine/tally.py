@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from clipkiln.engine.accounting import Account
-from clipkiln.engine.trial import work_in
+from clipkiln.dryrun.trial import work_in
+from clipkiln.engine.publish.counts import Account
 from clipkiln.records import Rejection
 from clipkiln.store.outcomes import Outcome, same_samples
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln import files, unpickle
+from clipkiln import files
 from clipkiln.errors import BadInput
 from clipkiln.features.pooling import check_shape
+from clipkiln.util import unpickle
 
 # What NumPy and zipfile raise on damaged data.
 _DAMAGE = (

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from clipkiln.errors import BadInput
 from clipkiln.fields.members import Members
 from clipkiln.geometry import Geometry
-from clipkiln.plans import ClipPlan
 from clipkiln.records import Record
+from clipkiln.video.plans import ClipPlan
 from clipkiln.video.scaler import Pixels
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
 if TYPE_CHECKING:
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 Files = Mapping[str, str]
 """Paths by role."""

@@ -18,12 +18,12 @@ from clipkiln.fields.modelled import Batches, ModelField
 from clipkiln.models.floats import narrowed
 from clipkiln.models.preprocessing import Channels
 from clipkiln.models.vision import ImageModel, image_model
-from clipkiln.plans import ClipPlan
 from clipkiln.records import Record
-from clipkiln.specs import Count, NameOrPath, Path, Spec
+from clipkiln.util.specs import Count, NameOrPath, Path, Spec
+from clipkiln.video.plans import ClipPlan
 
 if TYPE_CHECKING:
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 _CPU_BATCH, _CUDA_BATCH = 8, 64
 _Positive = Annotated[float, Meta(gt=0)]

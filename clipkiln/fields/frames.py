@@ -17,13 +17,13 @@ from msgspec import Meta
 from clipkiln.fields.base import PixelField, Sink, Tap
 from clipkiln.fields.members import Blob, Members, Spool
 from clipkiln.geometry import Geometry
-from clipkiln.plans import ClipPlan
 from clipkiln.video.display import HDR_TRANSFERS
+from clipkiln.video.plans import ClipPlan
 from clipkiln.video.scaler import Pixels, scale
 from clipkiln.video.source import Source
 
 if TYPE_CHECKING:
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 Format = Literal["mp4", "jpg", "png", "npy"]
 _PIXELS: dict[str, Pixels] = {"mp4": "yuv", "jpg": "jpeg"}

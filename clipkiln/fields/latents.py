@@ -17,12 +17,12 @@ from clipkiln.fields.modelled import Batches, ModelField
 from clipkiln.models.autoencoder import Autoencoder
 from clipkiln.models.checkpoints import find, first_line
 from clipkiln.models.floats import Precision, narrowed
-from clipkiln.plans import ClipPlan
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.specs import Count, NameOrPath, Path
+from clipkiln.util.specs import Count, NameOrPath, Path
+from clipkiln.video.plans import ClipPlan
 
 if TYPE_CHECKING:
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 _CPU_BATCH, _CUDA_BATCH = 1, 16
 

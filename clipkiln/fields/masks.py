@@ -12,12 +12,12 @@ from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField, Field, Files
 from clipkiln.fields.members import Members
 from clipkiln.files import name
+from clipkiln.manifests.formats.segmentation import find_masks
 from clipkiln.manifests.media import stem
-from clipkiln.manifests.segmentation import find_masks
-from clipkiln.plans import ClipPlan
 from clipkiln.records import Record
 from clipkiln.sampling import Objects
-from clipkiln.specs import Count, Path, Spec, create
+from clipkiln.util.specs import Count, Path, Spec, create
+from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 

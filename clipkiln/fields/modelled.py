@@ -16,7 +16,7 @@ from clipkiln.models.base import Model
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 _BATCHES_IN_FLIGHT = 3
 

@@ -16,12 +16,12 @@ from clipkiln.models.checkpoints import Checkpoint, find
 from clipkiln.models.floats import Precision, narrowed
 from clipkiln.models.text import TextEncoder
 from clipkiln.records import Record
-from clipkiln.specs import Count, NameOrPath, Path
 from clipkiln.text import tokenizer
 from clipkiln.text.cleaning import CLEANERS
+from clipkiln.util.specs import Count, NameOrPath, Path
 
 if TYPE_CHECKING:
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 _CUDA_BATCH = 32
 

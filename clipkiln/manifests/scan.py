@@ -1,7 +1,5 @@
 """Reads several inputs as one stream of records."""
 
-import inspect
-import pkgutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,13 +8,15 @@ import msgspec
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
-from clipkiln.manifests import classes, folders, media
-from clipkiln.manifests.formats import FORMATS
+from clipkiln.files.urls import is_web
+from clipkiln.manifests import media
+from clipkiln.manifests.formats import FORMATS, folders
 from clipkiln.manifests.locate import Locator
 from clipkiln.manifests.manifest import Entries, Manifest, Reader
 from clipkiln.manifests.options import ScanOptions
+from clipkiln.manifests.tabular import classes
 from clipkiln.records import Record, Rejection
-from clipkiln.remote.urls import is_web
+from clipkiln.util.targets import instantiate
 
 _GARBLED = BadInput(
     "bad_encoding", "The entry holds bytes that are not text. Save it as UTF-8, or set encoding=."
@@ -90,17 +90,7 @@ def _chosen_reader(choice: str | dict[str, Any] | None) -> tuple[str, Reader] | 
         if choice not in FORMATS:
             raise UsageError(f"Unknown format {choice!r}. {did_you_mean(choice, FORMATS)}")
         return choice, FORMATS[choice]
-    arguments = dict(choice)
-    target = str(arguments.pop("_target_", ""))
-    try:
-        create = pkgutil.resolve_name(target)
-        inspect.signature(create).bind(**arguments)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise UsageError(f"format._target_={target} cannot be made: {error}.") from None
-    reader = create(**arguments)
-    if not hasattr(reader, "read"):
-        raise UsageError(f"format._target_={target} needs a method read(manifest).")
-    return target, reader
+    return str(choice.get("_target_")), instantiate(choice, "format", "read")
 
 
 def _checked(manifest: Manifest, entries: Entries) -> Entries:

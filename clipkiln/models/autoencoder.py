@@ -10,7 +10,7 @@ from clipkiln.models.checkpoints import Checkpoint
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 # Those whose pipelines scale latents by the config alone, a channel at a time.
 _SCALED_BY_CONFIG = (

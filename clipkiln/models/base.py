@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.typing import NDArray
 
-from clipkiln.caches import cache_folder
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.hashing import fingerprint
 from clipkiln.models.checkpoints import first_line
-from clipkiln.wording import install_extra
+from clipkiln.util.caches import cache_folder
+from clipkiln.util.hashing import fingerprint
+from clipkiln.util.wording import install_extra
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 # What the libraries raise for files that are damaged, or not the kind of model asked for.
 _UNLOADABLE = (
@@ -71,7 +71,7 @@ class Model(ABC):
         passed = cache_folder("models") / tried
         if passed.exists():
             return
-        from clipkiln.engine.device import Device
+        from clipkiln.models.device import Device
 
         with contextlib.closing(Device(device_name)) as device:
             self.ready(device)
@@ -95,7 +95,7 @@ class Model(ABC):
     def _load_onto(self, device: "Device") -> Any:
         from safetensors import SafetensorError
 
-        from clipkiln.engine.device import lacks_memory
+        from clipkiln.models.device import lacks_memory
 
         try:
             return self.load().eval().to(device.device)

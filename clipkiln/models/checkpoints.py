@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from clipkiln import telemetry
-from clipkiln.caches import cache_folder
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.files import Stamper
-from clipkiln.hashing import content_digest, fingerprint
+from clipkiln.util import telemetry
+from clipkiln.util.caches import cache_folder
+from clipkiln.util.hashing import content_digest, fingerprint
 
 _CONFIG = "config.json"
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".pth", ".pt", ".py")

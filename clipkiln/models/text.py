@@ -12,7 +12,7 @@ from clipkiln.models.checkpoints import Checkpoint
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 
 class TextEncoder(Model):

@@ -14,12 +14,13 @@ from clipkiln.models import pretrained
 from clipkiln.models.base import Model
 from clipkiln.models.checkpoints import Checkpoint, find, weights_digest
 from clipkiln.models.preprocessing import Preprocessing
-from clipkiln.specs import Spec
+from clipkiln.util.specs import Spec
+from clipkiln.util.targets import instantiate
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
 _KEY = "features.model"
 
@@ -124,19 +125,10 @@ class OwnModule(ImageModel):
 
     def load(self) -> Any:
         import torch
-        from hydra.errors import InstantiationException
-        from hydra.utils import instantiate
 
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # untrained layers must not differ by run
-            try:
-                module = instantiate(self._spec, _convert_="all")
-            except InstantiationException as error:
-                raise UsageError(
-                    f"{self.name} cannot be made: {error.__cause__ or error}"
-                ) from None
+            module = instantiate(self._spec, _KEY)
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"{self.name} gives a {type(module).__name__}. Give a torch module.")
         return module.to(self.torch_dtype())

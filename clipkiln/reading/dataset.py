@@ -17,10 +17,10 @@ from clipkiln.reading.layouts import make_layout, normalized
 from clipkiln.reading.ordering import Rows
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
-from clipkiln.remote.cache import for_reading
 from clipkiln.store import tars
 from clipkiln.store.index import open_version
-from clipkiln.store.storage import open_storage
+from clipkiln.store.opening import open_storage
+from clipkiln.store.remote.cache import for_reading
 
 
 class Dataset(torch.utils.data.Dataset[dict[str, Any]]):

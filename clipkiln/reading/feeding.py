@@ -20,7 +20,7 @@ _CACHED_VALUES = 1 << 19
 """About as many floats as stay in the processor's cache between two passes over them."""
 
 
-class Request(NamedTuple):
+class BatchOrder(NamedTuple):
     rows: list[int]
     padding: list[bool]
     seed: int
@@ -36,12 +36,12 @@ class Schedule:
     def start(self, steps: ordering.Steps, first: int, seed: int, epoch: int) -> None:
         self._pass = steps, first, seed, epoch
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[BatchOrder]:
         return self._requests(*self._pass)
 
     def _requests(
         self, steps: ordering.Steps, first: int, seed: int, epoch: int
-    ) -> Iterator[Request]:
+    ) -> Iterator[BatchOrder]:
         table = self._data._table
         # A quarter of the shuffle's window: time to fetch the next shards, but not to evict these.
         window = len(table) * ordering.WINDOW_SHARDS // max(len(table.shards), 1)
@@ -49,7 +49,9 @@ class Schedule:
         for step in range(first, len(steps)):
             if (step - first) % stride == 0:
                 self._hint(steps.between(step, step + 2 * stride))
-            yield Request(*ordering.share(steps[step], self._rank, self._world_size), seed, epoch)
+            yield BatchOrder(
+                *ordering.share(steps[step], self._rank, self._world_size), seed, epoch
+            )
 
     def _hint(self, rows: ordering.Rows) -> None:
         table = self._data._table
@@ -70,7 +72,7 @@ class Fetcher(torch.utils.data.Dataset[Any]):
             self._data._layout = copy.copy(data._layout)
             self._data._layout.normalizes = False
 
-    def __getitem__(self, request: Request) -> Any:
+    def __getitem__(self, request: BatchOrder) -> Any:
         """The batch, or our own error: raised in a worker, torch would rebuild it from text."""
         try:
             samples = self._data._load(request.rows, request.seed, request.epoch)

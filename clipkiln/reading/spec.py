@@ -5,9 +5,9 @@ from typing import Literal
 
 from clipkiln.errors import UsageError
 from clipkiln.sampling import SAMPLERS, Sampler
-from clipkiln.specs import Spec, create
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.autoencoders import autoencoder
+from clipkiln.util.specs import Spec, create
 from clipkiln.video.timeline import Timeline
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from clipkiln.reading.dataset import Dataset
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
-from clipkiln.wording import amount
+from clipkiln.util.wording import amount
 
 _CARDS, _FRAMES, _SIDE = 24, 3, 224
 _MOST_LABELS = 6

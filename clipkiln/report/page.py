@@ -9,10 +9,10 @@ from clipkiln import files
 from clipkiln.report import gallery
 from clipkiln.report.charts import Chart, histogram, ranking
 from clipkiln.report.totals import Totals, change_since_last, gather
-from clipkiln.specs import changed_keys, flattened
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
-from clipkiln.wording import size_text
+from clipkiln.util.specs import changed_keys, flattened
+from clipkiln.util.wording import size_text
 
 _HISTOGRAMS = {
     "duration": ("Source duration", "s"),

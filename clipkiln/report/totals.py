@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from clipkiln.manage.versions import differences
 from clipkiln.records import Rejection
 from clipkiln.report.charts import coarse
 from clipkiln.store import notes, tables, tars
 from clipkiln.store.index import Version, open_version
 from clipkiln.store.outcomes import Outcome, Place
 from clipkiln.store.storage import Storage
-from clipkiln.store.versions import differences
 
 _EXAMPLES = 3
 # Token counts are in the samples alone, so only so many of those are read.

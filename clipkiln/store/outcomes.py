@@ -9,7 +9,7 @@ import msgspec
 from clipkiln.records import Rejection
 
 # Causes that may pass by themselves, so that every build tries again.
-PASSING_REASONS = ("missing", "timeout", "io_error", "killed")
+TRANSIENT_REASONS = ("missing", "timeout", "io_error", "killed")
 DUPLICATE = "duplicate"
 
 
@@ -22,14 +22,14 @@ class Place(msgspec.Struct, frozen=True, array_like=True):
     checksum: int
 
 
-class Sample(msgspec.Struct, frozen=True):
+class StoredSample(msgspec.Struct, frozen=True):
     fingerprint: str
     fields: dict[str, list[str]]
     """The kinds of member (`txt`, `jpg`) that each field made, by the field's fingerprint."""
     place: Place
 
 
-class Clip(msgspec.Struct, frozen=True, omit_defaults=True):
+class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     content: str
     """The fingerprint of the source's bytes and of the clip's plan."""
     shape: tuple[int, int, int]
@@ -37,7 +37,7 @@ class Clip(msgspec.Struct, frozen=True, omit_defaults=True):
     scores: dict[str, float] = {}
     reason: str = ""
     """The filter that leaves it out, if any."""
-    sample: Sample | None = None
+    sample: StoredSample | None = None
     """None if the clip is filtered, or not yet written."""
 
 
@@ -70,7 +70,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     plan: str = ""
     """The fingerprint of what `facts` and `clips` depend on."""
     facts: Facts | None = None
-    clips: list[Clip] = []
+    clips: list[ClipOutcome] = []
     signature: bytes = b""
     """The perceptual hash of its span, if a filter has asked for it."""
     attempt: str = ""
@@ -83,7 +83,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_duplicate(self) -> bool:
         return self.reason == DUPLICATE and bool(self.clips)  # a column's filter may share the name
 
-    def samples(self) -> Iterator[tuple[str, Clip, Sample]]:
+    def samples(self) -> Iterator[tuple[str, ClipOutcome, StoredSample]]:
         for number, clip in enumerate(self.clips):
             if clip.sample is not None:
                 yield sample_key(self.key, number), clip, clip.sample

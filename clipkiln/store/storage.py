@@ -139,15 +139,6 @@ class LocalStorage(Storage):
                 marker.truncate(0)
 
 
-def open_storage(location: str | os.PathLike[str]) -> Storage:
-    root = files.absolute(os.fspath(location))
-    if not files.is_url(root):
-        return LocalStorage(root)
-    from clipkiln.remote.storage import RemoteStorage
-
-    return RemoteStorage(root)
-
-
 def writer_name() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
 

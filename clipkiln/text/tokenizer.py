@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln import telemetry
-from clipkiln.caches import cache_folder
 from clipkiln.errors import ClipkilnError
-from clipkiln.hashing import content_digest, fingerprint
+from clipkiln.util import telemetry
+from clipkiln.util.caches import cache_folder
+from clipkiln.util.hashing import content_digest, fingerprint
 
 Tokens = tuple[NDArray[np.int64], NDArray[np.int64]]
 """Ids and attention mask, each shaped (captions, max_length)."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from clipkiln.errors import did_you_mean
-from clipkiln.geometry import Geometry, Kernel, Size
+from clipkiln.geometry import Geometry, Kernel, Size, frame_size
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -48,15 +48,6 @@ def torch_seeded() -> Generator:
     import torch
 
     return np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
-
-
-def frame_size(clip: "Tensor") -> Size:
-    if clip.ndim != 4:
-        raise ValueError(
-            f"A clip has the shape (T,C,H,W), but this one has {tuple(clip.shape)}. "
-            "Pass one image as image[None], and a batch clip by clip."
-        )
-    return clip.shape[2], clip.shape[3]
 
 
 def pair(size: SizeOption) -> Size:

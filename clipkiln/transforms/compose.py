@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.random import Generator
 
-from clipkiln.geometry import Geometry
-from clipkiln.transforms.base import Transform, frame_size, torch_seeded
+from clipkiln.geometry import Geometry, frame_size
+from clipkiln.transforms.base import Transform, torch_seeded
 from clipkiln.transforms.values import Normalize, ToFloat
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from clipkiln.geometry import Crop, Flip, Geometry, Kernel, Resize
-from clipkiln.transforms.base import frame_size
+from clipkiln.geometry import Crop, Flip, Geometry, Kernel, Resize, frame_size
 from clipkiln.transforms.kernels import PILLOW_SUPPORT, nearest_indices, pillow_taps
 
 _PILLOW_BITS = 22

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from clipkiln.transforms.base import frame_size
+from clipkiln.geometry import frame_size
 
 if TYPE_CHECKING:
     from torch import Tensor

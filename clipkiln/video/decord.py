@@ -10,7 +10,7 @@ import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
 
-from clipkiln.heartbeat import beat
+from clipkiln.util.heartbeat import beat
 from clipkiln.video.packets import is_format
 from clipkiln.video.pyav import AvSource
 

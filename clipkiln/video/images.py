@@ -10,10 +10,10 @@ import numpy as np
 from av import VideoFrame
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from clipkiln import unpickle
 from clipkiln.errors import BadInput
-from clipkiln.heartbeat import beat
 from clipkiln.manifests.media import frame_files
+from clipkiln.util import unpickle
+from clipkiln.util.heartbeat import beat
 from clipkiln.video.source import Source, check_size
 from clipkiln.video.timeline import Timeline
 

@@ -12,7 +12,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
-from clipkiln.heartbeat import beat
+from clipkiln.util.heartbeat import beat
 
 NO_TIME = np.iinfo(np.int64).min
 _SHORTFALL_SECONDS = 0.25

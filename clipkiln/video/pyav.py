@@ -12,7 +12,7 @@ from av import VideoFrame
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
-from clipkiln.heartbeat import beat
+from clipkiln.util.heartbeat import beat
 from clipkiln.video import display
 from clipkiln.video.container import open_container, video_stream
 from clipkiln.video.packets import NO_TIME, damaged, is_format, list_packets

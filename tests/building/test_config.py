@@ -112,8 +112,8 @@ def test_building_inside_a_hydra_app_leaves_it_alone(tmp_path):
             ["torch", "prefect", "numpy"],
         ),
         (
-            "import clipkiln.engine.workers, clipkiln.engine.isolated, clipkiln.video.images,"
-            " clipkiln.video.decord, clipkiln.masks",
+            "import clipkiln.engine.worker.pool, clipkiln.engine.worker.encoding,"
+            " clipkiln.video.images, clipkiln.video.decord, clipkiln.masks",
             ["torch", "prefect", "hydra"],
         ),
         (

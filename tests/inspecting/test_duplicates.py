@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import by_source, rejected, samples, write_csv, write_frames
 
-from clipkiln.engine import duplicates
+from clipkiln.engine.compare import duplicates
 from clipkiln.filters import Filters
 from clipkiln.store.outcomes import Facts, Outcome
 

@@ -69,8 +69,8 @@ def test_what_only_pixels_tell_is_estimated_from_a_part(plan_then_build, shot, t
         write_frames(tmp_path / "in" / f"v{n}.mp4", shot(n, 7) + shot(100 + n, 7))
     words = [*SMALL, f"input={tmp_path / 'in'}", "sampling=scenes"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("clipkiln.engine.forecasting._MOST_PROBES", 12)
-        patch.setattr("clipkiln.engine.forecasting._MOST_TRIES", 4)
+        patch.setattr("clipkiln.dryrun.estimating._MOST_PROBES", 12)
+        patch.setattr("clipkiln.dryrun.estimating._MOST_TRIES", 4)
         plan, built = plan_then_build(*words)
     assert plan["sources"] == {"to_open": 24, "probed": 12, "tried": 4}
     assert plan["samples"] == built["samples"] == 48  # without the cuts there would be 72

@@ -13,7 +13,7 @@ from bs4 import BeautifulSoup
 from helpers import write_csv, write_frames
 from PIL import Image
 
-from clipkiln import demo
+from clipkiln.cli import demo_data as demo
 from clipkiln.report.charts import histogram, ranking
 
 MARKUP = '<script>document.title="ran"</script><img src=x onerror="alert(1)"> {{ 7*7 }} &amp;'

@@ -12,9 +12,9 @@ from places import REAL, needs_real
 import clipkiln
 from clipkiln.errors import Filtered
 from clipkiln.sampling import Scenes
-from clipkiln.video.measures import find_cuts
+from clipkiln.video.analysis.measures import find_cuts
+from clipkiln.video.analysis.thumbnails import Thumbnails
 from clipkiln.video.opening import open_source
-from clipkiln.video.thumbnails import Thumbnails
 from clipkiln.video.timeline import Timeline
 
 UNCUT = [

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clipkiln.manifests import jsons
+from clipkiln.manifests.tabular import jsons
 
 HEADER = ["Video Path", "CAPTION", "label", "Start", "end", "id"]
 words = st.text("abcXYZ é’'-_()", max_size=10).map(lambda text: f"a{text}z")

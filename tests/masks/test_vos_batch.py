@@ -7,7 +7,7 @@ import torch
 from places import REFERENCE
 
 from clipkiln.masks import Masks, Selection, rle
-from clipkiln.reading.vos import VosDatapoint, VosFrame, VosObject, collate, datapoint
+from clipkiln.reading.layouts.vos import VosDatapoint, VosFrame, VosObject, collate, datapoint
 
 SAMPLING = json.loads((REFERENCE / "vos_sampling.json").read_text())
 LABELS = np.array(SAMPLING["labels"])

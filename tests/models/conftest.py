@@ -71,7 +71,7 @@ def save_vae(tmp_path_factory):
 
 @pytest.fixture
 def device():
-    from clipkiln.engine.device import Device
+    from clipkiln.models.device import Device
 
     yield (made := Device("cpu"))
     made.close()

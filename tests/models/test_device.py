@@ -7,13 +7,13 @@ import pytest
 import torch
 from helpers import by_source, corpus, pictures
 
-from clipkiln.engine import workers
-from clipkiln.engine.device import Device, resolve_device, transform_frames
+from clipkiln.engine.worker import pool as workers
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.latents import LatentSettings
 from clipkiln.fields.text import TextSettings
 from clipkiln.geometry import Geometry
+from clipkiln.models.device import Device, resolve_device, transform_frames
 from clipkiln.reading.spec import ReadSpec
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (5, 16, 32, 3), np.uint8)
@@ -123,7 +123,7 @@ def test_a_build_short_of_memory_gives_the_same_frames(build, tmp_path, monkeypa
             raise torch.OutOfMemoryError
         return transform_frames(frames, geometry)
 
-    monkeypatch.setattr("clipkiln.engine.device.transform_frames", cramped)
+    monkeypatch.setattr("clipkiln.models.device.transform_frames", cramped)
     transform = {"name": "resize", "size": [24, 40]}
     build(output=tmp_path / "ds", transform=transform, engine="torch", workers=2, **settings)
     for source, sample in by_source(tmp_path / "ds").items():

@@ -15,7 +15,7 @@ import clipkiln
 from clipkiln.errors import UsageError
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.geometry import Geometry
-from clipkiln.plans import ClipPlan
+from clipkiln.video.plans import ClipPlan
 
 NOISE = np.random.default_rng(0).integers(0, 256, (3, 60, 90, 3), np.uint8)
 MODULE = """

@@ -14,8 +14,8 @@ import clipkiln
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.fields.latents import LatentSettings
 from clipkiln.geometry import Geometry
-from clipkiln.plans import ClipPlan
 from clipkiln.reading.spec import ReadSpec
+from clipkiln.video.plans import ClipPlan
 
 diffusers = pytest.importorskip("diffusers")
 FRAMES = np.random.default_rng(0).integers(0, 256, (9, 16, 32, 3), np.uint8)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import clipkiln
-from clipkiln.demo import generate
+from clipkiln.cli.demo_data import generate
 
 JOB = Path(__file__).with_name("job.py")
 EXAMPLE = Path(__file__).parents[2] / "examples" / "train.py"

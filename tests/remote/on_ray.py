@@ -58,8 +58,8 @@ def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_p
 
     from clipkiln.conf.composition import compose
     from clipkiln.engine.pipeline import make_pipeline
-    from clipkiln.remote.nodes import PROBE, Needs, WorkshopPlan
-    from clipkiln.store.storage import open_storage
+    from clipkiln.flows.ray.nodes import PROBE, Needs, WorkshopPlan
+    from clipkiln.store.opening import open_storage
 
     storage = open_storage(tmp_path / "ds")
     pipeline = make_pipeline(compose({"text": {"tokenizer": "bytes"}}).settings)

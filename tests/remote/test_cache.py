@@ -6,10 +6,11 @@ import pytest
 from helpers import corpus, index
 
 import clipkiln
-from clipkiln.remote import fetching, shelf
-from clipkiln.remote.cache import for_reading
+from clipkiln.files import fetching
 from clipkiln.store.index import open_version
-from clipkiln.store.storage import open_storage
+from clipkiln.store.opening import open_storage
+from clipkiln.store.remote import shelf
+from clipkiln.store.remote.cache import for_reading
 from clipkiln.store.tars import DamagedShard
 
 

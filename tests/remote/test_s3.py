@@ -11,8 +11,9 @@ from PIL import Image
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError
-from clipkiln.remote import filesystems, lease, objects
-from clipkiln.store.storage import open_storage
+from clipkiln.files import filesystems, objects
+from clipkiln.store.opening import open_storage
+from clipkiln.store.remote import lease
 
 
 def test_a_bucket_builds_and_refreshes_as_a_folder_does(s3, bucket, build, cli, tmp_path):
@@ -125,7 +126,7 @@ def test_of_writers_that_start_together_one_wins(bucket):
 
 def test_a_killed_writer_needs_no_cleaning_up(bucket):
     code = (
-        "import os, sys; from clipkiln.store.storage import open_storage\n"
+        "import os, sys; from clipkiln.store.opening import open_storage\n"
         "with open_storage(sys.argv[1]).writer(): os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code, bucket]).returncode == -9

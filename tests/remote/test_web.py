@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import by_source, corpus, meta, rejected, write_csv, write_video
 
-from clipkiln import files, heartbeat
-from clipkiln.remote import faults
+from clipkiln import files
+from clipkiln.files import faults
+from clipkiln.util import heartbeat
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def waits(monkeypatch):
 
 
 def fetch(url, scratch):
-    with files.local_copy(url, str(scratch)) as path, open(path, "rb") as file:
+    with open(path := files.local_copy(url, str(scratch)), "rb") as file:
         return files.name(path), file.read()
 
 

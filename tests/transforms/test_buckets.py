@@ -8,8 +8,8 @@ import clipkiln
 from clipkiln.conf.composition import compose
 from clipkiln.errors import Filtered
 from clipkiln.geometry import Geometry
-from clipkiln.specs import create
 from clipkiln.transforms import TRANSFORMS, Buckets
+from clipkiln.util.specs import create
 
 
 def planned(buckets, size):

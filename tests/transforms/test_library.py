@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 from clipkiln import transforms as T
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.geometry import Geometry
-from clipkiln.specs import create
+from clipkiln.util.specs import create
 
 CLIP = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (3, 3, 36, 64), np.uint8))
 
@@ -23,7 +23,7 @@ def test_planning_and_masks_need_no_heavy_imports():
     code = """
 import sys, numpy, clipkiln.masks, clipkiln.features.merge, clipkiln.text.cleaning
 from clipkiln.geometry import Geometry
-from clipkiln.specs import create
+from clipkiln.util.specs import create
 from clipkiln.transforms import TRANSFORMS
 for name in TRANSFORMS:
     step = create({"name": name}, TRANSFORMS, "transform")

@@ -11,7 +11,7 @@ from clipkiln import geometry as steps
 from clipkiln import transforms as T
 from clipkiln.errors import BadInput
 from clipkiln.geometry import Geometry
-from clipkiln.specs import create
+from clipkiln.util.specs import create
 
 RENAMED = {
     "sdxl_center": "sdxl",

@@ -1,0 +1,1 @@
+"""`clipkiln plan`: estimates what a build would do, and writes nothing."""

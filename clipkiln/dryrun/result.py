@@ -1,0 +1,101 @@
+"""What a build would do, for programs and for people."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from clipkiln.engine.publish.counts import Account, describe_reasons
+from clipkiln.engine.publish.summary import RECORD_COUNTS
+from clipkiln.util.wording import counted, size_text
+
+_VERBS = {"built": "to build", "reused": "to reuse", "filtered": "to filter", "failed": "to fail"}
+_VERBS |= {"removed": "to remove"}
+_MOST_BUCKETS = 12
+
+
+@dataclass(frozen=True)
+class Forecast:
+    output: str
+    version: int | None
+    """The current one."""
+    account: Account
+    causes: Counter[str]
+    """Why records are built."""
+    buckets: Counter[tuple[int, ...]]
+    """Samples by frames, height and width."""
+    bytes: int
+    seconds: float
+    workers: int
+    sources: dict[str, int]
+    """How many need opening, and how many of those were probed and tried."""
+    estimated: list[str]
+    """The keys of `as_json` that are estimates."""
+    changed_keys: list[str]
+    refusal: str | None
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        account = self.account
+        return {
+            "records": {name: account.records[name] for name in RECORD_COUNTS},
+            "causes": dict(self.causes),
+            "reasons": [
+                {"status": status, "reason": reason, "records": count}
+                | {"example": str(account.examples[status, reason])}
+                for (status, reason), count in account.reasons.most_common()
+            ],
+            "samples": account.samples,
+            "buckets": [
+                dict(zip(("frames", "height", "width", "samples"), (*shape, count), strict=True))
+                for shape, count in self.buckets.most_common()
+            ],
+            "bytes": self.bytes,
+            "seconds": round(self.seconds, 1),
+            "estimated": self.estimated,
+            "sources": self.sources,
+            "changed": self.changed_keys,
+            "refusal": self.refusal,
+        }
+
+    def __str__(self) -> str:
+        def mark(key: str) -> str:
+            return " (estimate)" if key in self.estimated else ""
+
+        account = self.account
+        state = "new" if self.version is None else f"now at version {self.version}"
+        records = {_VERBS[name]: account.records[name] for name in RECORD_COUNTS}
+        lines = [f"Plan for {self.output} ({state}). Nothing was written."]
+        lines.append(f"  records  {counted(records)}{mark('records')}")
+        why = dict(self.causes.most_common())
+        if account.records["removed"]:
+            why["no longer listed"] = account.records["removed"]
+        if why:
+            lines.append(f"  because  {counted(why)}")
+        if self.changed_keys:
+            lines.append(f"  changed  {', '.join(self.changed_keys)}")
+        lines.append(f"  samples  {account.samples:,}{mark('samples')}")
+        buckets = self.buckets.most_common()
+        for number, ((frames, height, width), count) in enumerate(buckets[:_MOST_BUCKETS]):
+            head = "" if number else "buckets"
+            lines.append(f"  {head:9}{count:,} of {frames} frames at {height}x{width}")
+        if rest := buckets[_MOST_BUCKETS:]:
+            lines.append(f"  {'':9}{sum(n for _, n in rest):,} in {len(rest):,} other shapes")
+        lines.append(f"  size     {size_text(self.bytes)}{mark('bytes')}")
+        if self.seconds:
+            took = (
+                timedelta(seconds=round(self.seconds))
+                if self.seconds > 90
+                else f"{self.seconds:.1f} s"
+            )
+            lines.append(f"  time     {took} with workers={self.workers}, plus start-up (estimate)")
+        if self.sources["to_open"]:
+            lines.append(
+                "  basis    of {to_open:,} sources to open, {probed:,} were probed and {tried:,} "
+                "tried".format(**self.sources)
+            )
+        lines += describe_reasons(account, most=12)
+        lines += [f"  Note: {note}" for note in self.notes]
+        return "\n".join(
+            lines + [f"The build would be refused: {self.refusal}"] * bool(self.refusal)
+        )

@@ -1,0 +1,1 @@
+"""Finds out what has changed since the last run."""

@@ -1,0 +1,131 @@
+"""Reads the manifests into the workspace, and gives each record its key and class ids."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clipkiln import files
+from clipkiln.conf.schema import Settings
+from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Workspace
+from clipkiln.errors import UsageError
+from clipkiln.features.streams import stream_folder
+from clipkiln.manifests import Scan, ScanOptions
+from clipkiln.records import Record, Rejection
+from clipkiln.util.hashing import fingerprint
+from clipkiln.util.specs import parameters
+
+
+@dataclass
+class Scanned:
+    formats: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    classes: dict[str, int] = field(default_factory=dict)
+    labelled: bool = False
+    segmented: bool = False
+    uncaptioned: int = 0
+
+    def class_ids(self, record: Record) -> list[int]:
+        ids = [self.classes[one] if isinstance(one, str) else one for one in record.labels]
+        return ids or [-1] * self.labelled
+
+    def segment_class_ids(self, record: Record) -> list[int] | None:
+        ids = [self.classes[one.label] if one.label else -1 for one in record.segments]
+        return ids if self.segmented else None
+
+
+def open_scan(settings: Settings) -> Scan:
+    inputs = [settings.input] if isinstance(settings.input, str) else settings.input
+    options = {name: getattr(settings, name) for name in parameters(ScanOptions)}
+    if (streams := settings.features.folders) and (not inputs or set(inputs) <= set(streams)):
+        options["format"] = {"_target_": "clipkiln.features.streams.Names", "streams": streams}
+        inputs = [stream_folder(streams[0])]
+    if not inputs:
+        raise UsageError("No input is given. Add input=clips.csv, or input=FOLDER.")
+    return Scan(inputs, ScanOptions(**options))
+
+
+def format_notes(formats: dict[str, str]) -> list[str]:
+    return [f"{files.redact(given)} was read as {name}." for given, name in formats.items()]
+
+
+def scan_into(
+    workspace: Workspace, scan: Scan, settings: Settings, known_classes: dict[str, int]
+) -> Scanned:
+    scanned = Scanned(scan.formats, scan.notes)
+    labels: set[str | int] = set()
+    columns: set[str] = set()
+    needed = {*settings.filter.columns, *filter(None, [settings.split.by])}
+
+    def rows() -> Iterator[tuple[str, Record]]:
+        for entry in scan:
+            if isinstance(entry, Rejection):
+                workspace.add_rejection(entry)
+                continue
+            if "://" in entry.source:
+                entry = replace(entry, source=files.redact(entry.source))
+            labels.update(entry.labels, (one.label for one in entry.segments if one.label))
+            columns.update(needed & entry.extra.keys())
+            scanned.labelled |= bool(entry.labels)
+            scanned.segmented |= bool(entry.segments)
+            scanned.uncaptioned += not entry.caption
+            yield fingerprint(entry.source)[:SOURCE_KEY_LENGTH], entry
+
+    workspace.add_rows(rows())
+    for name in sorted(needed - columns):
+        raise UsageError(
+            f"No record has the column {name!r} that filter.columns or split.by names. "
+            "clipkiln scan shows the columns, under extra."
+        )
+    scanned.classes = _class_map(known_classes, scan.classes, labels)
+    return scanned
+
+
+def _class_map(
+    known: dict[str, int], declared: dict[str, int], labels: set[str | int]
+) -> dict[str, int]:
+    """A class keeps its id for good. A new one gets its declared id if that is free."""
+    classes = dict(known)
+    taken = set(classes.values())
+    classes |= {name: i for name, i in declared.items() if name not in classes and i not in taken}
+    names = {*declared, *(label for label in labels if isinstance(label, str))}
+    highest = max([-1, *classes.values(), *(one for one in labels if isinstance(one, int))])
+    classes |= {name: i for i, name in enumerate(sorted(names - classes.keys()), highest + 1)}
+    return dict(sorted(classes.items(), key=lambda entry: entry[1]))
+
+
+def columns_of(record: Record) -> Any:
+    """All that a record says, apart from where it and its files are."""
+    span = (record.start, record.end, record.first_frame, record.frame_count)
+    return span, record.caption, record.labels, record.split, record.segments, record.extra
+
+
+def row_identity(record: Record) -> str:
+    """Of rows that are equal in this, the first alone is used."""
+    return fingerprint(record.source, record.path, record.files, columns_of(record))
+
+
+def with_keys(source_key: str, records: list[Record]) -> Iterator[tuple[str, Record] | Rejection]:
+    """Keys depend on neither row order nor, for a span's only record, on its other columns."""
+    distinct: dict[str, Record] = {}
+    for record in records:
+        same = row_identity(record) if records[1:] else ""
+        if (first := distinct.setdefault(same, record)) is not record:
+            place = "line " if first.manifest == record.manifest else f"{first.manifest}:"
+            yield Rejection(
+                source=record.source,
+                manifest=record.manifest,
+                line=record.line,
+                status="filtered",
+                reason="duplicate_row",
+                message=f"{record.source}: the row repeats {place}{first.line}, and is used once.",
+            )
+    by_span = defaultdict(list)
+    for record in distinct.values():
+        by_span[columns_of(record)[0]].append(record)
+    for span, twins in by_span.items():
+        seen: Counter[str] = Counter()
+        for record in sorted(twins, key=lambda one: (one.path, sorted(one.files.items()))):
+            columns = fingerprint(columns_of(record)) if twins[1:] else ""
+            seen[columns] += 1
+            yield source_key + fingerprint(span, columns, seen[columns])[:12], record

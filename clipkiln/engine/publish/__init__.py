@@ -1,0 +1,1 @@
+"""Counts the outcomes, packs the shards and writes the next version."""

@@ -1,0 +1,1 @@
+"""What is done to one source, in a subprocess that may crash or hang."""

@@ -1,0 +1,1 @@
+"""Lays a dataset out as other programs read it."""

@@ -1,0 +1,127 @@
+"""Retries the faults that may pass, and turns all others into OSErrors that hold no secrets."""
+
+import contextlib
+import errno
+import os
+import random
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from clipkiln.errors import CANNOT_WRITE, ClipkilnError
+from clipkiln.files import urls
+
+T = TypeVar("T")
+
+_WAITS_SECONDS = (0.2, 0.6, 1.8, 5.4)
+_LONGEST_WAIT_SECONDS = 30
+_PASSING_STATUSES = (408, 409, 425, 429, 500, 502, 503, 504)
+_STATUS_ERRNOS = {
+    401: errno.EACCES,
+    403: errno.EACCES,
+    404: errno.ENOENT,
+    410: errno.ENOENT,
+    412: errno.EEXIST,
+    416: errno.ERANGE,
+}
+# A host that has outlasted this many calls' retries in a row gets one try a call until it answers.
+_DOWN_AFTER = 3
+_given_up: Counter[str] = Counter()
+
+
+def retrying(url: str, call: Callable[[], T]) -> T:
+    """A failed condition raises FileExistsError, and a range past the end has errno ERANGE."""
+    host = urls.host(url)
+    waits = list(_WAITS_SECONDS if _given_up[host] < _DOWN_AFTER else ())
+    while True:
+        try:
+            result = call()
+        except _expected() as error:
+            if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+                raise
+            # fsspec wraps what went wrong, and calls a web server's every fault a missing file.
+            cause = (error.__cause__ if _wraps(error) else None) or error
+            status, asked_seconds = _reply(cause)
+            passing = status in _PASSING_STATUSES if status else _may_pass(cause)
+            if not (passing and waits):
+                _given_up[host] = _given_up[host] + 1 if passing else 0
+                raise _failure(urls.redact(url), cause, status) from None
+            time.sleep(max(waits.pop(0) * random.uniform(0.75, 1.25), asked_seconds))
+        else:
+            _given_up.pop(host, None)
+            return result
+
+
+def _loaded(*names: str) -> tuple[type[Exception], ...]:
+    """These exception classes, of the libraries that are in use."""
+    parts = (name.rpartition(".") for name in names)
+    found = (getattr(sys.modules.get(module), name, None) for module, _, name in parts)
+    return tuple(one for one in found if one is not None)
+
+
+def _expected() -> tuple[type[Exception], ...]:
+    libraries = _loaded(
+        "aiohttp.ClientError",
+        "botocore.exceptions.BotoCoreError",
+        "botocore.parsers.ResponseParserError",
+    )
+    return (OSError, ValueError, *libraries)
+
+
+def _wraps(error: BaseException) -> bool:
+    return isinstance(error, FileNotFoundError) or hasattr(error.__cause__, "response")
+
+
+def _reply(error: Any) -> tuple[int | None, float]:
+    """The HTTP status, if there was a reply, and how long it asked us to wait."""
+    if isinstance(response := getattr(error, "response", None), dict):
+        about = response.get("ResponseMetadata", {})
+        if response.get("Error", {}).get("Code") == "RequestTimeout":
+            return 408, 0  # which S3 sends as 400
+        status, headers = about.get("HTTPStatusCode"), about.get("HTTPHeaders")
+    else:
+        status, headers = getattr(error, "status", None), getattr(error, "headers", None)
+    asked = (headers or {}).get("retry-after", "")
+    return status, min(int(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else 0
+
+
+def _may_pass(error: BaseException) -> bool:
+    lasting = _loaded(
+        "aiohttp.ClientSSLError",
+        "botocore.exceptions.SSLError",
+        "botocore.exceptions.ParamValidationError",
+    )
+    return not isinstance(
+        error, (FileNotFoundError, PermissionError, IsADirectoryError, ValueError, *lasting)
+    ) and not _lacks_keys(error)
+
+
+def _lacks_keys(error: BaseException) -> bool:
+    names = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
+    return isinstance(error, _loaded(*(f"botocore.exceptions.{name}" for name in names)))
+
+
+def _failure(shown: str, error: Any, status: int | None) -> Exception:
+    if _lacks_keys(error):
+        return ClipkilnError(
+            f"{shown} needs credentials ({error}). Set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. For a public bucket, set "
+            "FSSPEC_S3='{\"anon\": true}'."
+        )
+    if isinstance(error, FileNotFoundError):
+        return OSError(errno.ENOENT, os.strerror(errno.ENOENT), shown)
+    if not status:
+        if isinstance(error, _loaded("aiohttp.ClientPayloadError")):
+            return OSError(errno.EIO, "the download was cut short", shown)
+        return OSError(errno.EIO, urls.redact(str(error)) or type(error).__name__, shown)
+    cause = f"the server answers {status}"
+    # S3's own message is left out: it may quote the access key.
+    code = getattr(error, "response", {}).get("Error", {}).get("Code", "")
+    with contextlib.suppress(ValueError):
+        cause += f" {code if code and not code.isdecimal() else HTTPStatus(status).phrase}"
+    if status in (401, 403):
+        cause += "; the credentials or the signature may be wrong or out of date"
+    return OSError(_STATUS_ERRNOS.get(status, errno.EIO), cause, shown)

@@ -1,0 +1,120 @@
+"""Asking about what is at a URL, and listing what is under it."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from clipkiln.files import urls
+from clipkiln.files.faults import retrying
+from clipkiln.files.filesystems import bucket_and_key, is_s3, locate
+
+_PAGE_SIZE = 1000
+_VALIDATORS = ("ETag", "etag", "Digest", "Content-MD5", "Last-Modified", "mtime", "updated")
+
+
+class Entry(NamedTuple):
+    size: int
+    validator: str
+    """Changes when the content does. Empty where the server offers nothing of the kind."""
+    is_folder: bool = False
+
+
+Page = dict[str, Entry]
+"""By path from the folder that was listed."""
+
+
+def stat(url: str) -> Entry:
+    system, path = locate(url)
+    entry = _entry(retrying(url, lambda: system.info(path)), is_s3(url))
+    # Some stores and tools stand an empty object in a folder's place.
+    if not entry.size and not entry.is_folder and any(pages(url, recursive=False)):
+        return Entry(0, "", is_folder=True)
+    return entry
+
+
+def find(url: str) -> Entry | None:
+    try:
+        return stat(url)
+    except FileNotFoundError:
+        return None
+
+
+def _entry(info: dict[str, Any], s3: bool) -> Entry:
+    # Some web servers make an ETag of the size alone, so all that is on offer counts.
+    names = _VALIDATORS[:1] if s3 else _VALIDATORS
+    validator = " ".join(str(info[name]).strip('"') for name in names if info.get(name))
+    return Entry(info.get("size") or 0, validator, info["type"] == "directory")
+
+
+def pages(folder: str, recursive: bool) -> Iterator[Page]:
+    """One request each. Recursive pages hold files only, and S3's come in key order."""
+    if urls.is_web(folder):
+        return
+    with contextlib.suppress(FileNotFoundError):
+        listing = _s3_pages if is_s3(folder) else _other_pages
+        yield from listing(folder.rstrip("/"), recursive)
+
+
+def _s3_pages(folder: str, recursive: bool) -> Iterator[Page]:
+    """s3fs would hold a whole listing in memory, and begin it again after a fault."""
+    system, _ = locate(folder)
+    bucket, prefix = bucket_and_key(f"{folder}/")
+    asked = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": _PAGE_SIZE, **system.req_kw}
+    asked |= {} if recursive else {"Delimiter": "/"}
+    while True:
+        reply = retrying(folder, lambda: system.call_s3("list_objects_v2", **asked))
+        page = {
+            one["Key"][len(prefix) :]: Entry(one["Size"], one.get("ETag", "").strip('"'))
+            for one in reply.get("Contents", ())
+            if not one["Key"].endswith("/")  # what some tools leave for a folder
+        }
+        for one in reply.get("CommonPrefixes", ()):
+            name = one["Prefix"][len(prefix) : -1]
+            if name and not (name in page and page[name].size):
+                page[name] = Entry(0, "", is_folder=True)
+        yield page
+        if not reply.get("IsTruncated"):
+            return
+        asked["ContinuationToken"] = reply["NextContinuationToken"]
+
+
+def _other_pages(folder: str, recursive: bool) -> Iterator[Page]:
+    system, path = locate(folder)
+    prefix = system._strip_protocol(path).rstrip("/") + "/"
+    depth = {} if recursive else {"maxdepth": 1, "withdirs": True}
+    found = retrying(folder, lambda: system.find(path, detail=True, **depth))
+    yield {
+        name[len(prefix) :]: _entry(info, s3=False)
+        for name, info in found.items()
+        if name.startswith(prefix) and name != prefix
+    }
+
+
+def visible_files(folder: str) -> Page:
+    """All that are under `folder`, at any depth, apart from hidden ones."""
+    found = (item for page in pages(folder, recursive=True) for item in page.items())
+    return {name: entry for name, entry in found if is_visible(name)}
+
+
+def is_visible(path: str) -> bool:
+    return all(part and not part.startswith(".") for part in path.split("/"))
+
+
+def walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    folders: list[str] = []
+    names: list[str] = []
+    for page in pages(folder, recursive=False):
+        for name, entry in page.items():
+            (folders if entry.is_folder else names).append(name)
+    if folders or names:
+        yield folder, folders, names
+        for name in folders:
+            yield from walk(f"{folder.rstrip('/')}/{name}")
+
+
+def glob(pattern: str) -> list[str]:
+    if urls.is_web(pattern):
+        return []
+    system, path = locate(pattern)
+    scheme = pattern.partition("://")[0]
+    return [f"{scheme}://{found}" for found in retrying(pattern, lambda: system.glob(path))]

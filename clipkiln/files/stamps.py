@@ -1,0 +1,112 @@
+"""Stamps for URLs, from listings where there are any.
+
+Sources come in no order, and may be all of a bucket or a speck in it. So every few that had to be
+asked about singly pay for one more page of their deepest common folder's listing: a whole corpus
+costs about five requests a thousand files, and a few files never cause a huge bucket to be listed.
+"""
+
+import errno
+import functools
+import os
+import sqlite3
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clipkiln.files import objects, urls
+from clipkiln.files.filesystems import is_s3
+from clipkiln.files.objects import Entry, Page
+from clipkiln.util.hashing import fingerprint
+
+_MISSES_PER_PAGE = 4
+_LAST = "\U0010ffff"
+
+
+@dataclass
+class _Listing:
+    pages: Iterator[Page] | None
+    reached: str = ""
+    """Every URL in the folder up to this one has been seen."""
+
+
+class RemoteStamper:
+    def __init__(self) -> None:
+        self._run = uuid.uuid4().hex
+        self._listings: dict[str, _Listing] = {}
+        self._misses: Counter[str] = Counter()
+        self._seen = sqlite3.connect("", check_same_thread=False)  # on disk, once it is large
+        self._seen.execute("CREATE TABLE seen (url TEXT PRIMARY KEY, size, tag) WITHOUT ROWID")
+        # A source's records come together.
+        self._recent = functools.lru_cache(maxsize=64)(self._stamp_or_error)
+
+    def __del__(self) -> None:
+        self._seen.close()
+
+    def stamp(self, url: str) -> tuple[str, int]:
+        """A token that changes when the file may have changed, and the file's size."""
+        if isinstance(found := self._recent(url), OSError):
+            raise found
+        return found
+
+    def _stamp_or_error(self, url: str) -> tuple[str, int] | OSError:
+        try:
+            listed = self._from_listings(url.rstrip("/")) if is_s3(url) else None
+            found = _ask(url) if listed is None else listed
+        except OSError as error:
+            return error
+        if not found:
+            return OSError(errno.ENOENT, os.strerror(errno.ENOENT), urls.redact(url))
+        # With no validator only the content can tell, so each run must see a new stamp.
+        unsure = not all(entry.validator for entry in found.values())
+        token = fingerprint(urls.redact(url), found, (self._run, url) if unsure else None)
+        return token[:16], sum(entry.size for entry in found.values())
+
+    def _from_listings(self, url: str) -> Page | None:
+        """As `_ask`; None if no listing has come that far."""
+        parts = url.split("/")
+        folders = ["/".join(parts[:depth]) for depth in range(len(parts) - 1, 2, -1)]
+        if (found := self._recall(url, folders)) is not None:
+            return found
+        self._misses.update(folders)
+        for number, folder in enumerate(folders):
+            due = self._misses[folder] >= _MISSES_PER_PAGE or not self._listings
+            if due and self._advance(folder):
+                for paid in folders[number:]:
+                    del self._misses[paid]
+                return self._recall(url, folders)
+        return None
+
+    def _recall(self, url: str, folders: list[str]) -> Page | None:
+        for row in self._seen.execute("SELECT size, tag FROM seen WHERE url = ? AND size", [url]):
+            return {"": Entry(*row)}
+        first, last = f"{url}/", f"{url}/{_LAST}"
+        if not any(self._listings[one].reached >= last for one in folders if one in self._listings):
+            return None
+        rows = self._seen.execute("SELECT * FROM seen WHERE url BETWEEN ? AND ?", [first, last])
+        inside = {name[len(first) :]: Entry(size, tag) for name, size, tag in rows}
+        # What seems absent is asked about, since not every store lists in the order of S3.
+        return {name: entry for name, entry in inside.items() if objects.is_visible(name)} or None
+
+    def _advance(self, folder: str) -> bool:
+        listing = self._listings.setdefault(folder, _Listing(objects.pages(folder, recursive=True)))
+        if listing.pages is None:
+            return False
+        try:
+            page = next(listing.pages, None)
+        except OSError:  # the right to read need not include the right to list
+            listing.pages = None
+            return False
+        if page is None:
+            listing.pages, listing.reached = None, f"{folder}/{_LAST * 2}"
+        elif page:
+            rows = [(f"{folder}/{name}", one.size, one.validator) for name, one in page.items()]
+            self._seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", rows)
+            listing.reached = rows[-1][0]
+        return True
+
+
+def _ask(url: str) -> Page:
+    """A file under the empty name, or a folder's visible files."""
+    entry = objects.stat(url)
+    return objects.visible_files(url) if entry.is_folder else {"": entry}

@@ -1,0 +1,1 @@
+"""Compares, checks, restores and deletes the versions of a dataset."""

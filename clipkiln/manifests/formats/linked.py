@@ -1,0 +1,163 @@
+"""Formats of several files: CogVideoX's lists, Open-Sora-Plan's index, Hugging Face folders."""
+
+import re
+from dataclasses import replace
+from itertools import islice, zip_longest
+
+from clipkiln import files
+from clipkiln.errors import BadInput, ClipkilnError, UsageError
+from clipkiln.manifests.formats import folders, tables
+from clipkiln.manifests.formats.listlines import content_lines, unquoted
+from clipkiln.manifests.manifest import Entries, Manifest
+from clipkiln.manifests.tabular import cells, columns
+from clipkiln.manifests.tabular.rows import Layout, read_rows
+from clipkiln.manifests.text import MAX_CELL
+from clipkiln.records import Record
+
+_VIDEOS = re.compile(r"(.*?)(?:videos?|images?)(.*\.txt)", re.IGNORECASE)
+_PROMPTS = re.compile(r"(.*?)(?:prompts?|captions?)(.*\.txt)", re.IGNORECASE)
+_INDEX_LINE = re.compile(r'"?(.+?)"?\s*,\s*"?([^,]+\.jsonl?)"?')
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def _pair(manifest: Manifest) -> tuple[str, str] | None:
+    """The list of videos and the list of prompts that the input is, or holds."""
+    if manifest.is_file:
+        folder, own = files.parent(manifest.path), files.name(manifest.path)
+        if not (_VIDEOS.fullmatch(own) or _PROMPTS.fullmatch(own)):
+            return None
+        names = manifest.siblings
+    else:
+        folder, own = manifest.path, "videos.txt"
+        names = next(iter(files.walk(folder)), ("", [], []))[2] if files.is_dir(folder) else []
+    pairs = [
+        (videos.string, prompts.string)
+        for videos in filter(None, map(_VIDEOS.fullmatch, names))
+        for prompts in filter(None, map(_PROMPTS.fullmatch, names))
+        if videos.groups() == prompts.groups() and own in (videos.string, prompts.string)
+    ]
+    # A list of images beside the list of videos holds their first frames.
+    pairs = [pair for pair in pairs if "video" in pair[0].lower()] or pairs
+    if len(pairs) > 1:
+        choices = " or ".join(" with ".join(pair) for pair in pairs)
+        raise UsageError(f"{manifest.name} could pair {choices}. Move one of them away.")
+    return (files.join(folder, pairs[0][0]), files.join(folder, pairs[0][1])) if pairs else None
+
+
+class PairedLists:
+    """`videos.txt` and `prompts.txt`, line by line."""
+
+    def detect(self, manifest: Manifest) -> bool:
+        return manifest.once(_pair) is not None
+
+    def read(self, manifest: Manifest) -> Entries:
+        if (pair := manifest.once(_pair)) is None:
+            raise UsageError(f"{manifest.name}: videos.txt and prompts.txt must lie side by side.")
+        videos, prompts = map(manifest.other, pair)
+        video_lines, prompt_lines = videos.lines(), prompts.lines()
+        if not _pair_by_position(videos, prompts):
+            video_lines = (line for line in video_lines if line[1].strip())
+            prompt_lines = (line for line in prompt_lines if line[1].strip())
+        for (number, path), (_, prompt) in zip(video_lines, prompt_lines, strict=False):
+            source, caption = unquoted(path.strip()), prompt.strip() or None
+            try:
+                if len(prompt) > MAX_CELL:
+                    raise cells.too_long()
+                if source:
+                    path = videos.locate(source)
+                    yield Record(
+                        source=source, path=path, manifest=videos.name, line=number, caption=caption
+                    )
+                elif caption:
+                    raise BadInput("no_path", "The line is blank, but has a prompt. Add its video.")
+            except BadInput as error:
+                yield videos.reject(number, source, error)
+
+
+def _pair_by_position(videos: Manifest, prompts: Manifest) -> bool:
+    """Whether blank lines count. Raises where a caption could land on the wrong video."""
+    filled, last, first_gap = [0, 0], [0, 0], 0
+    for number, both in enumerate(zip_longest(videos.lines(), prompts.lines()), 1):
+        present = [bool(line and line[1].strip()) for line in both]
+        for side in (0, 1):
+            filled[side] += present[side]
+            last[side] = number if present[side] else last[side]
+        first_gap = first_gap or number * (present[0] != present[1])
+    if not first_gap or (last[0] == last[1] and filled[0] != filled[1]):
+        return True
+    if filled[0] == filled[1] and last[0] != last[1]:
+        return False
+    raise ClipkilnError(
+        f"{videos.name}:{first_gap}: its {filled[0]} videos do not line up with the {filled[1]} "
+        f"prompts in {files.name(prompts.path)}. Put each prompt on the line of its video."
+    )
+
+
+class AnnotationIndex:
+    """Open-Sora-Plan's `folder,annotations.json` lines."""
+
+    def detect(self, manifest: Manifest) -> bool:
+        if not manifest.is_text or manifest.suffix in (".json", ".jsonl"):
+            return False
+        first = [line for _, line in islice(content_lines(manifest), 1)]
+        return any(map(_INDEX_LINE.fullmatch, first))
+
+    def read(self, manifest: Manifest) -> Entries:
+        for number, line in content_lines(manifest):
+            if "\0" in line or not (match := _INDEX_LINE.fullmatch(line)):
+                error = BadInput("bad_row", "The line is not `folder,annotations.json`. Repair it.")
+                yield manifest.reject(number, line, error)
+                continue
+            root, path = map(manifest.locate, match.groups())
+            if not files.exists(path):
+                raise UsageError(
+                    f"{manifest.name}:{number}: {files.redact(path)} does not exist. "
+                    "Correct the path, or set root= if it is relative."
+                )
+            yield from tables.OPEN_SORA_PLAN.read(manifest.other(path, root=root))
+
+
+def _metadata(manifest: Manifest) -> list[Manifest]:
+    """The tables that list a folder's files: its own, or those of the folders just below."""
+    if manifest.is_file:
+        found = [manifest] if files.name(manifest.path) in _METADATA else []
+        return [each for each in found if "filename" in each.once(tables.column_keys)]
+    if not files.is_dir(manifest.path):
+        return []
+    _, below, _ = next(iter(files.walk(manifest.path)), ("", [], []))
+    splits = [name for name in sorted(below) if name.lower() in folders.SPLITS]
+    found = []
+    for folder in ["", *splits]:
+        for name in _METADATA:
+            table = manifest.other(files.join(manifest.path, f"{folder or '.'}/{name}"))
+            if table.is_file and table.once(tables.column_keys) & set(columns.FILE_COLUMNS):
+                found.append(table)
+                break
+        if found and not folder:
+            return found
+    for name in set(splits) - {files.name(files.parent(table.path)) for table in found}:
+        if found:
+            manifest.note(f"{name}/ has no metadata file and is skipped. Give it as an input too.")
+    return found
+
+
+class VideoFolder:
+    """A folder with a metadata table at its top, or in each split's folder."""
+
+    def detect(self, manifest: Manifest) -> bool:
+        return bool(manifest.once(_metadata))
+
+    def read(self, manifest: Manifest) -> Entries:
+        if not manifest.once(_metadata):
+            raise UsageError(f"{manifest.name} has no metadata file with a file_name column.")
+        for file in manifest.once(_metadata):
+            folder = files.parent(file.path)
+            prefix = "" if manifest.is_file else folder[len(manifest.path) :].strip("/")
+            table = file.once(tables.open_table)
+            for entry in read_rows(file, table, Layout()) if table else ():
+                if prefix:  # Splits often reuse each other's file names.
+                    entry = replace(entry, source=f"{prefix}/{entry.source}")
+                if isinstance(entry, Record) and entry.split is None:
+                    top = entry.source.partition("/")[0]
+                    entry = replace(entry, split=top if top.lower() in folders.SPLITS else None)
+                yield entry

@@ -1,0 +1,1 @@
+"""Turns CSV, JSON and spreadsheet files into rows, and rows into records."""

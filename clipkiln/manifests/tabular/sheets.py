@@ -1,0 +1,157 @@
+"""Parquet files and Excel workbooks. Their libraries load only when one is read."""
+
+import datetime
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from typing import Any
+
+from clipkiln import files
+from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
+from clipkiln.manifests.manifest import Manifest
+from clipkiln.manifests.tabular import cells, grid
+from clipkiln.manifests.tabular.jsons import as_row
+
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
+
+
+def _damaged(manifest: Manifest, kind: str, error: Exception) -> ClipkilnError:
+    return ClipkilnError(
+        f"{manifest.name} is damaged, cut short or not {kind} ({error}). Save or fetch it again."
+    )
+
+
+@contextmanager
+def _parquet(manifest: Manifest) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with files.open_binary(manifest.path) as stream:
+        try:
+            yield pyarrow.parquet.ParquetFile(stream)
+        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise _damaged(manifest, "Parquet", error) from None
+
+
+def open_parquet(manifest: Manifest) -> grid.Table:
+    with _parquet(manifest) as file:
+        # pandas' row numbers would tie a record to its position.
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+
+    def rows() -> grid.Rows:
+        with _parquet(manifest) as file:
+            batches = file.iter_batches(4096, columns=names, use_threads=False)
+            yield from enumerate((as_row(row) for each in batches for row in each.to_pylist()), 1)
+
+    return grid.Table("parquet", names, rows)
+
+
+@contextmanager
+def _workbook(manifest: Manifest, results: bool = False) -> Iterator[Any]:
+    import openpyxl
+
+    with files.open_binary(manifest.path) as stream:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                book = openpyxl.load_workbook(stream, read_only=True, data_only=results)
+            with closing(book):
+                yield book
+        except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError) as error:
+            raise _damaged(manifest, "an xlsx workbook", error) from None
+
+
+def _sheet_rows(book: Any, title: str) -> Iterator[tuple[int, Any]]:
+    sheet = book[title]
+    sheet.reset_dimensions()  # Some writers state a size that is too small.
+    return enumerate(sheet.iter_rows(), 1)
+
+
+def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, the column and last row of each merged cell, which holds for all its rows."""
+    from openpyxl.utils import column_index_from_string
+
+    found: dict[int, list[tuple[int, int]]] = {}
+    # The streaming reader does not report merges, so they are picked from the sheet's XML.
+    with sheet.parent._archive.open(sheet._worksheet_path) as stream:
+        rest = b""
+        while chunk := stream.read(1 << 20):
+            text, _, rest = (rest + chunk).rpartition(b">")
+            rest = rest[-200:]
+            for letters, first, last in _MERGE.findall(text):
+                column = column_index_from_string(letters.decode()) - 1
+                found.setdefault(int(first), []).append((column, int(last)))
+    return found
+
+
+def _grid(manifest: Manifest, title: str, width: int = 0) -> grid.Grid:
+    with ExitStack() as stack:
+        results = None
+        book = stack.enter_context(_workbook(manifest))
+        merged, carried = _merged_down(book[title]), {}
+        for line, row in _sheet_rows(book, title):
+            formulas = [n for n, cell in enumerate(row) if cell.data_type == "f"]
+            if formulas:
+                results = results or _sheet_rows(
+                    stack.enter_context(_workbook(manifest, results=True)), title
+                )
+                row = next(each for number, each in results if number == line)
+            try:
+                if any(row[n].value is None and row[n].data_type == "n" for n in formulas):
+                    raise BadInput(
+                        "bad_row", "A formula has no saved result. Open the workbook and save it."
+                    )
+                values = [_value(cell) for cell in row]
+            except BadInput as error:
+                yield line, error
+                continue
+            is_blank = all(value == "" for value in values)
+            values += [""] * (width - len(values))
+            for column, last in merged.get(line, ()):
+                carried[column] = last, values[column] if column < len(values) else ""
+            for column, (last, value) in carried.items():
+                if line <= last and column < len(values):
+                    values[column] = value
+            if not is_blank:
+                yield line, values
+
+
+def _value(cell: Any) -> Any:
+    """The cell as the sheet shows it, where that differs in meaning from what is stored."""
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return (value or "").replace("_x000D_", "").replace("\r\n", "\n").strip()
+    if type(value) is int and re.fullmatch("00+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))
+    if isinstance(value, datetime.time | datetime.timedelta) and "s" not in cell.number_format:
+        # Excel takes a typed 1:30 for hours and minutes. This text is refused as a time.
+        return f"{value} (typed without seconds)"
+    return cells.plain(value)
+
+
+def open_xlsx(manifest: Manifest) -> grid.Table | None:
+    with _workbook(manifest) as book:
+        titles = [sheet.title for sheet in book.worksheets]
+        shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    chosen = manifest.options.sheet
+    if chosen is not None and chosen not in titles:
+        raise UsageError(f"{manifest.name} has no sheet {chosen}. {did_you_mean(chosen, titles)}")
+    headers = {}
+    for title in shown if chosen is None else [chosen]:
+        head = islice(_grid(manifest, title), grid.SAMPLE_ROWS)
+        sample = [(line, row) for line, row in head if isinstance(row, list)]
+        if header := grid.find_header(manifest, sample):
+            headers[title] = header
+    likely = [title for title, header in headers.items() if header.score[0]] or list(headers)
+    if len(likely) > 1:
+        choices = " or ".join(f"sheet={title}" for title in likely)
+        raise UsageError(f"{manifest.name} has several sheets with a table. Set {choices}.")
+    if not likely:
+        return None
+    title, header = likely[0], headers[likely[0]]
+    if len(titles) > 1 and chosen is None:
+        manifest.note(f"only the sheet {title} is read.")
+    return grid.table(manifest, "xlsx", header, lambda: _grid(manifest, title, len(header.cells)))

@@ -1,0 +1,61 @@
+"""The samplers of the published pipelines that the recipes reproduce."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from clipkiln.transforms.temporal import frame_spread, segment_indices, temporal_crop
+from clipkiln.util.specs import Count, Share
+from clipkiln.video.timeline import FrameIndices, Timeline
+
+
+@dataclass(frozen=True)
+class Segments:
+    """TSN: a few consecutive frames from each of `num_segments` equal parts."""
+
+    num_segments: Count = 8
+    segment_length: Count = 1
+    start: Literal["random", "center"] = "center"
+    mp4_offset: bool = False
+    """Start at the centre instead of around it, as Paddle does for videos but not for frames."""
+
+    def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
+        draws = rng if self.start == "random" else None
+        shape = (self.num_segments, self.segment_length)
+        offset = self.mp4_offset and not timeline.images
+        yield np.asarray(segment_indices(len(timeline), *shape, draws, offset))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """`num_frames` spread over a random window of `num_frames * stride`; short videos repeat."""
+
+    num_frames: Count = 16
+    stride: Count = 1
+    skip_last_window: bool = False
+
+    @property
+    def frames_from_offset(self) -> int:
+        """A record that names its first frame gets this many consecutive ones from there."""
+        return self.num_frames
+
+    def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
+        length = self.num_frames * self.stride
+        begin, end = temporal_crop(len(timeline), length, rng, self.skip_last_window)
+        yield np.asarray(frame_spread(begin, end, self.num_frames))
+
+
+@dataclass(frozen=True)
+class Objects:
+    """SAM 2's training: every frame is stored, and the reader draws frames and objects."""
+
+    num_frames: Count = 8
+    max_num_objects: Count = 3
+    reverse_time_prob: Share = 0.0
+    short: Literal["drop", "loop", "pad"] = "pad"
+
+    def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
+        yield np.arange(len(timeline))

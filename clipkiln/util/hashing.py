@@ -1,0 +1,34 @@
+"""Fingerprints: short digests that say whether work can be reused."""
+
+import os
+from typing import Any
+
+import msgspec
+import xxhash
+
+from clipkiln.util.heartbeat import beat
+
+_encoder = msgspec.json.Encoder(order="deterministic")
+
+
+def fingerprint(*parts: Any) -> str:
+    """96 bits, in hex, of JSON values and dataclasses."""
+    return xxhash.xxh3_128_hexdigest(_encoder.encode(parts))[:24]
+
+
+def content_digest(path: str) -> str:
+    """Of a file's bytes, or of the names and bytes of the frames or masks under a folder."""
+    if os.path.isdir(path):
+        names = sorted(name for name in os.listdir(path) if not _is_aside(name))
+        return fingerprint([(name, content_digest(os.path.join(path, name))) for name in names])
+    digest = xxhash.xxh3_128()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(1 << 18):
+            digest.update(block)
+            beat()
+    return digest.hexdigest()[:24]
+
+
+def _is_aside(name: str) -> bool:
+    """Editing a frame folder's caption must not look like a change to its frames."""
+    return name.startswith(".") or name.lower().endswith((".txt", ".caption"))

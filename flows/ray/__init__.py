@@ -1,0 +1,1 @@
+"""Runs the batch tasks on a Ray cluster."""

@@ -1,0 +1,128 @@
+"""Finds a Prefect API for a flow: the user's, or else a server of our own on loopback.
+
+Prefect's temporary server starts only once a flow is called, after a second import of its slow
+server package. This one starts at once, in a process that is ready by the time it is needed.
+"""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.files import redact
+
+_STOP_SECONDS = 3
+
+
+class Server:
+    """With `lasting`, it also runs the scheduler and serves the UI."""
+
+    def __init__(self, lasting: bool = False, ports: Sequence[int] = (0,)) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop
+        with _listen(ports) as listener:
+            self.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            self.api_url = f"{self.address}/api"
+            arguments = (os.getpid(), listener.fileno(), int(lasting))
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "clipkiln.flows.server.process", *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                pass_fds=[listener.fileno()],
+                env=os.environ | {"PREFECT_UI_API_URL": self.api_url},
+                process_group=0,
+            )
+        self._ready = False
+
+    def wait(self) -> None:
+        assert self._process.stdout is not None
+        self._ready = any(line == b"ready\n" for line in self._process.stdout)
+        if not self._ready:
+            self._log.seek(0)
+            raise ClipkilnError(
+                f"The Prefect server could not start:\n{self._log.read()[-2000:].decode()}\n"
+                "Set PREFECT_HOME to a new folder, or PREFECT_API_URL to a running server."
+            )
+
+    def stop(self) -> None:
+        with self._process, self._log:
+            if self._ready:  # it may still hold task states that it has not saved
+                self._process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_STOP_SECONDS)
+            self._process.kill()
+
+
+def _listen(ports: Sequence[int]) -> socket.socket:
+    """On the first of these ports that is free; 0 is any."""
+    for port in ports:
+        with contextlib.suppress(OSError, OverflowError):
+            return socket.create_server(("127.0.0.1", port))
+    raise UsageError(f"Port {ports[0]} is not free. Choose another with --port.")
+
+
+Connect = Callable[[], AbstractContextManager[Server | None]]
+
+
+@contextlib.contextmanager
+def prefect_api(lasting: bool = False, ports: Sequence[int] = (0,)) -> Iterator[Connect]:
+    """Starts what is needed, and yields the function that waits for it and connects."""
+    # The log still reaches the API; the terminal has our progress bar.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    server = None if _is_configured() else Server(lasting, ports)
+    try:
+        yield lambda: _connected(server)
+    finally:
+        if server is not None:
+            server.stop()
+
+
+def loopback_bypass() -> dict[str, str]:
+    """The environment variable that keeps a user's proxy away from our own server."""
+    hosts = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    listed = hosts == "*" or "127.0.0.1" in map(str.strip, hosts.split(","))
+    return {"no_proxy": hosts if listed else f"{hosts},127.0.0.1".lstrip(",")}
+
+
+def _is_configured() -> bool:
+    settings = sys.modules.get("prefect.settings")  # asked only if that costs no import
+    return bool(
+        os.environ.get("PREFECT_API_URL") or (settings and settings.PREFECT_API_URL.value())
+    )
+
+
+@contextlib.contextmanager
+def _connected(server: Server | None) -> Iterator[Server | None]:
+    import httpx
+    from prefect import get_client
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    # Prefect reads the environment once, on import; its profiles may also name a server.
+    if url := os.environ.get("PREFECT_API_URL") or PREFECT_API_URL.value():
+        with temporary_settings({PREFECT_API_URL: url}):
+            try:
+                with get_client(sync_client=True) as client:
+                    client.hello()
+            except httpx.HTTPError as error:
+                raise ClipkilnError(
+                    f"The Prefect server at {redact(url)} does not answer ({error}). Start it, or "
+                    "unset PREFECT_API_URL to let clipkiln run its own."
+                ) from None
+            yield None
+        return
+    assert server is not None
+    os.environ.update(loopback_bypass())
+    server.wait()
+    with temporary_settings({PREFECT_API_URL: server.api_url}):
+        try:
+            yield server
+        finally:
+            EventsWorker.drain_all(timeout=_STOP_SECONDS)
+            APILogWorker.drain_all(timeout=_STOP_SECONDS)

@@ -1,0 +1,78 @@
+"""The process behind `server.Server`: Prefect's own API, on a socket that its parent opened."""
+
+import asyncio
+import gc
+import importlib.metadata
+import os
+import socket
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from clipkiln.util.processes import die_with_parent
+
+# For a server that lives as long as one command. The user's own values come first.
+_BRIEF = {
+    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    # By default each change of a task's state is a transaction, at some 30 ms of CPU time.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+}
+
+
+def main(parent: int, descriptor: int, lasting: int) -> None:
+    die_with_parent(parent)
+    gc.disable()  # importing makes a million objects and no garbage
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    home.mkdir(parents=True, exist_ok=True)
+    os.environ["PREFECT_UI_ENABLED"] = str(bool(lasting))
+    if not lasting:
+        os.environ.update(_BRIEF | os.environ)
+    # Two servers that migrate one database at once corrupt it.
+    lock = FileLock(home / "clipkiln-start.lock")
+    lock.acquire()
+    migrated = home / "clipkiln-migrated"
+    if _state(home) and migrated.exists() and migrated.read_text() == _state(home):
+        os.environ["PREFECT_API_DATABASE_MIGRATE_ON_START"] = "false"
+        lock.release()
+
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: Any = None) -> None:
+            await super().startup(sockets)
+            if self.started:
+                if lock.is_locked:
+                    migrated.write_text(_state(home))
+                    lock.release()
+                gc.freeze()
+                gc.enable()
+                print("ready", flush=True)
+                os.dup2(2, 1)
+
+    app = create_app(ephemeral=not lasting)
+    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
+    asyncio.run(Server(config).serve([socket.socket(fileno=descriptor)]))
+
+
+def _state(home: Path) -> str:
+    """Prefect's version and its default database's revision; empty if that is not in use."""
+    database = home / "prefect.db"
+    if not database.exists() or any(name.endswith("_CONNECTION_URL") for name in os.environ):
+        return ""
+    try:
+        with closing(sqlite3.connect(database)) as connection:
+            revision = connection.execute("SELECT * FROM alembic_version").fetchall()
+    except sqlite3.Error:
+        return ""
+    return f"{importlib.metadata.version('prefect')} {revision}"
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
