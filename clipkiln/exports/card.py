@@ -23,7 +23,7 @@ _TYPES: dict[str, Any] = {
 
 
 def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
-    """Adds the types of a sample's members to `known`, as the card spells them."""
+    """Adds the types of a sample's members to `known`, in the notation of the card's header."""
     for suffix in members.keys() - known.keys():
         kind = suffix.rpartition(".")[2]
         if kind != "npy":
@@ -40,7 +40,7 @@ def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
 
 
 def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]) -> str:
-    """It names none of the builder's paths or URLs, since cards get published."""
+    """Writes the card. It names none of the builder's paths or URLs, since cards get published."""
     features = [{"name": name, **members[name]} for name in sorted(members) if members[name]]
     features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
     data_files = [{"split": split, "path": f"{split}-*.tar"} for split in splits]
@@ -58,7 +58,7 @@ def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]
 
 # Video dataset ({version.name})
 
-{version.samples:,} samples in WebDataset shards, built with clipkiln's `{version.name}` recipe.
+{sum(splits.values()):,} samples in WebDataset shards, built with clipkiln's `{version.name}` recipe.
 This is version {version.version}, with the digest `{version.digest}`.
 
 | Split | Samples | Shards |
@@ -83,6 +83,7 @@ The shards hold pixels from 0 to 255, before these steps.
 
 
 def _family(suffix: str) -> str:
+    """Turns `012.jpg` into `NNN.jpg`, so that a clip's frames are listed once."""
     number, _, kind = suffix.partition(".")
     return f"{'N' * len(number)}.{kind}" if number.isdigit() else suffix
 

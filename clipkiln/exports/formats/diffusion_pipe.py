@@ -1,0 +1,52 @@
+"""tdrussell/diffusion-pipe. It trains a folder at every listed area, so each size has its own."""
+
+from posixpath import dirname
+
+from clipkiln.exports.format import Format, Index, PairedInput, each_size_apart, toml_table
+from clipkiln.exports.needs import Needs, Unsuitable
+
+_MODELS_BY_RATE = {16: "Wan", 24: "HunyuanVideo, Wan 2.2 5B or LTX-2", 25: "LTX-Video"}
+
+
+def _template(index: Index) -> None:
+    rates = sorted({round(clip.fps, 3) for clip in index.clips if clip.shape[0] > 1})
+    if len(rates) > 1 or not set(rates) <= _MODELS_BY_RATE.keys():
+        found = " to ".join(f"{rate:g}" for rate in sorted({rates[0], rates[-1]}))
+        choices = "; ".join(f"{rate} for {models}" for rate, models in _MODELS_BY_RATE.items())
+        raise Unsuitable(
+            f"retimes clips to its model's rate, and these play at {found} fps. Build with "
+            f"sampling.fps={choices}."
+        )
+    index.notes += [
+        f"At {rate:g} fps the clips suit {_MODELS_BY_RATE[int(rate)]}. diffusion-pipe would retime "
+        "them for another model."
+        for rate in rates
+    ]
+    # The trainer reads the first `resolutions` even though every directory has its own.
+    config = toml_table(
+        "# Each size is one bucket.", {"resolutions": [512], "enable_ar_bucket": True}
+    )
+    for folder, clips in index.by(lambda clip: dirname(clip.path)).items():
+        _, height, width = clips[0].shape
+        directory = {
+            "path": f"{index.root}/{folder}",
+            "resolutions": [[width, height]],
+            "ar_buckets": [[width, height]],
+            "frame_buckets": sorted({clip.shape[0] for clip in clips}),
+        }
+        directory |= {name: f"{index.root}/{top}/{folder}" for name, top in index.paired.items()}
+        config += toml_table("[[directory]]", directory)
+    path = index.add("dataset.toml", config)
+    index.usage += toml_table("# In the training config:", {"dataset": path}).split("\n")[:2]
+
+
+FORMAT = Format(
+    "diffusion-pipe",
+    _template,
+    Needs(frame_stride=4, stride=16),
+    size_folders=each_size_apart,
+    paired={
+        "control_path": PairedInput(("control", "reference"), "same"),
+        "mask_path": PairedInput(("mask",), "picture"),
+    },
+)

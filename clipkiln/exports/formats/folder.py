@@ -1,0 +1,49 @@
+"""NAME.mp4 beside NAME.txt, with the metadata.jsonl of Hugging Face's videofolder."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+from clipkiln.exports.format import Format, Index, captioned_media, json_lines
+from clipkiln.exports.names import source_name, split_names
+from clipkiln.exports.selection import Row
+
+# Outside a split's folder, `datasets` loads only the files that have one of these in their names.
+_SPLIT_WORD = re.compile(
+    r"(^|[-_\d])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?)[-_\d]"
+)
+
+
+def _split_folders(rows: Sequence[Row]) -> dict[str, str]:
+    names = split_names({row.split: None for row in rows})
+    if len(names) > 1 or any(_SPLIT_WORD.search(f"{source_name(row.source)}-") for row in rows):
+        return names
+    return dict.fromkeys(names, "")
+
+
+def _template(index: Index) -> None:
+    rows = (
+        {
+            "file_name": clip.path,
+            **{f"{name}_file_name": path for name, path in index.paired_files(clip).items()},
+            "caption": clip.caption,
+            "key": clip.row.key,
+            "source": clip.row.source,
+            **clip.details,
+        }
+        for clip in index.clips
+    )
+    index.add("metadata.jsonl", json_lines(rows))
+    kind = "video" if any(clip.shape[0] > 1 for clip in index.clips) else "image"
+    index.usage.append(
+        f"datasets.load_dataset('{kind}folder', data_dir={index.root!r}, data_files='**')"
+    )
+
+
+FORMAT = Format(
+    "a folder of videos",
+    _template,
+    files=functools.partial(captioned_media, videos=""),
+    details=lambda sample: {"label": int(sample.members["cls"])} if "cls" in sample.members else {},
+    split_folders=_split_folders,
+)

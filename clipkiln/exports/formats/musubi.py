@@ -1,0 +1,36 @@
+"""kohya-ss/musubi-tuner. It scales a dataset to one area, so each size is a dataset of its own."""
+
+import shlex
+from posixpath import dirname
+from typing import Any
+
+from clipkiln.exports.format import Format, Index, PairedInput, each_size_apart, toml_table
+from clipkiln.exports.needs import Needs
+
+
+def _template(index: Index) -> None:
+    config = toml_table("[general]", {"caption_extension": ".txt", "batch_size": 1})
+    for folder, clips in index.by(lambda clip: dirname(clip.path)).items():
+        frames, height, width = max(clip.shape for clip in clips)
+        dataset: dict[str, Any] = {
+            "video_directory" if frames > 1 else "image_directory": f"{index.root}/{folder}",
+            "cache_directory": f"{index.root}/cache/{folder.replace('/', '-')}",
+            "resolution": [width, height],
+        }
+        if frames > 1:
+            dataset |= {"frame_extraction": "full", "max_frames": frames}
+        dataset |= {name: f"{index.root}/{top}/{folder}" for name, top in index.paired.items()}
+        config += toml_table("[[datasets]]", dataset)
+    index.usage += [
+        "# Pass this to both caching scripts, then to the training script:",
+        f"--dataset_config {shlex.quote(index.add('dataset.toml', config))}",
+    ]
+
+
+FORMAT = Format(
+    "musubi-tuner",
+    _template,
+    Needs(frame_stride=4, stride=16, max_aspect=4),
+    size_folders=each_size_apart,
+    paired={"control_directory": PairedInput(("control", "reference"), "same")},
+)

@@ -1,0 +1,61 @@
+"""What an export is asked to do, and what it reports."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from clipkiln.util.specs import Path
+from clipkiln.util.wording import counted
+
+REVISION = 1
+"""Raise this when a change alters what an export writes, so that existing folders are redone."""
+
+FormatName = Literal[
+    "webdataset",
+    "folder",
+    "musubi",
+    "diffusion-pipe",
+    "ltx",
+    "diffsynth",
+    "finetrainers",
+    "mmaction",
+    "sam2",
+    "actionformer",
+]
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    """One entry of the setting `exports`."""
+
+    to: Path
+    format: FormatName = "webdataset"
+    split: str | None = None
+    where: str | None = None
+    copy: bool = False
+    """Whether `webdataset` copies shards that it could link."""
+
+
+@dataclass
+class Exported:
+    folder: str
+    version: int
+    format: str
+    splits: dict[str, int] = field(default_factory=dict)
+    """The number of samples in each split."""
+    shards: dict[str, int] = field(default_factory=dict)
+    """How many shards this run linked and copied, for `webdataset`."""
+    files: dict[str, int] = field(default_factory=dict)
+    """How many files this run wrote, kept and removed."""
+    usage: list[str] = field(default_factory=list)
+    """Lines for the trainer's command or config."""
+    notes: list[str] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        """Describes the export for a terminal."""
+        counts = {"samples": self.splits, "shards": self.shards, "files": self.files}
+        return [
+            f"Exported version {self.version} as {self.format} to {self.folder}",
+            *(f"  {name:8} {counted(count)}" for name, count in counts.items() if count),
+            *(f"Note: {note}" for note in self.notes),
+            *(["", *self.usage] if self.usage else []),
+        ]

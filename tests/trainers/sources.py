@@ -1,0 +1,68 @@
+"""Tiny inputs for each kind of trainer. A function fills a folder and returns build settings."""
+
+import json
+
+import framecode
+import numpy as np
+from helpers import write_csv, write_video
+from PIL import Image
+
+CAPTIONS = ['a "quoted", comma', "NA", "猫 and é", "two\nlines", "123", "tall", "still", "plain"]
+
+
+def captioned(folder):
+    """Three lengths, two sizes of one aspect and an upright one, and a still."""
+    shapes = [(9, 64, 128), (17, 64, 128), (27, 64, 128), (17, 32, 64), (9, 32, 64), (17, 96, 64)]
+    names = [f"clip{number}.mp4" for number in range(len(shapes))] + ["still.png", "test_1.mp4"]
+    for number, (frames, *size) in enumerate(shapes):
+        write_video(folder / names[number], frames, 40 * number, size, fps=16)
+    Image.fromarray(framecode.draw(700, 128, 64)).save(folder / "still.png")
+    write_video(folder / "test_1.mp4", 9, 800, (64, 128), fps=16)
+    return {
+        "recipe": "wan",
+        "input": write_csv(folder / "clips.csv", zip(names, CAPTIONS, strict=True)),
+        "sampling.num_frames": 25,
+        "transform": {"sizes": [[64, 128], [32, 64], [96, 64]], "frames": [9, 17, 25]},
+    }
+
+
+def labelled(folder):
+    """Clips that are stored as PNGs, so that the export has to encode them."""
+    rows = [(f"clip{number}.mp4", label) for number, label in enumerate(["run", "jump", "run"])]
+    for number, (name, _) in enumerate(rows):
+        write_video(folder / name, 8, 40 * number, (96, 160))
+    return {
+        "input": write_csv(folder / "clips.csv", rows, ("path", "label")),
+        "frames": "png",
+        "sampling.num_frames": 6,
+        "transform": "none",
+        "text.store": False,
+    }
+
+
+def masked(folder):
+    """Two videos of three frames, with two moving objects."""
+    for number, name in enumerate(["bear", "camel"]):
+        for top in ("JPEGImages", "Annotations"):
+            (folder / "davis" / top / name).mkdir(parents=True)
+        for frame in range(3):
+            picture = Image.fromarray(framecode.draw(10 * number + frame, 80, 48))
+            picture.save(folder / f"davis/JPEGImages/{name}/{frame * 5:05}.jpg")
+            ids = np.zeros((48, 80), np.uint8)
+            ids[4:20, 5 * frame : 30], ids[30:, 40 + number + frame :] = 1, 7
+            Image.fromarray(ids).save(folder / f"davis/Annotations/{name}/{frame * 5:05}.png")
+    return {"recipe": "sam2", "input": folder / "davis", "mode": "valid"}
+
+
+def pooled(folder):
+    """Two annotated videos, of which only the features exist."""
+    (folder / "rgb").mkdir()
+    database = {}
+    for number, name in enumerate(["v_a", "v_b"]):
+        np.save(folder / f"rgb/{name}.npy", np.random.default_rng(number).random((20 + number, 4)))
+        spans = [([0.5, 1.25], "dive"), ([1.5, 2.0 + number], ["dive", "swim"][number])]
+        annotations = [{"segment": span, "label": label} for span, label in spans]
+        database[name] = {"duration": 4.0 + number, "subset": "train", "annotations": annotations}
+    (folder / "anet.json").write_text(json.dumps({"database": database}))
+    streams = [str(folder / "rgb")]
+    return {"recipe": "activitynet", "input": folder / "anet.json", "features.streams": streams}
