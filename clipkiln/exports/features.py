@@ -1,5 +1,6 @@
 """Reads what the trainers for temporal localization need from a sample: features and segments."""
 
+import contextlib
 import io
 from typing import Any
 
@@ -40,9 +41,10 @@ def duration_seconds(sample: Sample) -> float:
     meta = sample.meta
     if times := meta["pts_seconds"]:
         return float(times[-1] - times[0] + 1 / meta["fps"])
-    if "duration" not in meta["extra"]:
-        raise Unsuitable(
-            f"needs each video's length, and the manifest gives none for {meta['source']}. Add "
-            "`duration` in seconds to its entry."
-        )
-    return float(meta["extra"]["duration"])
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        if (duration := float(meta["extra"]["duration"])) > 0:
+            return duration
+    raise Unsuitable(
+        f"needs each video's length, and the manifest gives none for {meta['source']}. Add "
+        "`duration` in seconds to its entry."
+    )

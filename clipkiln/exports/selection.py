@@ -31,17 +31,20 @@ def select(storage: Storage, version: Version, request: ExportRequest) -> list[R
             f"{did_you_mean(request.split, version.splits)}"
         )
     columns = ["key", "source", "shard", "offset", "size", "checksum", "frames", "height", "width"]
+    matching = _matching(storage, version, request.where) if request.where else None
     rows = []
-    for found in read_rows(storage, version.folder, "samples", columns):
+    for number, found in enumerate(read_rows(storage, version.folder, "samples", columns)):
         shard = version.shardlist[found["shard"]]
-        if request.split in (None, shard.split):
+        if request.split in (None, shard.split) and (matching is None or number in matching):
             shape = found["frames"], found["height"], found["width"]
             place = Place(shard.url, found["offset"], found["size"], found["checksum"])
             rows.append(Row(found["key"], found["source"], shard.split, shape, place))
-    if request.where:
-        rows = _matching(storage, version, rows, request.where)
+    if not rows:
+        raise UsageError(f"No sample of {storage} meets {request.where!r}. Widen the condition.")
     return rows
 
 
-def _matching(storage: Storage, version: Version, rows: list[Row], condition: str) -> list[Row]:
-    raise NotImplementedError
+def _matching(storage: Storage, version: Version, condition: str) -> set[int]:
+    from clipkiln.reading.conditions import matching_samples  # DuckDB is slow to import
+
+    return set(matching_samples(storage, version, condition).tolist())

@@ -2,7 +2,7 @@
 
     python tests/trainers/check.py CHECKOUTS [LOADER ...]
 
-CHECKOUTS holds the trainers' clones under their repositories' names. docs/trainers.md says what
+CHECKOUTS holds the trainers' clones under their repositories' names. docs/export.md says what
 to install for them. The exit status is 1 unless every check ran and agreed.
 """
 
@@ -24,6 +24,7 @@ import sources
 
 # The loader in loaders.py: its checkout, the format, the dataset, and what it must deliver.
 CAPTIONED = ("frames", "caption")
+TIMED = ("features", "feature_times", "segments", "segment_labels")
 CHECKS = {
     "videofolder": ("", "folder", "captioned", CAPTIONED),
     "musubi": ("musubi-tuner", "musubi", "captioned", CAPTIONED),
@@ -34,6 +35,7 @@ CHECKS = {
     "ltx_video": ("LTX-Video-Trainer", "ltx", "captioned", CAPTIONED),
     "mmaction_recognition": ("mmaction2", "mmaction", "labelled", ("frames", "label")),
     "mmaction_localization": ("mmaction2", "mmaction", "pooled", ("features", "segments")),
+    "actionformer": ("actionformer_release", "actionformer", "unpooled", TIMED),
     "sam2": ("sam2", "sam2", "masked", ("frames", "masks")),
 }
 MAX_LEVELS = 3

@@ -62,7 +62,11 @@ def pooled(folder):
         np.save(folder / f"rgb/{name}.npy", np.random.default_rng(number).random((20 + number, 4)))
         spans = [([0.5, 1.25], "dive"), ([1.5, 2.0 + number], ["dive", "swim"][number])]
         annotations = [{"segment": span, "label": label} for span, label in spans]
-        database[name] = {"duration": 4.0 + number, "subset": "train", "annotations": annotations}
+        database[name] = {"duration": 4.0 + number, "fps": 24, "annotations": annotations}
     (folder / "anet.json").write_text(json.dumps({"database": database}))
     streams = [str(folder / "rgb")]
     return {"recipe": "activitynet", "input": folder / "anet.json", "features.streams": streams}
+
+
+def unpooled(folder):
+    return pooled(folder) | {"features.length": None, "features.window": 16, "features.stride": 4}
