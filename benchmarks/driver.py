@@ -46,22 +46,27 @@ def drive(folder: Path) -> dict[str, float]:
     config = compose(request | {"text": {"tokenizer": "bytes"}})
     start = time.perf_counter()
     with Run(config) as run:
-        run.begin()
+        run.scan()
+        run.compare()
         compared = time.perf_counter()
         for batches in run.rounds():
-            for item in (item for batch in batches for job in batch.jobs for item in job.items):
-                run.workspace.set_outcome(made_up(item.outcome))
+            for job in (job for batch in batches for job in batch.jobs):
+                for pending in job.records:
+                    run.ledger.set_outcome(made_up(pending.outcome))
         made = time.perf_counter()
         (folder / "ds" / "shards").mkdir()
-        for plan in run.layout.plans():
+        run.plan_shards()
+        for plan in run.packing.plans():
             shard = Shard(f"shards/{plan.number}.tar", len(plan.places), 0, "", plan.split)
             (folder / "ds" / shard.url).touch()
             run.written[plan.number] = shard
         run.publish()
     published = time.perf_counter()
     with Run(config) as run:
-        run.begin()
-        assert not run.has_work and not run.publish().published
+        run.scan()
+        run.compare()
+        run.plan_shards()
+        assert not run.changes.jobs and not run.publish().published
     return {
         "scan and compare": compared - start,
         "publish": published - made,

@@ -16,9 +16,7 @@ for decoder in ("pyav", "decord"):
         build, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
         while build.poll() is None:
             with contextlib.suppress(psutil.Error):
-                workers = [
-                    p for p in build.children() if "clipkiln.engine.worker.pool" in p.cmdline()
-                ]
+                workers = [p for p in build.children() if "clipkiln.engine.worker" in p.cmdline()]
                 peak = max([peak, *(worker.memory_info().rss for worker in workers)])
             time.sleep(0.05)
         if build.returncode:

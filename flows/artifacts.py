@@ -16,10 +16,11 @@ from prefect.artifacts import (
 )
 
 from clipkiln import files
+from clipkiln.engine.publish.refusals import Refusal
 from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.run import Run
 from clipkiln.errors import ClipkilnError
-from clipkiln.flows.launch import SCHEDULER_VARIABLE
+from clipkiln.flows.runs import SCHEDULER_VARIABLE
 
 _MOST_REJECTIONS = 200
 _PROGRESS_SECONDS = 5
@@ -39,7 +40,9 @@ class Report:
         self._done += records
         if time.monotonic() - self._updated > _PROGRESS_SECONDS:
             self._updated = time.monotonic()
-            update_progress_artifact(self._progress, 99 * self._done / self._run.changes.pending)
+            update_progress_artifact(
+                self._progress, 99 * min(1, self._done / self._run.changes.pending)
+            )
 
     def finish(self, result: Summary | ClipkilnError) -> None:
         if isinstance(result, Summary):
@@ -47,14 +50,16 @@ class Report:
         if SCHEDULER_VARIABLE in os.environ:
             print(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {result}", flush=True)
         create_markdown_artifact(_verbatim(str(result)), self._key("summary"), "Summary")
-        rejections = itertools.islice(self._run.workspace.rejections(), _MOST_REJECTIONS)
+        if not isinstance(result, Summary | Refusal):
+            return
+        rejections = itertools.islice(self._run.ledger.rejections(), _MOST_REJECTIONS)
         listed = "\n".join(f"{one.status}, {one.reason}: {one}" for one in rejections)
         title = f"Rejections (at most {_MOST_REJECTIONS})"
         create_markdown_artifact(_verbatim(listed or "None"), self._key("rejections"), title)
 
 
 def _verbatim(text: str) -> str:
-    """Indented lines are a code block, so that file names and captions stay text."""
+    """Indents the text into a code block, so that file names and captions stay text."""
     return "\n".join(f"    {line}" for line in text.splitlines())
 
 

@@ -1,37 +1,61 @@
-"""The build flow, which is also the refresh."""
+"""The build flow, which is also the refresh.
 
-from contextlib import AbstractContextManager
+scan -> compare -> [ sample -> annotate -> transform -> tokenize, pool -> write ] -> pack -> publish
+"""
+
+from collections.abc import Callable
 from typing import Any
 
-from prefect import flow
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
 
+from clipkiln.engine.batch.workers import Workers
+from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.publish.summary import Summary
-from clipkiln.engine.run import Run
-from clipkiln.flows import artifacts
-from clipkiln.flows.launch import prepared_run
-from clipkiln.flows.runners import Runner, local_runner
+from clipkiln.fields.base import FileField
+from clipkiln.flows.artifacts import reporting
+from clipkiln.flows.runners import open_runner
+from clipkiln.flows.runs import run_for
+from clipkiln.tasks.annotate import annotate
+from clipkiln.tasks.compare import compare
+from clipkiln.tasks.pack import pack
+from clipkiln.tasks.pool import pool
 from clipkiln.tasks.publish import publish
+from clipkiln.tasks.sample import sample
 from clipkiln.tasks.scan import scan
+from clipkiln.tasks.tokenize import tokenize
+from clipkiln.tasks.transform import transform
+from clipkiln.tasks.write import write
 
 
 @flow(name="clipkiln-build", persist_result=False)
 def build_flow(settings: dict[str, Any]) -> Summary:
     """Builds or refreshes a dataset. `settings` holds the keys of `clipkiln build`, nested."""
-    with prepared_run(settings) as run, artifacts.reporting(run) as report:
+    with run_for(settings) as run, reporting(run) as report:
         scan(run)
-        with _runner(run) as runner:
+        compare(run)
+        with open_runner(run) as runner:
             for batches in run.rounds():
-                for part in runner.build(batches):
-                    report.advance(run.add(part))
-            run.written.update(runner.pack(run.layout.plans()))
+                for part in runner.map_batches(build_batch, batches):
+                    run.add(part)
+                    report.advance(part.records)
+            run.plan_shards()
+            run.written.update(runner.map_shards(pack, run.packing.plans()))
         summary = publish(run)
         report.finish(summary)
         return summary
 
 
-def _runner(run: Run) -> AbstractContextManager[Runner]:
-    if run.settings.runner.name == "local":
-        return local_runner(run)
-    from clipkiln.flows.ray.runner import ray_runner
-
-    return ray_runner(run)
+@task(task_run_name="build_batch-{batch.number}", cache_policy=NO_CACHE, persist_result=False)
+def build_batch(open_workers: Callable[[], Workers], batch: Batch) -> Part:
+    """Takes one batch through its stages, which share scratch files and so one machine."""
+    workers = open_workers()
+    sample(workers, batch)
+    if workers.pipeline.annotates:
+        annotate(workers, batch)
+    transform(workers, batch)
+    tokenize(workers, batch)
+    if workers.pipeline.fields_of(FileField):
+        pool(workers, batch)
+    write(workers, batch)
+    return batch.written()

@@ -6,7 +6,7 @@ from prefect import flow
 
 from clipkiln.engine.batch.merging import Merger, Pairs
 from clipkiln.features.merge import list_pairs
-from clipkiln.tasks.pool import pool_files
+from clipkiln.tasks.stage import stage
 
 _BATCH = 256
 
@@ -17,5 +17,11 @@ def pool_flow(rgb: str, flow: str, dest: str, output_format: str = "csv") -> Mer
     pairs = list_pairs(rgb, flow)[0]
     with contextlib.closing(Merger(dest, output_format)) as merger:
         for start in range(0, len(pairs), _BATCH):
-            pool_files(merger, Pairs(pairs[start : start + _BATCH]))
+            pool_files(merger, Pairs(pairs[start : start + _BATCH]), start // _BATCH + 1)
     return merger
+
+
+@stage("pool_files-batch{number}")
+def pool_files(merger: Merger, pairs: Pairs, number: int) -> None:
+    """Pools pairs of RGB and flow files into MMAction2's files."""
+    merger.merge(pairs)

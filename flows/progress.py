@@ -1,4 +1,4 @@
-"""One progress bar on standard error; in a log file, a line now and then."""
+"""Shows progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
 import sys
 import threading
@@ -39,6 +39,7 @@ class ProgressBar:
     def advance(self, records: int, failed: int) -> None:
         with self._lock:
             self._done += records
+            self._total = max(self._total, self._done)  # former duplicates come on top
             self._failed += failed
             if self._bar is not None:
                 self._bar.update(self._task, completed=self._done, description=self._status())

@@ -1,64 +1,48 @@
-"""What the flow asks of a runner, and the runner that works on this machine."""
+"""Chooses the runner, and holds the one that works on this machine."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
 
-from prefect.futures import PrefectFuture, as_completed
+from prefect import Task
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.engine.run import Run
-from clipkiln.store.index import Shard
-from clipkiln.tasks.batch import build_batch
-from clipkiln.tasks.write import pack
-
-T = TypeVar("T")
+from clipkiln.flows.mapping import Runner, T, results
 
 
-class Runner(Protocol):
-    """Results come as they finish."""
+def open_runner(run: Run) -> AbstractContextManager[Runner]:
+    if run.settings.runner.name == "local":
+        return _local_runner(run)
+    from clipkiln.flows.ray.runner import ray_runner
 
-    def build(self, batches: Iterable[Batch]) -> Iterator[Part]: ...
-
-    def pack(self, plans: Iterable[ShardPlan]) -> Iterator[tuple[int, Shard]]: ...
-
-
-class _Local:
-    def __init__(self, run: Run, threads: ThreadPoolTaskRunner[Any]) -> None:
-        self._run, self._threads = run, threads
-
-    def build(self, batches: Iterable[Batch]) -> Iterator[Part]:
-        workshop = self._run.workshop
-        futures = (
-            self._threads.submit(build_batch, {"open_workshop": lambda: workshop, "batch": batch})
-            for batch in batches
-        )
-        return (part for part, *_ in results(futures, lambda: self._run.batches_in_flight))
-
-    def pack(self, plans: Iterable[ShardPlan]) -> Iterator[tuple[int, Shard]]:
-        storage = self._run.storage
-        futures = (self._threads.submit(pack, {"storage": storage, "plan": one}) for one in plans)
-        return results(futures, lambda: self._run.batches_in_flight)
+    return ray_runner(run)
 
 
 @contextlib.contextmanager
-def local_runner(run: Run) -> Iterator[Runner]:
-    threads: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(run.batches_in_flight)
-    # Closing the workshop first ends the tasks that the threads would otherwise wait for.
-    with threads, contextlib.closing(run.workshop):
-        yield _Local(run, threads)
+def _local_runner(run: Run) -> Iterator[Runner]:
+    runner = _Local(run)
+    # Closing the workers first ends the tasks that the threads would otherwise wait for.
+    with runner.threads, contextlib.closing(run.workers):
+        yield runner
 
 
-def results(futures: Iterable[PrefectFuture[T]], limit: Callable[[], int]) -> Iterator[T]:
-    """As they finish, with at most `limit()` submitted and unfinished."""
-    pending: list[PrefectFuture[T]] = []
-    for future in futures:
-        pending.append(future)
-        while len(pending) >= limit():
-            done = next(as_completed(pending))
-            pending.remove(done)
-            yield done.result()
-    for done in as_completed(pending):
-        yield done.result()
+class _Local:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        # Enough that every worker has a source waiting, even behind a slow one.
+        self._in_flight = 3 + 2 * run.workers.count // run.batch_size
+        self.threads: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(self._in_flight)
+
+    def map_batches(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
+        shared = {"open_workers": lambda: self._run.workers}
+        futures = (self.threads.submit(task, shared | {"batch": batch}) for batch in batches)
+        return results(futures, lambda: self._in_flight)
+
+    def map_shards(self, task: Task[Any, T], plans: Iterable[ShardPlan]) -> Iterator[T]:
+        storage = self._run.storage
+        futures = (self.threads.submit(task, {"storage": storage, "plan": plan}) for plan in plans)
+        return results(futures, lambda: self._in_flight)

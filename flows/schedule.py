@@ -12,7 +12,7 @@ from typing import Any
 from clipkiln import files
 from clipkiln.conf.request import Request
 from clipkiln.errors import UsageError
-from clipkiln.flows.launch import SCHEDULER_VARIABLE, open_run
+from clipkiln.flows.runs import SCHEDULER_VARIABLE, new_run
 from clipkiln.flows.server.connection import prefect_api
 from clipkiln.util.hashing import fingerprint
 
@@ -36,11 +36,11 @@ def serve(
             "A URL in the settings holds credentials, which Prefect would store with the "
             "deployment. Give them through the environment instead."
         )
-    output = str(open_run(request).storage)
+    output = str(new_run(request).storage)
     name = name or re.sub(r"[^\w.-]+", "-", f"{files.name(output)}-{fingerprint(output)[:6]}")
     with prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect, connect() as server:
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-        from prefect.runner import Runner
+        from prefect.runner import Runner as DeploymentRunner
         from prefect.settings import PREFECT_UI_URL
         from prefect.types.entrypoint import EntrypointType
 
@@ -58,7 +58,7 @@ def serve(
         # Flow runs are new processes, and must find the user's own classes as this one did.
         os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         os.environ[SCHEDULER_VARIABLE] = str(os.getpid())
-        runner = Runner(name=name, query_seconds=_POLL_SECONDS, prefetch_seconds=0)
+        runner = DeploymentRunner(name=name, query_seconds=_POLL_SECONDS, prefetch_seconds=0)
         runner.add_deployment(deployment)
         when = f"on {cron!r} ({timezone})" if cron else f"every {every}"
         print(f"Refreshing {output} {when}, as the deployment {name}. Ctrl-C stops it.")

@@ -1,4 +1,4 @@
-"""Prefect tasks, one for each stage. They work on batches, and no pixels pass between them."""
+"""The Prefect tasks, a file for each stage. No pixels pass between them."""
 
 from clipkiln.util import telemetry
 

@@ -1,16 +1,20 @@
-from clipkiln.engine.batch.merging import Merger, Pairs
-from clipkiln.engine.batch.workers import Workshop
-from clipkiln.engine.jobs import Made, Sampled
-from clipkiln.tasks.stage import stage
+"""The pool stage."""
+
+from clipkiln.engine.batch.workers import Call, Workers
+from clipkiln.engine.jobs import Batch
+from clipkiln.engine.worker.encoding import encode_files
+from clipkiln.fields.base import FileField
+from clipkiln.tasks.stage import BatchStage
 
 
-@stage
-def pool(workshop: Workshop, sampled: Sampled) -> list[Made]:
-    """Makes the fields that come from other files, such as pooled features."""
-    return workshop.pool(sampled)
-
-
-@stage
-def pool_files(merger: Merger, pairs: Pairs) -> None:
-    """Pools pairs of RGB and flow files into MMAction2's files."""
-    merger.merge(pairs)
+@BatchStage
+def pool(workers: Workers, batch: Batch) -> dict[str, int]:
+    """Makes the stale members that come from other files, such as pooled features."""
+    fields = workers.pipeline.fields_of(FileField)
+    calls = [
+        Call(encode_files, job, (tuple(missing),))
+        for job in batch.jobs
+        if (missing := job.missing(fields))
+    ]
+    workers.run(batch, calls)
+    return {"sources": len(calls)}

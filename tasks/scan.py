@@ -1,11 +1,14 @@
+"""The scan stage."""
+
 from prefect import get_run_logger
 
 from clipkiln.engine.run import Run
 from clipkiln.tasks.stage import stage
 
 
-@stage
+@stage("scan")
 def scan(run: Run) -> None:
-    """Reads the manifests, and compares them with the current version."""
-    run.begin()
-    get_run_logger().info("%d of %d records need work", run.changes.pending, run.changes.total)
+    """Reads the manifests into records."""
+    run.scan()
+    for note in run.input_notes():
+        get_run_logger().info("%s", note)

@@ -1,9 +1,29 @@
-from clipkiln.engine.batch.workers import Workshop
-from clipkiln.engine.jobs import Made, Sampled
-from clipkiln.tasks.stage import stage
+"""The tokenize stage."""
+
+from clipkiln.engine.batch.workers import Workers
+from clipkiln.engine.jobs import Batch
+from clipkiln.fields.base import RecordField
+from clipkiln.tasks.stage import BatchStage
 
 
-@stage
-def tokenize(workshop: Workshop, sampled: Sampled) -> list[Made]:
-    """Makes the fields that come from the manifest: captions, tokens and text embeddings."""
-    return workshop.tokenize(sampled)
+@BatchStage
+def tokenize(workers: Workers, batch: Batch) -> dict[str, int]:
+    """Makes the stale members that come from the manifest: captions, tokens, text embeddings.
+
+    Each field gets the whole batch at once, in this process.
+    """
+    counts = {}
+    for number, field in workers.pipeline.fields_of(RecordField).items():
+        wanted = [
+            (job, name, missing.pending.record)
+            for job in batch.jobs
+            for name, missing in job.missing([number]).items()
+        ]
+        counts[f"for {type(field).__name__}"] = len(wanted)
+        if wanted:
+            with batch.costs.timing("encode"):
+                device = workers.device() if field.on_device else None
+                encoded = field.encode_batch([record for _, _, record in wanted], device)
+            for (job, name, _), members in zip(wanted, encoded, strict=True):
+                job.members[name] = members
+    return counts

@@ -1,9 +1,28 @@
-from clipkiln.engine.batch.workers import Workshop
-from clipkiln.engine.jobs import Made, Sampled
-from clipkiln.tasks.stage import stage
+"""The transform stage."""
+
+from clipkiln.engine.batch.stretches import divide
+from clipkiln.engine.batch.workers import Call, Workers
+from clipkiln.engine.jobs import Batch, Job
+from clipkiln.engine.worker.encoding import encode_clips
+from clipkiln.tasks.stage import BatchStage
 
 
-@stage
-def transform(workshop: Workshop, sampled: Sampled) -> list[Made]:
-    """Decodes, transforms and encodes the planned clips."""
-    return workshop.transform(sampled)
+@BatchStage
+def transform(workers: Workers, batch: Batch) -> dict[str, int]:
+    """Decodes, transforms and encodes the clips whose members are stale."""
+    pipeline = workers.pipeline
+    calls = [
+        Call(encode_clips, job, (stretch,))
+        for job in batch.jobs
+        for stretch in divide(pipeline, job, workers.count)
+    ]
+
+    def show_progress(job: Job) -> None:
+        if not job.shown_as_done and not job.missing(pipeline.clip_fields):
+            job.shown_as_done = True
+            workers.progress(len(job.records), job.failures())
+
+    for job in batch.jobs:
+        show_progress(job)
+    workers.run(batch, calls, on_result=show_progress)
+    return {"sources decoded": len({call.job.key for call in calls}), "clips": batch.kept_clips()}

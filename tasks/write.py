@@ -1,19 +1,32 @@
-from clipkiln.engine.batch.workers import Workshop
-from clipkiln.engine.jobs import Made, Part, Sampled
-from clipkiln.engine.publish.packing import ShardPlan
-from clipkiln.store.index import Shard
-from clipkiln.store.storage import Storage
-from clipkiln.store.tars import write_shard
-from clipkiln.tasks.stage import stage
+"""The write stage."""
+
+import uuid
+
+from clipkiln.engine.batch.samples import SampleWriter
+from clipkiln.engine.batch.workers import Workers, discard_scratch
+from clipkiln.engine.jobs import Batch
+from clipkiln.store import outcomes
+from clipkiln.store.storage import WORK
+from clipkiln.tasks.stage import BatchStage
 
 
-@stage
-def write(workshop: Workshop, sampled: Sampled, *made: list[Made]) -> Part:
-    """Stores the batch's samples, so that a crash from here on does not lose them."""
-    return workshop.write(sampled, *made)
+@BatchStage
+def write(workers: Workers, batch: Batch) -> dict[str, int]:
+    """Stores the batch's samples and outcomes under `work/`, where a crash cannot lose them.
 
-
-@stage
-def pack(storage: Storage, plan: ShardPlan) -> tuple[int, Shard]:
-    """Copies stored samples into a shard."""
-    return plan.number, write_shard(storage, plan.split, plan.places)
+    Which shard a sample belongs in is known only once all sizes are, so `pack` comes later.
+    """
+    storage, name = workers.storage, f"{WORK}/{uuid.uuid4().hex}"
+    results: list[outcomes.Outcome] = []
+    temporary = storage.temporary()
+    with batch.costs.timing("write"):
+        with open(temporary, "wb") as file:
+            for job in batch.jobs:
+                results += SampleWriter(storage, job, file, f"{name}.part").write()
+            size = file.tell()
+        storage.put(temporary, f"{name}.part")
+        storage.write(f"{name}.jsonl", b"\n".join(map(outcomes.encode, results)))
+    batch.part = f"{name}.jsonl"
+    for job in batch.jobs:
+        discard_scratch(job)
+    return {"records": len(results), "samples": batch.kept_clips(), "bytes": size}

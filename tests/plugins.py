@@ -81,3 +81,36 @@ class Meeting(PixelField):
             if self.then == {0: "crash_early", 800: "crash_late"}.get(first):
                 ctypes.string_at(0)
         return {"process.json": str(os.getpid()).encode()}
+
+
+@dataclass(frozen=True)
+class SlowSampler:
+    seconds: float
+
+    def sample(self, timeline, rng):
+        time.sleep(self.seconds)
+        yield np.arange(2)
+
+
+@dataclass(frozen=True)
+class SlowField(PixelField):
+    seconds: float
+
+    def encode(self, plan, frames):
+        time.sleep(self.seconds)
+        return {"slow.txt": b""}
+
+
+@dataclass(frozen=True)
+class Killed(PixelField):
+    """Notes each call in the file `log`, and is killed at the first `times` calls for v0.mp4."""
+
+    log: str
+    times: int
+
+    def encode(self, plan, frames):
+        with open(self.log, "a") as file:
+            print(plan.record.source, file=file)
+        if plan.record.source == "v0.mp4" and Path(self.log).read_text().count("v0") <= self.times:
+            os.kill(os.getpid(), 9)
+        return {"lived.txt": b""}

@@ -1,12 +1,10 @@
-"""What a build would do, for programs and for people."""
+"""The result of `clipkiln plan`, as text and as JSON."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from clipkiln.engine.publish.counts import Account, describe_reasons
-from clipkiln.engine.publish.summary import RECORD_COUNTS
+from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
 from clipkiln.util.wording import counted, size_text
 
 _VERBS = {"built": "to build", "reused": "to reuse", "filtered": "to filter", "failed": "to fail"}
@@ -18,37 +16,36 @@ _MOST_BUCKETS = 12
 class Forecast:
     output: str
     version: int | None
-    """The current one."""
-    account: Account
-    causes: Counter[str]
-    """Why records are built."""
-    buckets: Counter[tuple[int, ...]]
-    """Samples by frames, height and width."""
+    """The number of the dataset's current version."""
+    counts: Counts
     bytes: int
     seconds: float
     workers: int
     sources: dict[str, int]
-    """How many need opening, and how many of those were probed and tried."""
+    """How many sources need opening, and how many of those were probed and tried."""
     estimated: list[str]
     """The keys of `as_json` that are estimates."""
     changed_keys: list[str]
     refusal: str | None
     notes: list[str]
 
+    def _buckets(self) -> list[tuple[tuple[int, int, int], int]]:
+        return [(shape, count) for shape, count in self.counts.shapes.most_common() if any(shape)]
+
     def as_json(self) -> dict[str, Any]:
-        account = self.account
+        counts = self.counts
         return {
-            "records": {name: account.records[name] for name in RECORD_COUNTS},
-            "causes": dict(self.causes),
+            "records": {name: counts.records[name] for name in RECORD_COUNTS},
+            "causes": dict(counts.causes),
             "reasons": [
                 {"status": status, "reason": reason, "records": count}
-                | {"example": str(account.examples[status, reason])}
-                for (status, reason), count in account.reasons.most_common()
+                | {"example": str(counts.examples[status, reason])}
+                for (status, reason), count in counts.reasons.most_common()
             ],
-            "samples": account.samples,
+            "samples": counts.samples,
             "buckets": [
                 dict(zip(("frames", "height", "width", "samples"), (*shape, count), strict=True))
-                for shape, count in self.buckets.most_common()
+                for shape, count in self._buckets()
             ],
             "bytes": self.bytes,
             "seconds": round(self.seconds, 1),
@@ -62,20 +59,20 @@ class Forecast:
         def mark(key: str) -> str:
             return " (estimate)" if key in self.estimated else ""
 
-        account = self.account
+        counts = self.counts
         state = "new" if self.version is None else f"now at version {self.version}"
-        records = {_VERBS[name]: account.records[name] for name in RECORD_COUNTS}
+        records = {_VERBS[name]: counts.records[name] for name in RECORD_COUNTS}
         lines = [f"Plan for {self.output} ({state}). Nothing was written."]
         lines.append(f"  records  {counted(records)}{mark('records')}")
-        why = dict(self.causes.most_common())
-        if account.records["removed"]:
-            why["no longer listed"] = account.records["removed"]
+        why = dict(counts.causes.most_common())
+        if counts.records["removed"]:
+            why["no longer listed"] = counts.records["removed"]
         if why:
             lines.append(f"  because  {counted(why)}")
         if self.changed_keys:
             lines.append(f"  changed  {', '.join(self.changed_keys)}")
-        lines.append(f"  samples  {account.samples:,}{mark('samples')}")
-        buckets = self.buckets.most_common()
+        lines.append(f"  samples  {counts.samples:,}{mark('samples')}")
+        buckets = self._buckets()
         for number, ((frames, height, width), count) in enumerate(buckets[:_MOST_BUCKETS]):
             head = "" if number else "buckets"
             lines.append(f"  {head:9}{count:,} of {frames} frames at {height}x{width}")
@@ -94,8 +91,8 @@ class Forecast:
                 "  basis    of {to_open:,} sources to open, {probed:,} were probed and {tried:,} "
                 "tried".format(**self.sources)
             )
-        lines += describe_reasons(account, most=12)
+        lines += counts.describe_reasons(most=12)
         lines += [f"  Note: {note}" for note in self.notes]
-        return "\n".join(
-            lines + [f"The build would be refused: {self.refusal}"] * bool(self.refusal)
-        )
+        if self.refusal:
+            lines.append(f"The build would be refused: {self.refusal}")
+        return "\n".join(lines)

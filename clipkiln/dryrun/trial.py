@@ -1,58 +1,147 @@
-"""Tries jobs for `plan`, with the builder's own workers, writing only to a temporary folder."""
+"""Tries jobs through the build's own stages, writing only to a temporary folder."""
 
 import contextlib
-import itertools
+import copy
 import math
 import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from clipkiln.engine.batch.parts import describe, read_part, sample_fingerprint
-from clipkiln.engine.batch.workers import Workshop
-from clipkiln.engine.compare import reuse as drafting
-from clipkiln.engine.jobs import Batch, Draft, Item, Job, Sampled
+from clipkiln.engine.batch.workers import Workers, discard_scratch
+from clipkiln.engine.compare.previous import read_part
+from clipkiln.engine.costs import ANALYSIS
+from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.engine.worker import analysis
-from clipkiln.fields.base import ClipField, FileField, PixelField
-from clipkiln.store.outcomes import ClipOutcome, Outcome, sample_key
+from clipkiln.fields.base import RecordField
+from clipkiln.store.outcomes import ClipOutcome, Outcome
 from clipkiln.store.storage import LocalStorage, Storage
+from clipkiln.tasks.annotate import annotate
+from clipkiln.tasks.pool import pool
+from clipkiln.tasks.sample import sample
+from clipkiln.tasks.tokenize import tokenize
+from clipkiln.tasks.transform import transform
+from clipkiln.tasks.write import write
 
 _LEAST_PROBES, _LEAST_TRIES = 64, 8
-_CLIPS, _LEAST_CLIPS = 96, 3
-"""To make in the whole trial, and from any one source."""
+_CLIPS_IN_ALL, _LEAST_CLIPS_A_SOURCE = 96, 3
+
+Foreseen = tuple[Job, list[Outcome]]
 
 
-def foreseen(pipeline: Pipeline, job: Job, item: Item, outcome: Outcome) -> Outcome:
-    """A draft's outcome, with each clip's sample if that would stay as it is.
+def foresee(pipeline: Pipeline, job: Job) -> list[Outcome]:
+    """Returns the outcomes that a sampled job would have, with the samples that would stay.
 
-    A clip whose pixels would be copied has its old sample, with an empty fingerprint.
+    A clip whose pixels would only be copied has its old sample, with an empty fingerprint.
     """
-    if outcome.status != "built":
-        return outcome
-    found = drafting.draft(pipeline, item, outcome, outcome.files)
-    unchanged = {s.fingerprint: s for old in job.previous for _, _, s in old.samples()}
-    costly = drafting.wanted(pipeline, found, ClipField, PixelField, FileField)
-    to_make = {number for number, _, name in costly if name not in job.stored}
-    clips, described = list(outcome.clips), describe(item)
-    for number, names in found.fields.items():
-        key, content = sample_key(outcome.key, number), clips[number].content
-        sample = unchanged.get(sample_fingerprint(key, content, names, described))
-        if sample is None and number not in to_make and content in job.stored:
-            sample = replace(job.stored[content], fingerprint="")
-        clips[number] = replace(clips[number], sample=sample)
-    return replace(outcome, clips=clips)
+    cheap = pipeline.fields_of(RecordField).keys()
+    outcomes = []
+    for pending in job.records:
+        outcome = pending.result()
+        for number, clip in enumerate([] if pending.rejected else pending.clips):
+            old = job.stored.get(clip.content)
+            if old and clip.fields and clip.sample is None and cheap >= set(clip.stale):
+                outcome.clips[number] = replace(clip.outcome(), sample=replace(old, fingerprint=""))
+        outcomes.append(outcome)
+    return outcomes
 
 
 def work_in(clip: ClipOutcome) -> tuple[str, int] | None:
-    """The kind of work that a foreseen clip needs, and a measure of how much."""
+    """Returns what a foreseen clip needs: to `copy` so many bytes, or to `make` so many pixels."""
     if clip.reason or (clip.sample and clip.sample.fingerprint):
         return None
     return ("copy", clip.sample.place.size) if clip.sample else ("make", math.prod(clip.shape) or 1)
+
+
+class Trial:
+    """Probes and builds a few jobs, and measures the time and the bytes that they take."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self.work: Counter[str] = Counter()
+        """The amount of each kind of work that was tried."""
+        self.bytes: Counter[str] = Counter()
+        """The size of the samples that each kind of work gave."""
+        self._timings: dict[str, list[tuple[float, float]]] = {"open": [], "make": [], "copy": []}
+
+    def probe(self, jobs: Sequence[Job], seconds: float) -> Iterator[Foreseen]:
+        """Plans the first jobs' clips, as many as time allows, without looking at pixels."""
+
+        def plan(job: Job) -> Foreseen:
+            blind = replace(copy.deepcopy(job), blind=True)
+            sample.work(self._workers, Batch(0, [blind]))
+            discard_scratch(blind)
+            return job, foresee(self._workers.pipeline, blind)
+
+        return self._in_waves(plan, jobs, seconds, _LEAST_PROBES)
+
+    def build(self, jobs: Sequence[Job], seconds: float) -> Iterator[Foreseen]:
+        """Builds a few clips of the first jobs, as many as time allows, and measures that."""
+        workers, batches = self._workers, {job.key: Batch(0, [job]) for job in jobs}
+
+        def build(job: Job) -> Foreseen:
+            for stage in (sample, annotate):
+                stage.work(workers, batches[job.key])
+            outcomes = foresee(workers.pipeline, job)
+            _thin(job, max(_LEAST_CLIPS_A_SOURCE, _CLIPS_IN_ALL // len(jobs)))
+            for stage in (transform, tokenize, pool, write):
+                stage.work(workers, batches[job.key])
+            return job, outcomes
+
+        for job, outcomes in self._in_waves(build, jobs, seconds, _LEAST_TRIES):
+            yield job, self._measure(batches[job.key], outcomes)
+
+    def seconds_for(self, kind: str, work: float) -> float:
+        """Returns how long this amount of work takes one worker."""
+        timings = self._timings[kind]
+        timings = timings[self._workers.count :] or timings  # the first ones load libraries
+        return work * sum(one[0] for one in timings) / (sum(one[1] for one in timings) or 1)
+
+    def _in_waves(
+        self, attempt: Callable[[Job], Foreseen], jobs: Sequence[Job], seconds: float, least: int
+    ) -> Iterator[Foreseen]:
+        deadline, count = time.monotonic() + seconds, self._workers.count
+        with ThreadPoolExecutor(count) as threads:
+            for start in range(0, len(jobs), count):
+                if start >= least and time.monotonic() > deadline:
+                    return
+                yield from threads.map(attempt, jobs[start : start + count])
+
+    def _measure(self, batch: Batch, foreseen: list[Outcome]) -> list[Outcome]:
+        """Notes what a written batch cost, and returns the outcomes with its failures."""
+        storage, work, outcomes = self._workers.storage, Counter[str](), []
+        for expected, made in zip(foreseen, read_part(storage, batch.part), strict=True):
+            outcomes.append(expected if made.status == "built" else made)
+            for clip, stored in zip(expected.clips, made.clips, strict=True):
+                if stored.sample and (needed := work_in(clip)):
+                    work[needed[0]] += needed[1]
+                    self.bytes[needed[0]] += stored.sample.place.size
+        storage.delete(batch.part.replace(".jsonl", ".part"))
+        self.work += work
+        spent = batch.costs.seconds
+        if opening := spent.pop("read", 0) + spent.pop(ANALYSIS, 0):
+            self._timings["open"].append((opening, batch.jobs[0].source_bytes))
+        if kind := next((kind for kind in ("make", "copy") if work[kind]), None):
+            # Samples are written twice: into parts, and from there into shards.
+            self._timings[kind].append((sum(spent.values()) + spent["write"], work[kind]))
+        return outcomes
+
+
+def _thin(job: Job, most: int) -> None:
+    """Leaves about `most` clips to make, in three runs, since neighbours share decoding."""
+    clips = [clip for _, clip in job.clips() if clip.stale]
+    if len(clips) <= most or job.members:  # or they were made while the source was probed
+        return
+    run = -(-most // 3)
+    starts = [(len(clips) - run) * sixths // 6 for sixths in (1, 3, 5)]
+    for number, clip in enumerate(clips):
+        if not any(start <= number < start + run for start in starts):
+            clip.fields, clip.stale = [], []
 
 
 class _Aside(LocalStorage):
@@ -66,85 +155,9 @@ class _Aside(LocalStorage):
         return super().open(path) if os.path.exists(self.url(path)) else self._dataset.open(path)
 
 
-class Trial:
-    def __init__(self, workshop: Workshop, workers: int) -> None:
-        self._workshop, self._workers = workshop, workers
-        self._numbers = itertools.count()
-        self.work: Counter[str] = Counter()
-        self.bytes: Counter[str] = Counter()
-        """Both by kind of work."""
-        self.rates: dict[str, list[tuple[float, float]]] = {"open": [], "make": [], "copy": []}
-        """Seconds, and the work done in them, for each job."""
-
-    def probe(self, jobs: Sequence[Job], seconds: float) -> Iterator[tuple[Job, list[Outcome]]]:
-        """Plans the first jobs' clips, as many as time allows, without looking at pixels."""
-        for sampled in self._sample(
-            [replace(j, most_clips=0) for j in jobs], seconds, _LEAST_PROBES
-        ):
-            self._workshop.transform(sampled)
-            yield self._foreseen(sampled)
-
-    def build(self, jobs: Sequence[Job], seconds: float) -> Iterator[tuple[Job, list[Outcome]]]:
-        """Builds a few clips of the first jobs, as many as time allows, and measures that."""
-        workshop, most = self._workshop, max(_LEAST_CLIPS, _CLIPS // max(1, len(jobs)))
-        for sampled in self._sample(
-            [replace(j, most_clips=most) for j in jobs], seconds, _LEAST_TRIES
-        ):
-            job, outcomes = self._foreseen(sampled)
-            stages = [
-                workshop.transform(sampled),
-                workshop.tokenize(sampled),
-                workshop.pool(sampled),
-            ]
-            part = workshop.write(sampled, *stages)
-            work: Counter[str] = Counter()
-            for number, made in enumerate(read_part(workshop.storage, part.notes)):
-                if made.status != "built":
-                    outcomes[number] = made
-                for clip, stored in zip(outcomes[number].clips, made.clips, strict=True):
-                    if stored.sample and (needed := work_in(clip)):
-                        work[needed[0]] += needed[1]
-                        self.bytes[needed[0]] += stored.sample.place.size
-            workshop.storage.delete(part.notes.replace(".jsonl", ".part"))
-            self.work += work
-            spent = part.costs.seconds
-            opening = spent.pop("read", 0) + spent.pop(analysis.STAGE, 0)
-            if opening:
-                self.rates["open"].append((opening, job.items[0].outcome.source_bytes))
-            if kind := next((kind for kind in ("make", "copy") if work[kind]), None):
-                # Samples are written twice: into parts, and from there into shards.
-                self.rates[kind].append((sum(spent.values()) + spent["write"], work[kind]))
-            yield job, outcomes
-
-    def seconds_for(self, kind: str, work: float) -> float:
-        timed = self.rates[kind][self._workers :] or self.rates[kind]  # the first load libraries
-        return work * sum(one[0] for one in timed) / (sum(one[1] for one in timed) or 1)
-
-    def _sample(self, jobs: Sequence[Job], seconds: float, least: int) -> Iterator[Sampled]:
-        deadline = time.monotonic() + seconds
-        for start in range(0, len(jobs), self._workers):
-            if start >= least and time.monotonic() > deadline:
-                return
-            wave = [
-                Batch(next(self._numbers), [job]) for job in jobs[start : start + self._workers]
-            ]
-            for batch in wave:
-                self._workshop.start(batch)
-            yield from map(self._workshop.sample, wave)
-
-    def _foreseen(self, sampled: Sampled) -> tuple[Job, list[Outcome]]:
-        job = sampled.batch.jobs[0]
-        return job, foreseen_all(self._workshop.pipeline, job, sampled.drafts[0])
-
-
-def foreseen_all(pipeline: Pipeline, job: Job, drafts: Sequence[Draft]) -> list[Outcome]:
-    pairs = zip(job.items, drafts, strict=True)
-    return [foreseen(pipeline, job, item, found.outcome) for item, found in pairs]
-
-
 @contextlib.contextmanager
-def open_trial(pipeline: Pipeline, dataset: Storage, workers: int) -> Iterator[Trial]:
+def open_trial(pipeline: Pipeline, dataset: Storage, count: int) -> Iterator[Trial]:
     with tempfile.TemporaryDirectory(prefix="clipkiln-plan-") as folder:
         aside = _Aside(folder, dataset)
-        with aside.writer(), contextlib.closing(Workshop(pipeline, aside, workers)) as workshop:
-            yield Trial(workshop, workers)
+        with aside.writer(), contextlib.closing(Workers(pipeline, aside, count, 0)) as workers:
+            yield Trial(workers)

@@ -1,1 +1,1 @@
-"""The work behind each stage of a build. Prefect's tasks call it; it does not know Prefect."""
+"""The work behind the stages of a build. docs/architecture.md follows a row through it."""

@@ -1,31 +1,38 @@
-"""Where a build's time goes."""
+"""Adds up where a build's time goes."""
 
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-STAGES = ("read", "decode", "transform", "encode", "write")
+KINDS = ("read", "decode", "transform", "encode", "write")
+"""The kinds of work that a summary always shows."""
+ANALYSIS = "analyse"
 
 
+@dataclass
 class Costs:
-    """Seconds by stage, summed over the workers, and the number of frames decoded."""
+    """Seconds by kind of work, summed over the workers, and the number of frames decoded."""
 
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-        self.decoded_frames = 0
-        self.fallbacks = 0
-        """Files that decord would have misread."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    decoded_frames: int = 0
+    fallbacks: int = 0
+    """The number of files that went to PyAV because decord would have misread them."""
+
+    def __str__(self) -> str:
+        spent = (f"{kind} {seconds:.2f} s" for kind, seconds in self.seconds.items())
+        return ", ".join([f"{self.decoded_frames:,} frames decoded", *spent])
 
     def add(self, other: "Costs") -> None:
-        for stage, seconds in other.seconds.items():
-            self.seconds[stage] = self.seconds.get(stage, 0) + seconds
+        for kind, seconds in other.seconds.items():
+            self.seconds[kind] = self.seconds.get(kind, 0) + seconds
         self.decoded_frames += other.decoded_frames
         self.fallbacks += other.fallbacks
 
     @contextlib.contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
+    def timing(self, kind: str) -> Iterator[None]:
         start = time.perf_counter()
         try:
             yield
         finally:
-            self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start
+            self.seconds[kind] = self.seconds.get(kind, 0) + time.perf_counter() - start

@@ -1,97 +1,202 @@
-"""The units of work, and what the stages hand to each other. None of it holds pixels."""
+"""The job: one source's records, clips and members, which each stage of a batch adds to.
+
+A job holds no pixels. Large members lie in its scratch folder until they are written.
+"""
 
 import functools
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput
 from clipkiln.fields.members import Members
 from clipkiln.records import Record
-from clipkiln.store.outcomes import Outcome, StoredSample
+from clipkiln.store.outcomes import ClipOutcome, Outcome, StoredSample
+from clipkiln.video.plans import ClipPlan
+from clipkiln.video.source import Probe
 
 
-class Item(msgspec.Struct):
-    """A record that has to be built or looked at again."""
+class PendingClip(msgspec.Struct):
+    """A clip on its way to being a sample. `reuse.decide` fills in all from `reason` on."""
+
+    content: str
+    """The fingerprint of the source's bytes and of the clip's plan."""
+    shape: tuple[int, int, int]
+    scores: dict[str, float] = {}
+    plan: ClipPlan | None = None
+    """None if the clip is known from an earlier run, and its source was not opened for it."""
+    reason: str = ""
+    """The filter that leaves the clip out, if one does."""
+    fields: list[str] = []
+    """The fingerprint of each field's members; empty if the clip is not to be stored."""
+    stale: list[int] = []
+    """The numbers of the fields whose members no stored sample has."""
+    fingerprint: str = ""
+    """The fingerprint of the whole sample."""
+    sample: StoredSample | None = None
+    """The sample, if an earlier run has stored it as it would be now."""
+
+    def outcome(self) -> ClipOutcome:
+        return ClipOutcome(self.content, self.shape, self.scores, self.reason, self.sample)
+
+
+class PendingRecord(msgspec.Struct):
+    """A record that is new or has changed, and so has to be built or looked at again."""
 
     record: Record
     outcome: Outcome
-    """Only who the record is and where it stands; not yet what became of it."""
+    """What is known of the record so far, apart from its clips."""
     class_ids: list[int]
-    """Of its labels; [-1] where others have labels and it has none."""
+    """The class ids of its labels; [-1] for an unlabelled record in a labelled dataset."""
     segment_class_ids: list[int] | None
     files: list[dict[str, str]]
-    """What each field of the pipeline reads."""
+    """For each field, the paths of the other files that it reads, by role."""
     stamps: dict[str, str]
-    """By path, the source's first."""
+    """The stamp of each file that is read, by path, with the source's first."""
     revived: bool = False
-    """It was a duplicate, and is now the copy that stays."""
+    """Whether it was dropped as a duplicate, and is now the copy that stays."""
+    clips: list[PendingClip] = []
+
+    @property
+    def rejected(self) -> bool:
+        return self.outcome.status != "built"
+
+    @property
+    def sampled(self) -> bool:
+        return bool(self.clips) or self.rejected
+
+    def reject(self, error: BadInput) -> None:
+        self.outcome = self.outcome.rejected(error.status, error.reason, error.message)
+
+    def result(self) -> Outcome:
+        """Returns the outcome with its clips, as it is stored."""
+        clips = [clip.outcome() for clip in self.clips]
+        if self.rejected:
+            clips = [replace(clip, sample=None) for clip in clips]
+        return replace(self.outcome, clips=clips)
+
+    def meta(self) -> dict[str, Any]:
+        """Returns the record's part of a sample's `.json`.
+
+        No value is ever null, since some readers fix each key's type from the first samples.
+        """
+        record = self.record
+        meta: dict[str, Any] = {
+            "source": record.source,
+            "caption": record.caption or "",
+            "split": self.outcome.split,
+            "extra": record.extra,
+        }
+        if self.class_ids:
+            meta |= {"labels": self.class_ids, "label_names": list(map(str, record.labels)) or [""]}
+        if self.segment_class_ids is not None:
+            meta["segments"] = [
+                {"start": float(s.start), "end": float(s.end), "label": s.label or "", "class": i}
+                for s, i in zip(record.segments, self.segment_class_ids, strict=True)
+            ]
+        return meta
+
+
+class Missing(NamedTuple):
+    """One field's members that have to be made, and the clip that they are for."""
+
+    pending: PendingRecord
+    clip: PendingClip
+    field_number: int
 
 
 class Job(msgspec.Struct, dict=True):
-    """The items that share a source, which is opened once for all of them."""
+    """The pending records that share a source. A worker is sent a copy, and returns it."""
 
-    items: list[Item]
+    key: str
+    path: str
+    records: list[PendingRecord]
     previous: list[Outcome]
     """What earlier runs made from this source. Their samples are all readable."""
-    most_clips: int | None = None
-    """For `plan`: make only so many clips. With 0, no pixel is looked at."""
+    digests: dict[str, str]
+    """The content digest of each file that has been read, now or earlier, by stamp."""
+    scratch: str = ""
+    copies: dict[str, str] = {}
+    """The local path of each file that has been opened, which for a URL is a download."""
+    probe: Probe | None = None
+    members: dict[str, Members | BadInput] = {}
+    """What has been made in this run, by field fingerprint."""
+    costs: Costs = msgspec.field(default_factory=Costs)
+    lost_workers: int = 0
+    shown_as_done: bool = False
+    blind: bool = False
+    """Whether to plan the clips without looking at any pixel, as `plan` first does."""
 
-    @functools.cached_property
-    def known_digests(self) -> dict[str, str]:
-        files = (old.files.items() for old in self.previous)
-        return {stamp: digest for pairs in files for stamp, digest in pairs if digest}
+    @property
+    def source_bytes(self) -> int:
+        return self.records[0].outcome.source_bytes
 
-    @functools.cached_property
-    def known_scores(self) -> dict[str, dict[str, float]]:
-        """By clip content."""
-        return {c.content: c.scores for old in self.previous for c in old.clips if c.scores}
+    @property
+    def sampled(self) -> bool:
+        return all(pending.sampled for pending in self.records)
 
     @functools.cached_property
     def stored(self) -> dict[str, StoredSample]:
-        """An earlier sample for each field fingerprint and each clip content that has one."""
+        """Earlier samples, by their fingerprint, their clip's content and each field's."""
         found: dict[str, StoredSample] = {}
         for old in self.previous:
             for _, clip, sample in old.samples():
-                found |= dict.fromkeys([clip.content, *sample.fields], sample)
+                found |= dict.fromkeys([sample.fingerprint, clip.content, *sample.fields], sample)
         return found
+
+    def missing(self, field_numbers: Container[int]) -> dict[str, Missing]:
+        """Returns the stale members of these fields that are not yet made, by fingerprint."""
+        return {
+            clip.fields[number]: Missing(pending, clip, number)
+            for pending, clip in self.clips()
+            for number in clip.stale
+            if number in field_numbers and clip.fields[number] not in self.members
+        }
+
+    def clips(self) -> Iterator[tuple[PendingRecord, PendingClip]]:
+        """Yields the clips of the records that are not rejected."""
+        return ((one, clip) for one in self.records if not one.rejected for clip in one.clips)
+
+    def failures(self) -> int:
+        """Returns about how many of the records have failed so far, for showing progress."""
+        errors = (one for one in self.members.values() if isinstance(one, BadInput))
+        failed = [one for one in self.records if one.outcome.status == "failed"]
+        return len(failed or [error for error in errors if error.status == "failed"][:1])
+
+    def absorb(self, copy: "Job") -> None:
+        """Takes over what a worker has added. One that only made members returns no records."""
+        self.records, self.probe = copy.records or self.records, copy.probe or self.probe
+        self.scratch = copy.scratch
+        self.digests = self.digests | copy.digests
+        self.copies = self.copies | copy.copies
+        self.members |= copy.members
 
 
 class Batch(msgspec.Struct):
+    """The jobs that go through the stages together."""
+
     number: int
     jobs: list[Job]
-
-
-class Draft(msgspec.Struct):
-    """An item whose clips are decided."""
-
-    outcome: Outcome
-    fields: dict[int, list[str]] = {}
-    """For each clip to be stored, by number, the fingerprint of each field."""
-    metas: dict[int, bytes] = {}
-    """Each clip's plan as JSON, unless an earlier sample has it."""
-
-
-class Sampled(msgspec.Struct):
-    batch: Batch
-    drafts: list[list[Draft]]
-    """By job, then by item."""
-
-
-class Made(msgspec.Struct):
-    """What a stage made for one job, by field fingerprint."""
-
-    members: dict[str, Members | BadInput] = {}
     costs: Costs = msgspec.field(default_factory=Costs)
+    part: str = ""
+    """Once the batch is written, the file under `work/` that lists its outcomes."""
 
-    def add(self, other: "Made") -> None:
-        self.members |= other.members
-        self.costs.add(other.costs)
+    def kept_clips(self) -> int:
+        return sum(1 for job in self.jobs for _, clip in job.clips() if clip.fields)
+
+    def written(self) -> "Part":
+        records = [pending.outcome for job in self.jobs for pending in job.records]
+        failed = [outcome for outcome in records if outcome.status == "failed"]
+        return Part(self.part, self.costs, len(records), len(failed))
 
 
 class Part(msgspec.Struct):
-    """A batch that is safely stored."""
+    """What the flow keeps of a batch that has been written."""
 
-    notes: str
-    """The file that lists its outcomes."""
+    path: str
     costs: Costs
+    records: int
+    failed: int

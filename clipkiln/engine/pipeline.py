@@ -1,70 +1,80 @@
-"""Settings made into objects: the sampler, the transform and the fields, with their identities."""
+"""Turns settings into the sampler, the transform and the fields, and fingerprints them."""
 
 import contextlib
 import inspect
-import os
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError
-from clipkiln.fields.base import ClipField, Field, FileField, PixelField
+from clipkiln.fields.base import ClipField, Field, Reads
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.records import Record
 from clipkiln.sampling import SAMPLERS, Sampler
+from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
 from clipkiln.transforms import TRANSFORMS, Compose
+from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Spec, create
+from clipkiln.util.targets import instantiate
 
 # Raise this when a correction changes what the same input and settings give.
 REVISION = 1
 
+F = TypeVar("F", bound=Field)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What the settings need measured in a source's pictures. These names are fingerprinted."""
+
+    cut_threshold: float | None = None
+    borders: bool = False
+    scores: bool = False
+    signature: bool = False
+
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The steps of a build. It is pickled once to each worker."""
+
     settings: Settings
     sampler: Sampler
     transform: Compose
+    analysis: Analysis
     fields: list[Field]
     read: ReadSpec
     field_identities: list[str]
+    """The fingerprint of each field's code and settings."""
     plan_identity: str
+    """The fingerprint of the settings that decide a source's clips."""
     identity: str
-    """Of every setting that can change a record's outcome."""
+    """The fingerprint of every setting that can change a record's outcome."""
 
     @property
     def reads_source(self) -> bool:
-        return any(isinstance(field, ClipField | PixelField) for field in self.fields)
+        return bool(self.clip_fields)
 
     @property
-    def reads_files(self) -> bool:
-        return any(isinstance(field, FileField) for field in self.fields)
+    def annotates(self) -> bool:
+        return self.analysis.scores or self.analysis.signature
 
-    def field_fingerprints(
-        self, record: Record, digests: list[dict[str, str]], content: str
-    ) -> list[str]:
-        """`digests` are those of each field's files; `content` is the clip's."""
-        return [
-            fingerprint(
-                identity,
-                field.inputs(record),
-                read,
-                content if isinstance(field, ClipField | PixelField) else None,
-            )
-            for field, identity, read in zip(
-                self.fields, self.field_identities, digests, strict=True
-            )
-        ]
+    @property
+    def clip_fields(self) -> list[int]:
+        """The numbers of the fields that are made from a clip of the source."""
+        return [number for number, field in enumerate(self.fields) if Reads.CLIP in field.reads]
+
+    def fields_of(self, kind: type[F]) -> dict[int, F]:
+        """The fields of this kind, by their numbers."""
+        return {n: field for n, field in enumerate(self.fields) if isinstance(field, kind)}
 
 
 def make_pipeline(settings: Settings) -> Pipeline:
-    """Raises UsageError for settings that cannot work, before anything slow is loaded."""
+    """Makes the steps. Settings that cannot work raise UsageError, before any source is read."""
     if settings.latents.model:  # what was encoded cannot be drawn or cropped again
         settings = replace(settings, sample_on_read=False, transform_on_read=False)
     sampler = _make(settings.sampling, SAMPLERS, "sampling", "sample")
@@ -72,7 +82,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
     steps = [_make(spec, TRANSFORMS, "transform", "plan") for spec in specs]
     read = settings.read
     # A step that trims clips, as buckets do, leaves their length open.
-    trims = any(hasattr(step, "fit_frames") for step in steps)
+    trims = any(isinstance(step, TrimsClips) for step in steps)
     if trims and (settings.sample_on_read or settings.transform_on_read):
         raise UsageError(
             "Buckets are assigned at the build. Set sample_on_read=false transform_on_read=false."
@@ -87,7 +97,8 @@ def make_pipeline(settings: Settings) -> Pipeline:
     read.check()
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
-    fields = _fields(settings, read, None if trims else getattr(sampler, "num_frames", None))
+    length = sampler.num_frames if isinstance(sampler, HasLength) and not trims else None
+    fields = _fields(settings, read, length)
     if not fields:
         raise UsageError(
             "The settings ask for nothing to be stored. Set features.streams=[FOLDER,...], "
@@ -101,10 +112,21 @@ def make_pipeline(settings: Settings) -> Pipeline:
         if isinstance(field, ModelField) and settings.runner.name == "local":
             field.model.check(settings.device)
 
+    transform = Compose(steps)
+    _check_borders([*transform.transforms[1:], *read.steps().transforms])
+    analysis = Analysis()
+    if any(Reads.CLIP in field.reads for field in fields):
+        analysis = Analysis(
+            sampler.cut_threshold if isinstance(sampler, NeedsCuts) else None,
+            any(isinstance(step, RemoveBorders) for step in transform.transforms),
+            settings.filter.needs_scores,
+            settings.filter.duplicates in ("similar", "mark"),
+        )
+
     pixels = (settings.decoder, settings.engine)
     identities = [
         fingerprint(
-            REVISION, _code(field), field.identity(), isinstance(field, PixelField) and pixels
+            REVISION, _code(field), field.identity(), Reads.PIXELS in field.reads and pixels
         )
         for field in fields
     ]
@@ -121,7 +143,17 @@ def make_pipeline(settings: Settings) -> Pipeline:
         ],
     )
     identity = fingerprint(plan, identities, settings.filter)
-    return Pipeline(settings, sampler, Compose(steps), fields, read, identities, plan, identity)
+    return Pipeline(
+        settings, sampler, transform, analysis, fields, read, identities, plan, identity
+    )
+
+
+def _check_borders(later_steps: Sequence[object]) -> None:
+    if any(isinstance(step, RemoveBorders) for step in later_steps):
+        raise UsageError(
+            "remove_borders must be the first step, and run while building. Write "
+            "transform=[remove_borders,center_crop_resize], with transform_on_read=false."
+        )
 
 
 def _check_latent_draws(settings: Settings, read: ReadSpec) -> None:
@@ -165,27 +197,14 @@ def _make(spec: Spec, choices: Mapping[str, type[Any]], key: str, method: str) -
         if not choices:
             raise UsageError(f"Each entry of {key} needs a _target_, but one is {spec}.")
         return create(spec, choices, key)
-    from hydra.errors import InstantiationException
-    from hydra.utils import instantiate
-
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        made = instantiate(spec, _convert_="all")
-    except InstantiationException as error:
-        cause = error.__cause__ or error
-        raise UsageError(f"{key}: {spec['_target_']} cannot be made: {cause}") from None
-    if not hasattr(made, method):
-        raise UsageError(
-            f"{key}: {spec['_target_']} has no {method} method. See docs/extending.md."
-        )
+    made = instantiate(spec, key, method)
     if type(made).__module__ == "__main__":
         raise UsageError(f"{key}: workers cannot import {spec['_target_']}. Move it to a module.")
     return made
 
 
 def _code(step: object) -> str:
-    """A user's class is known by its source too, so that editing it rebuilds what it made."""
+    """Returns our class's name, or a user's class's source, so that editing that rebuilds."""
     cls = type(step)
     if not cls.__module__.startswith("clipkiln."):
         with contextlib.suppress(OSError, TypeError):

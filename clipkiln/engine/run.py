@@ -1,40 +1,67 @@
-"""One build or refresh of one dataset: the state that the flow's stages share."""
+"""One build or refresh of one dataset: the steps that concern it as a whole, and their state."""
 
 import contextlib
 import functools
-import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from clipkiln.conf.composition import Config
-from clipkiln.engine import describing
-from clipkiln.engine.batch.parts import read_part
-from clipkiln.engine.batch.workers import Progress, Workshop
-from clipkiln.engine.compare import duplicates
-from clipkiln.engine.compare.changes import Changes, compare, revive
-from clipkiln.engine.compare.ledger import Workspace
-from clipkiln.engine.compare.previous import Memory
-from clipkiln.engine.compare.scanning import Scanned, open_scan, scan_into
+from clipkiln.engine.batch.workers import Workers
+from clipkiln.engine.compare.changes import Changes, Comparison
+from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.compare.previous import PreviousRun, read_part
+from clipkiln.engine.compare.scanning import Scanned, format_notes, open_scan, scan_into
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.pipeline import make_pipeline
-from clipkiln.engine.publish import counts as accounting
-from clipkiln.engine.publish import version as publishing
-from clipkiln.engine.publish.packing import Layout
+from clipkiln.engine.publish import refusals
+from clipkiln.engine.publish.counts import Counts, count_outcomes
+from clipkiln.engine.publish.packing import Packing
 from clipkiln.engine.publish.summary import Summary
-from clipkiln.engine.worker import analysis
+from clipkiln.engine.publish.version import (
+    next_version,
+    placed_outcomes,
+    shard_order,
+    write_version,
+)
 from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.filters import Range
 from clipkiln.store import notes
-from clipkiln.store.index import Shard, Version, current_version
+from clipkiln.store.index import Shard
 from clipkiln.store.opening import open_storage
-from clipkiln.store.storage import SHARDS, WORK
+from clipkiln.store.storage import WORK
 from clipkiln.store.tars import DamagedShard
 from clipkiln.util.processes import usable_cores
 
 
+def _once(step: Callable[["Run"], None]) -> Callable[["Run"], None]:
+    """Skips a step that has succeeded, so that a caller may take it ahead of the flow."""
+
+    @functools.wraps(step)
+    def run_step(run: "Run") -> None:
+        if step not in run.steps_taken:
+            step(run)
+            run.steps_taken.add(step)
+
+    return run_step
+
+
 class Run:
-    """Reads only, until it is entered; entering makes it the dataset's writer."""
+    """Call `scan`, `compare`, `begin`, `add` for each batch, `plan_shards` and `publish`.
+
+    Entering it makes it the dataset's writer. `scan` and `compare` only read.
+    """
+
+    previous: PreviousRun
+    ledger: Ledger
+    scanned: Scanned
+    """These three are set by `scan`."""
+    changes: Changes
+    """Set by `compare`."""
+    counts: Counts
+    packing: Packing
+    """These two are set by `plan_shards`."""
 
     def __init__(self, config: Config) -> None:
         self._began = time.monotonic()
@@ -42,23 +69,21 @@ class Run:
         if self.settings.output is None:
             raise UsageError("No output is given. Add output=FOLDER.")
         self.storage = open_storage(self.settings.output)
-        self.scan = open_scan(self.settings)
+        self._manifests = open_scan(self.settings)
         self.pipeline = make_pipeline(self.settings)
-        analysis.check_steps(self.pipeline)
-        self.workers = self.settings.workers or usable_cores()
-        self.workspace = Workspace()
+        self.workers = Workers(self.pipeline, self.storage, self.settings.workers or usable_cores())
         self.costs = Costs()
         self.written: dict[int, Shard] = {}
-        """A shard for each of the layout's plans, by its number."""
+        """The shard that was written for each of the packing's plans, by its number."""
+        self.steps_taken: set[object] = set()
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        self._stack.callback(self.workspace.close)
         self._stack.enter_context(self.storage.writer())
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        with self._stack:
+        with contextlib.closing(self):
             if isinstance(error, DamagedShard):
                 notes.note_damaged(self.storage, notes.damaged_shards(self.storage) | {error.file})
                 raise ClipkilnError(
@@ -66,159 +91,117 @@ class Run:
                     "Build again: its samples will then be made anew."
                 ) from None
 
-    @functools.cached_property
-    def current(self) -> Version | None:
-        return current_version(self.storage)
+    def close(self) -> None:
+        with self._stack:
+            self.workers.close()
 
-    @functools.cached_property
-    def memory(self) -> Memory:
-        return Memory(self.storage, self.current, self.config)
+    @_once
+    def scan(self) -> None:
+        """Reads the dataset's index, and the manifests into a new ledger."""
+        self.previous = PreviousRun(self.storage, self.config)
+        self.ledger = self._stack.enter_context(contextlib.closing(Ledger()))
+        classes = self.previous.version.classes if self.previous.version else {}
+        self.scanned = scan_into(self.ledger, self._manifests, self.settings, classes)
 
-    @functools.cached_property
-    def scanned(self) -> Scanned:
-        known = self.current.classes if self.current else {}
-        return scan_into(self.workspace, self.scan, self.settings, known)
-
-    @functools.cached_property
-    def _sound_shards(self) -> list[Shard]:
-        sizes, damaged = self.storage.sizes(SHARDS), notes.damaged_shards(self.storage)
-        listed = self.current.shardlist if self.current else []
-        return [s for s in listed if sizes.get(s.url) == s.filesize and s.url not in damaged]
-
-    @functools.cached_property
-    def _unpublished(self) -> set[str]:
-        return self.storage.sizes(WORK).keys() - notes.damaged_shards(self.storage)
-
-    @property
-    def _readable(self) -> set[str]:
-        return self._unpublished | {shard.url for shard in self._sound_shards}
-
-    @functools.cached_property
-    def changes(self) -> Changes:
-        """Scans, and compares with the current version and with unpublished work."""
-        scanned, storage, work = self.scanned, self.storage, self._unpublished
-        self.workspace.add_previous(
-            self.memory.outcomes(),
-            (old for name in sorted(work) if ".jsonl" in name for old in read_part(storage, name)),
-        )
-        changes = compare(self.workspace, self.pipeline, scanned, self._readable)
-        if not changes.jobs:
-            revived = self.settle_duplicates()
-            changes.jobs, changes.pending = revived.jobs, revived.pending
-        return changes
-
-    def settle_duplicates(self) -> Changes:
-        """Once all jobs are done: drops the duplicates, or first adds jobs for those that stay."""
-        workspace, filters = self.workspace, self.settings.filter
-        while filters.drops_duplicates:
-            duplicates.judge(workspace, filters)
-            if not any(workspace.revived()):
-                workspace.drop_duplicates()
-                break
-            workspace.clear_jobs()
-            if (changes := revive(workspace, self.pipeline, self.scanned, self._readable)).jobs:
-                return changes
-        return Changes()
+    @_once
+    def compare(self) -> None:
+        """Makes a job for each source that differs from the current version and unfinished work."""
+        previous = self.previous
+        self.ledger.add_previous(previous.published_outcomes(), previous.unpublished_outcomes())
+        self._comparison = Comparison(self.ledger, self.pipeline, self.scanned, previous.readable)
+        self.changes = self._comparison.compare()
+        if not self.changes.jobs:
+            revived = self._comparison.settle_duplicates()
+            self.changes.jobs, self.changes.pending = revived.jobs, revived.pending
 
     def begin(self) -> None:
-        """Stops before any work if most of the dataset is already known to be lost."""
-        changes = self.changes
-        if self.current is None:
-            self.memory.note_start()
-        elif changes.jobs:
-            self._check_removal(changes.total - changes.lost)
+        """Notes a first build's settings, or stops a refresh that has already lost too much."""
+        if self.previous.version is None:
+            self.previous.note_start()
+        elif self.changes.jobs:
+            left = self.changes.total - self.changes.failed
+            refusals.check_removal(self.previous.built, left, self.settings)
 
     @property
     def batch_size(self) -> int:
-        """Small enough that a crash loses little, large enough that tasks cost little."""
+        """The jobs in a batch: few enough that a crash loses little, yet tasks cost little."""
         return max(8, min(self.changes.jobs // 10, 256))
 
     def rounds(self) -> Iterator[Iterator[Batch]]:
-        """All of a round's parts must be added before the next round is asked for."""
-        yield self.workspace.batches(self.batch_size)
-        while self.settle_duplicates().jobs:
-            self.workshop.progress = None  # its total was that of the first round
-            yield self.workspace.batches(self.batch_size)
+        """Yields the batches. Another round follows if records that were duplicates now stay.
 
-    @property
-    def batches_in_flight(self) -> int:
-        """Enough that every worker has a source waiting, even behind a slow one."""
-        return 3 + 2 * self.workers // self.batch_size
+        All of a round's parts must be added before the next round is asked for.
+        """
+        more = self.changes.jobs
+        while more:
+            yield self.ledger.batches(self.batch_size, self.workers.count)
+            more = self._comparison.settle_duplicates().jobs
 
-    @functools.cached_property
-    def workshop(self) -> Workshop:
-        workshop = Workshop(self.pipeline, self.storage, self.workers)
-        self._stack.callback(workshop.close)
-        return workshop
-
-    def head_start(self, progress: Progress) -> None:
-        """Sets the workers going on as many batches as they could finish before the flow is up."""
-        self.workshop.progress = progress
-        batches = self.workspace.batches(self.batch_size)
-        for batch in itertools.islice(batches, 1 + 400 * self.workers // self.batch_size):
-            self.workshop.start(batch)
-
-    def add(self, part: Part) -> int:
-        """Returns how many records the part has."""
+    def add(self, part: Part) -> None:
+        """Takes the outcomes of a batch that has been written."""
         self.costs.add(part.costs)
-        outcomes = list(read_part(self.storage, part.notes))
-        for outcome in outcomes:
-            self.workspace.set_outcome(outcome)
-        return len(outcomes)
+        for outcome in read_part(self.storage, part.path):
+            self.ledger.set_outcome(outcome)
 
-    @functools.cached_property
-    def account(self) -> accounting.Account:
-        """Valid once every batch is added."""
-        return accounting.settle(self.workspace)
-
-    @functools.cached_property
-    def layout(self) -> Layout:
-        """Raises if the result must not be published."""
+    @_once
+    def plan_shards(self) -> None:
+        """Counts the outcomes and decides which shards stay, or raises Refusal."""
+        self.counts, self._contents = count_outcomes(self.ledger)
+        previous = self.previous
         try:
-            self._check_removal(self.account.total - self.account.records["failed"])
-            accounting.check_budget(self.account, self.settings, str(self.storage))
-        except ClipkilnError:
-            self.memory.note_failure(self.workspace)
+            refusals.check_result(previous.built, self.counts, self.settings, str(self.storage))
+        except refusals.Refusal:
+            previous.note_failure(self.ledger)
             raise
-        limits = self.settings.shard
-        same = not any(key.startswith("shard.") for key in self.memory.changed_keys)
-        return Layout(self.workspace, limits, self._sound_shards if same else [])
-
-    def _check_removal(self, left: int) -> None:
-        before = self.current.records["built"] if self.current else 0
-        accounting.check_removal(before, left, self.settings)
-
-    @property
-    def has_work(self) -> bool:
-        """Whether any sample or shard has to be made. If none has, `publish` may follow at once."""
-        return bool(self.changes.jobs or self.layout.repacks)
+        new_limits = any(key.startswith("shard.") for key in previous.changed_keys)
+        self.packing = Packing(
+            self.ledger, self.settings.shard, [] if new_limits else previous.shards
+        )
 
     def publish(self) -> Summary:
-        shards = dict(enumerate(self.layout.kept)) | self.written
-        version = describing.next_version(self, shards)
-        published = self.current is None or version.digest != self.current.digest
-        if published:
-            publishing.publish(self.storage, self.workspace, version, shards)
-            notes.forget_latest(self.storage)
+        """Makes the result the current version, unless it equals that, and clears `work/`."""
+        storage, ledger, current = self.storage, self.ledger, self.previous.version
+        shards = dict(enumerate(self.packing.kept)) | self.written
+        shardlist = [shards[number] for number in shard_order(ledger, shards)]
+        version = next_version(
+            self.previous,
+            self.pipeline,
+            self.counts,
+            self._contents,
+            self.scanned.classes,
+            shardlist,
+        )
+        if current is None or version.digest != current.digest:
+            write_version(storage, ledger, version, shards)
+            notes.forget_latest(storage)
         else:
-            assert self.current is not None
-            version = self.current
-            learned = self.changes.jobs or self.storage.sizes(WORK)
-            outcomes = publishing.placed_outcomes(self.workspace, shards) if learned else None
-            self.memory.note_no_change(self.workspace, outcomes)
-        notes.note_damaged(self.storage, set())
-        for path in sorted(self.storage.sizes(WORK)):
-            self.storage.delete(path)
-
-        seconds = time.monotonic() - self._began
+            version = current
+            learned = self.changes.jobs or storage.sizes(WORK)
+            self.previous.note_no_change(
+                ledger, placed_outcomes(ledger, shards) if learned else None
+            )
+        notes.note_damaged(storage, set())
+        for path in sorted(storage.sizes(WORK)):
+            storage.delete(path)
         return Summary(
-            output=str(self.storage),
+            output=str(storage),
             version=version,
-            published=published,
-            account=self.account,
+            published=version is not current,
+            counts=self.counts,
             costs=self.costs,
             shards_written=len(self.written),
-            seconds=seconds,
-            changed_keys=self.memory.changed_keys,
-            notes=[*describing.input_notes(self), *describing.result_notes(self)],
+            seconds=time.monotonic() - self._began,
+            changed_keys=self.previous.changed_keys,
+            notes=list(self.input_notes()),
         )
+
+    def input_notes(self) -> Iterator[str]:
+        """Yields what the user should know about the settings and the scanned input."""
+        yield from self.config.notes
+        yield from format_notes(self.scanned.formats)
+        yield from self.scanned.notes
+        if self.settings.text.store and self.scanned.uncaptioned:
+            yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
+        for key in ("duration", "resolution", "aspect", "fps", "brightness", "motion"):
+            if not self.pipeline.reads_source and vars(self.settings.filter)[key] != Range():
+                yield f"filter.{key} has no effect, since these settings read no video."

@@ -4,6 +4,7 @@ Fields are pickled to decode workers, so they load models lazily and import torc
 """
 
 import dataclasses
+import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -28,9 +29,23 @@ Files = Mapping[str, str]
 """Paths by role."""
 
 
-class Field:
-    """Members are made again only when `identity`, `inputs` or the content of `files` changes."""
+class Reads(enum.Flag):
+    """What a field's members are made from. They are made again only when that changes."""
 
+    COLUMNS = enum.auto()
+    """The record's columns, as `Field.inputs` gives them."""
+    FILES = enum.auto()
+    """The content of the files that `Field.files` names."""
+    CLIP = enum.auto()
+    """The source's content, and the clip's frames and geometry."""
+    PIXELS = enum.auto()
+    """Decoded pictures, which also depend on `decoder` and `engine`."""
+
+
+class Field:
+    """A step that makes some of a sample's tar members."""
+
+    reads: ClassVar[Reads]
     on_device: ClassVar[bool] = False
     """Whether it runs in the process that owns the torch device."""
 
@@ -49,6 +64,8 @@ class Field:
 
 class RecordField(Field):
     """Made from the manifest's columns, and the same for all of a record's clips."""
+
+    reads = Reads.COLUMNS
 
     def inputs(self, record: Record) -> Any:
         return record.source, record.caption, record.labels, record.segments, record.extra
@@ -71,6 +88,8 @@ class RecordField(Field):
 class FileField(Field):
     """Made from other files, in an isolated worker, and the same for all of a record's clips."""
 
+    reads = Reads.FILES
+
     def encode(self, record: Record, files: Files) -> Members:
         """`files` holds local copies of those that `self.files` named."""
         raise NotImplementedError
@@ -78,6 +97,8 @@ class FileField(Field):
 
 class ClipField(Field):
     """Made for each clip from its plan and other files, in an isolated worker."""
+
+    reads = Reads.CLIP | Reads.FILES
 
     def usable_frames(self, record: Record, source: Source, files: Files) -> FrameIndices | None:
         """The only frames that the sampler may choose, in order; None for all."""
@@ -107,11 +128,13 @@ class Sink(Protocol):
 class PixelField(Field):
     """Made for each clip from its pictures."""
 
+    reads = Reads.CLIP | Reads.PIXELS
+
     def tap(self, plan: ClipPlan) -> Tap:
         return Tap(plan.frame_indices, plan.geometry)
 
     def copy(self, plan: ClipPlan, source: Source, scratch: str) -> Members | None:
-        """The members, where the source's own bytes serve."""
+        """Returns the members if they can be taken from the source without decoding it."""
         return None
 
     def open(self, plan: ClipPlan, scratch: str, device: "Device | None") -> Sink:

@@ -39,3 +39,11 @@ class StartsAtOffset(Protocol):
     """A sampler that takes so many consecutive frames of a record that names its first frame."""
 
     frames_from_offset: int
+
+
+@runtime_checkable
+class TrimsClips(Protocol):
+    """A transform that also shortens the sampler's clips, as buckets do."""
+
+    def fit_frames(self, count: int) -> int:
+        """Returns how many of a clip's frames are kept. Raises `Filtered` if none can be."""

@@ -1,6 +1,7 @@
 """The decord backend. Files that decord would misread go to PyAV, which also does the probing."""
 
 import contextlib
+import math
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,16 +14,16 @@ from numpy.typing import NDArray
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.packets import is_format
 from clipkiln.video.pyav import AvSource
+from clipkiln.video.source import Probe
 
 _CHUNK_BYTES = 100_000_000
 
 
 class DecordSource(AvSource):
-    def __init__(self, path: str) -> None:
-        super().__init__(path)
+    def __init__(self, path: str, probe: Probe | None = None) -> None:
+        super().__init__(path, probe)
         if self._decord_is_exact():
             self.decoder = "decord"
-            self.seeks = False  # a fallback to PyAV changes the pixels of all that follows it
 
     def _decord_is_exact(self) -> bool:
         packets = self.packets
@@ -40,7 +41,7 @@ class DecordSource(AvSource):
         )
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
-        step = max(1, _CHUNK_BYTES // (3 * self.first_frame.height * self.first_frame.width))
+        step = max(1, _CHUNK_BYTES // (3 * math.prod(self.probe.stored_size)))
         for done in range(0, len(indices), step):
             batch = self._read(indices[done : done + step]) if self.decoder == "decord" else None
             if batch is None:
@@ -69,8 +70,7 @@ class DecordSource(AvSource):
             del reader
             if os.fstat(complaints.fileno()).st_size:
                 batch = None
-        stored = (self.first_frame.height, self.first_frame.width)
-        return batch if batch is not None and batch.shape[1:3] == stored else None
+        return batch if batch is not None and batch.shape[1:3] == self.probe.stored_size else None
 
 
 @contextlib.contextmanager

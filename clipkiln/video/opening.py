@@ -4,10 +4,12 @@ import os
 
 from clipkiln.manifests.media import IMAGE_SUFFIXES
 from clipkiln.video.pyav import AvSource
-from clipkiln.video.source import Source
+from clipkiln.video.source import Probe, Source
 
 
-def open_source(path: str, decoder: str = "pyav", folder_fps: float = 24) -> Source:
+def open_source(
+    path: str, decoder: str = "pyav", folder_fps: float = 24, probe: Probe | None = None
+) -> Source:
     suffix = os.path.splitext(path)[1].lower()
     if os.path.isdir(path) or suffix == ".pkl" or suffix in IMAGE_SUFFIXES:
         from clipkiln.video import images  # only these sources pay for importing Pillow
@@ -18,5 +20,5 @@ def open_source(path: str, decoder: str = "pyav", folder_fps: float = 24) -> Sou
     if decoder == "decord":
         from clipkiln.video.decord import DecordSource
 
-        return DecordSource(path)
-    return AvSource(path)
+        return DecordSource(path, probe)
+    return AvSource(path, probe)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import av
@@ -16,7 +17,7 @@ from clipkiln.util.heartbeat import beat
 from clipkiln.video import display
 from clipkiln.video.container import open_container, video_stream
 from clipkiln.video.packets import NO_TIME, damaged, is_format, list_packets
-from clipkiln.video.source import MAX_PIXELS, Source, check_size
+from clipkiln.video.source import MAX_PIXELS, Probe, Source, check_size
 from clipkiln.video.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -33,15 +34,17 @@ _MOST_COUNTED_BYTES = 128_000_000
 
 
 class AvSource(Source):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, probe: Probe | None = None) -> None:
+        """`probe` is from an earlier opening of the same file, and spares reading all of it."""
         self.path = path
         self.container = open_container(path)
         self._reader = self.container
         self._unfed: Iterator[VideoPacket] = iter(())
+        self._waiting: list[VideoFrame] = []
         self._counted: list[VideoFrame] = []
         """Every frame, where counting them has decoded them and they are few."""
         try:
-            self._probe()
+            self._open(probe)
         except BaseException:
             self.close()
             raise
@@ -52,22 +55,38 @@ class AvSource(Source):
         self._reader.close()
         self.container.close()
 
-    def _probe(self) -> None:
+    def _open(self, probe: Probe | None) -> None:
         self.stream = stream = video_stream(self.container)
         check_size(stream.height, stream.width)
         self.codec = codec = stream.codec_context
         codec.thread_count = 1  # frame threads hide damage, and workers fill the cores anyway
         codec.options = {"max_pixels": str(MAX_PIXELS)}
-        self.packets = list_packets(self.container, stream)
         self.codec_name = codec.codec.canonical_name
+        self.packets = probe.packets if probe else list_packets(self.container, stream)
         self._numbers = {pts: number for number, pts in enumerate(self.packets.pts.tolist())}
-        self.timed = self._times_name_frames()
         self._first_key = int(self.packets.key.argmax())
+        if probe is None:
+            probe = self._probe()
+        elif probe.timed:
+            self._read_headers()
+        self.probe: Probe = probe
+        self.timed, self.timeline = probe.timed, probe.timeline
+        self.orientation, self.colour = probe.orientation, probe.colour
+        self.holds_frames = bool(self._counted)
 
+    def _read_headers(self) -> None:
+        """Shows the decoder the first key frame, whose headers may hold for the whole stream."""
+        if self.codec_name in _SKIPPING_CODECS:
+            self.codec.skip_frame = "ALL"
+        for packet in itertools.islice(self._demux(), self._first_key, self._first_key + 1):
+            self._decode(packet)
+
+    def _probe(self) -> Probe:
+        stream, codec = self.stream, self.codec
+        self.timed = self._times_name_frames()
         # Orientation and true size show only on a decoded frame. The decoder stays where it
         # is, so that a clip near the start does not pay for that frame twice.
         self._fed = self._first_key
-        self._waiting: list[VideoFrame] = []
         self._unfed = self._read_from(self._first_key)
         for packet in itertools.chain(self._unfed, [None]):
             self._fed += 1
@@ -76,22 +95,30 @@ class AvSource(Source):
                 break
         if not self._waiting:
             raise damaged("no frame can be decoded")
-        self.first_frame = first = self._waiting[0]
+        first = self._waiting[0]
         if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
             self.timed = False  # the codec reorders frames, yet the container's times do not
-        self.seeks = self.timed
 
-        self.orientation = display.orientation(first)
-        self.colour = display.HDR_TRANSFERS.get(first.color_trc, "sdr")
         size = display.displayed_size(
             first, stream.sample_aspect_ratio or codec.sample_aspect_ratio
         )
         check_size(*size)
-        ticks, keyframes = self._list_frames() if self.timed else self._count_frames()
+        shown = self._shown_packets(first) if self.timed else np.empty(0, np.int64)
+        ticks, keyframes = self.packets.pts[shown], self.packets.key[shown]
+        if not self.timed:
+            ticks, keyframes = self._count_frames()
         seconds = (ticks - ticks[0]) * float(stream.time_base or 1)
         rate = float(stream.average_rate or stream.guessed_rate or 25)
         last = float(seconds[-1] - seconds[-2]) if len(seconds) > 1 else 1 / rate
-        self.timeline = Timeline(seconds, float(seconds[-1]) + last, keyframes, size, rate)
+        return Probe(
+            timeline=Timeline(seconds, float(seconds[-1]) + last, keyframes, size, rate),
+            packets=replace(self.packets, kept=None),
+            timed=self.timed,
+            packet_numbers=shown,
+            stored_size=(first.height, first.width),
+            orientation=display.orientation(first),
+            colour=display.HDR_TRANSFERS.get(first.color_trc, "sdr"),
+        )
 
     def _times_name_frames(self) -> bool:
         pts, dts = self.packets.pts, self.packets.dts
@@ -105,15 +132,14 @@ class AvSource(Source):
             and bool(np.all(np.diff(dts[dts != NO_TIME]) >= 0))
         )
 
-    def _list_frames(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    def _shown_packets(self, first: VideoFrame) -> NDArray[np.int64]:
         packets = self.packets
-        shown = ~packets.hidden & (packets.pts >= (self.first_frame.pts or 0))
+        shown = ~packets.hidden & (packets.pts >= (first.pts or 0))
         shown[: self._first_key] = False
         numbers = np.flatnonzero(shown)
         if not len(numbers):
             raise damaged("no frame can be decoded")
-        self._packet_of = numbers[np.argsort(packets.pts[numbers])]
-        return packets.pts[self._packet_of], packets.key[self._packet_of]
+        return numbers[np.argsort(packets.pts[numbers])]
 
     def _count_frames(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         seen, room = [], _MOST_COUNTED_BYTES
@@ -138,7 +164,7 @@ class AvSource(Source):
             counted = zip(range(indices[-1] + 1), every, strict=False)
             yield from (frame for index, frame in counted if index in wanted)
             return
-        numbers = self._packet_of[np.asarray(indices)]
+        numbers = self.probe.packet_numbers[np.asarray(indices)]
         times = self.packets.pts[numbers].tolist()
         done = 0
         try:
@@ -148,11 +174,10 @@ class AvSource(Source):
         except BadInput:
             # Not every packet marked as a key frame is a clean start. Only the plain way can
             # tell that from damage.
-            self.seeks = False
             yield from _pick(self._decode_all(), times[done:])
 
     def _runs(self, numbers: NDArray[np.int64]) -> list[tuple[int, int]]:
-        """The first and last packet of each stretch that these packets need decoded."""
+        """Returns the first and last packet of each run that must be decoded for these."""
         keys = np.union1d(np.flatnonzero(self.packets.key), [self._first_key])
         nearest = np.searchsorted(keys, numbers, side="right") - 1
         # In an open GOP, a frame shown before its key frame leans on the previous group.

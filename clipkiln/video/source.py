@@ -2,14 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 from av import VideoFrame
 
 from clipkiln.errors import BadInput
-from clipkiln.video.timeline import Timeline
+from clipkiln.video.packets import Packets
+from clipkiln.video.timeline import FrameIndices, Timeline
 
 MAX_PIXELS = 16384 * 8192
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What reading through a video file has found out. It can be sent to another process."""
+
+    timeline: Timeline
+    packets: Packets
+    timed: bool
+    """Whether a packet's time names its frame, so that decoding can start at any key frame."""
+    packet_numbers: FrameIndices
+    """Each frame's packet, if the stream is timed."""
+    stored_size: tuple[int, int]
+    orientation: tuple[str, ...]
+    colour: str
 
 
 class Source(ABC):
@@ -22,8 +39,10 @@ class Source(ABC):
     """`sdr`, or the HDR transfer function: `pq` or `hlg`."""
     decoder = "pyav"
     """What decoded the frames."""
-    seeks = False
-    """Whether late frames cost no more than early ones, so that workers may share the source."""
+    probe: Probe | None = None
+    """For a video file, what lets it be opened again at no cost."""
+    holds_frames = False
+    """Whether opening it has decoded every frame, and they are still in memory."""
     frame_names: Sequence[str] = ()
     """For a frame folder, each frame's file name."""
     embedded: tuple[str, int | None] | None = None

@@ -13,14 +13,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from prefect.settings import PREFECT_API_URL
+from prefect import get_client
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from clipkiln import files
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.flows.ray.nodes import PROBE, Needs, WorkshopPlan
+from clipkiln.flows.ray.nodes import PROBE, NodeCheck, WorkersFactory
 from clipkiln.flows.server.connection import loopback_bypass
 from clipkiln.util import telemetry
 from clipkiln.util.wording import install_extra
@@ -31,7 +31,7 @@ _CHECK_SECONDS = 300
 
 @contextlib.contextmanager
 def connected(settings: Settings, cores: int) -> Iterator["Cluster"]:
-    """A Ray session that the caller has opened is used, and left open."""
+    """Joins or starts Ray. A session that the caller has opened is used, and left open."""
     cluster = Cluster(settings)
     # Ray prints its own warnings on standard output, which is for results.
     with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
@@ -62,7 +62,7 @@ def _init(address: str | None, cores: int) -> None:
 
 
 def _knock(address: str) -> None:
-    """Ray itself tries a dead address for many minutes."""
+    """Fails at once on a dead address, which Ray itself would try for many minutes."""
     parts = urlsplit(address if "://" in address else f"//{address}")
     if parts.port is not None:
         socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
@@ -72,7 +72,7 @@ class Cluster:
     def __init__(self, settings: Settings) -> None:
         runner, cuda = settings.runner, settings.device.startswith("cuda")
         self._cpus = runner.cpus
-        self._gpus = float(cuda) if runner.gpus is None else runner.gpus
+        self._gpus = (1.0 if cuda else 0.0) if runner.gpus is None else runner.gpus
         if cuda and not self._gpus:
             raise UsageError(f"device={settings.device} needs a GPU. Leave out runner.gpus=0.")
 
@@ -82,9 +82,9 @@ class Cluster:
 
     @property
     def environment(self) -> dict[str, Any]:
-        """A worker imports Prefect before any of our code can switch its telemetry off."""
+        """The tasks' environment. It turns telemetry off, as Prefect is imported before us."""
         variables = {name: os.environ[name] for name in telemetry.OFF if name in os.environ}
-        if urlsplit(PREFECT_API_URL.value() or "").hostname == "127.0.0.1":
+        if urlsplit(_api_url()).hostname == "127.0.0.1":
             variables |= loopback_bypass()
         if not self._gpus:  # or device=auto would take one that Ray has given to another task
             variables["CUDA_VISIBLE_DEVICES"] = ""
@@ -99,7 +99,7 @@ class Cluster:
         slots = has.get("CPU", 0) / self._cpus
         return int(min(slots, has.get("GPU", 0) / self._gpus) if self._gpus else slots)
 
-    def check(self, plan: WorkshopPlan, source: str | None) -> None:
+    def check(self, plan: WorkersFactory, source: str | None) -> None:
         nodes = _live_nodes()
         if not any(map(self._slots_on, nodes)):  # Ray would wait for ever
             cpus, gpus = (max(n["Resources"].get(k, 0) for n in nodes) for k in ("CPU", "GPU"))
@@ -109,7 +109,7 @@ class Cluster:
                 "GPUs. Ask for less, or add a node."
             )
         version = importlib.metadata.version("clipkiln")
-        needs = ray.put(Needs(plan, version, source, PREFECT_API_URL.value()))
+        needs = ray.put(NodeCheck(plan, version, source, _api_url()))
         plan.storage.write(PROBE, plan.name.encode())
         try:
             answers = [(n, self._ask(n, needs)) for n in nodes if n["Resources"].get("CPU")]
@@ -135,6 +135,10 @@ class Cluster:
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         options = {"num_cpus": 0, "scheduling_strategy": there, "runtime_env": self.environment}
         return ray.remote(lacking).options(**options).remote([needs])
+
+
+def _api_url() -> str:
+    return str(get_client(sync_client=True).api_url).rstrip("/")
 
 
 def _live_nodes() -> list[dict[str, Any]]:

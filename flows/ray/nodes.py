@@ -6,44 +6,44 @@ import uuid
 from dataclasses import dataclass
 
 from clipkiln import files
-from clipkiln.engine.batch.workers import Workshop
+from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import ClipkilnError
 from clipkiln.store.storage import STATE, Storage
 
 PROBE = f"{STATE}/probe"
 _ANSWER_SECONDS = 30
-_open: dict[str, Workshop] = {}
+_open: dict[str, Workers] = {}
 
 
-class WorkshopPlan:
-    """Calling it gives this process's Workshop, whose workers and models then serve every batch."""
+class WorkersFactory:
+    """Calling it gives this process's Workers, whose processes and models serve every batch."""
 
     def __init__(self, pipeline: Pipeline, storage: Storage, workers: int) -> None:
         self.name = uuid.uuid4().hex
         self.storage, self._workers = storage, workers
         self._pipeline = pickle.dumps(pipeline)
 
-    def __call__(self) -> Workshop:
+    def __call__(self) -> Workers:
         if self.name not in _open:
             while _open:
                 _open.popitem()[1].close()  # an earlier build's
-            _open[self.name] = Workshop(pickle.loads(self._pipeline), self.storage, self._workers)
+            _open[self.name] = Workers(pickle.loads(self._pipeline), self.storage, self._workers)
         return _open[self.name]
 
 
 @dataclass(frozen=True)
-class Needs:
+class NodeCheck:
     """What a node must have and reach. `lacking` is run there."""
 
-    plan: WorkshopPlan
+    plan: WorkersFactory
     version: str
     source: str | None
-    """One that the driver has found."""
+    """A source that the driver has found."""
     api_url: str
 
     def lacking(self) -> str | None:
-        """What is wrong, and its remedy."""
+        """Returns what is wrong with this node and its remedy, or None."""
         if (version := importlib.metadata.version("clipkiln")) != self.version:
             return f"has clipkiln {version}, not {self.version}. Install the same on every node."
         try:

@@ -17,13 +17,9 @@ from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.engine.run import Run
 from clipkiln.errors import ClipkilnError
-from clipkiln.flows.progress import ProgressBar
+from clipkiln.flows.mapping import Runner, T, results
 from clipkiln.flows.ray.cluster import Cluster, connected
-from clipkiln.flows.ray.nodes import WorkshopPlan
-from clipkiln.flows.runners import Runner, results
-from clipkiln.store.index import Shard
-from clipkiln.tasks.batch import build_batch
-from clipkiln.tasks.write import pack
+from clipkiln.flows.ray.nodes import WorkersFactory
 
 _RETRIES = 5
 _RECOUNT_SECONDS = 10
@@ -31,67 +27,60 @@ _RECOUNT_SECONDS = 10
 
 @contextlib.contextmanager
 def ray_runner(run: Run) -> Iterator[Runner]:
-    with connected(run.settings, run.workers) as cluster, RayTaskRunner() as tasks:
-        plan = WorkshopPlan(run.pipeline, run.storage, run.settings.runner.cpus)
+    with connected(run.settings, run.workers.count) as cluster, RayTaskRunner() as tasks:
+        plan = WorkersFactory(run.pipeline, run.storage, run.settings.runner.cpus)
         cluster.check(plan, _first_source(run))
-        with ProgressBar(run.changes.pending) as bar:
-            runner = _Ray(run, cluster, tasks, plan, bar)
-            try:
-                yield runner
-            except RayTaskError:
-                raise  # a bug
-            except RayError as error:
-                raise ClipkilnError(
-                    f"Ray gave up on a task ({type(error).__name__}): its workers or nodes keep "
-                    "dying, perhaps for memory. Check the cluster, or raise runner.cpus so that "
-                    "fewer run at once, and build again: finished batches are kept."
-                ) from None
-            finally:
-                runner.cancel()
+        runner = _Ray(run, cluster, tasks, plan)
+        try:
+            yield runner
+        except RayTaskError:
+            raise  # a bug
+        except RayError as error:
+            raise ClipkilnError(
+                f"Ray gave up on a task ({type(error).__name__}): its workers or nodes keep "
+                "dying, perhaps for memory. Check the cluster, or raise runner.cpus so that "
+                "fewer run at once, and build again: finished batches are kept."
+            ) from None
+        finally:
+            runner.cancel()
 
 
 def _first_source(run: Run) -> str | None:
-    jobs = (job for batch in itertools.islice(run.workspace.batches(1), 1) for job in batch.jobs)
-    return next((path for job in jobs for path in job.items[0].stamps), None)
+    return next((path for job in run.ledger.jobs() for path in job.records[0].stamps), None)
 
 
 class _Ray:
-    def __init__(
-        self, run: Run, cluster: Cluster, tasks: Any, plan: WorkshopPlan, bar: ProgressBar
-    ) -> None:
+    def __init__(self, run: Run, cluster: Cluster, tasks: Any, plan: WorkersFactory) -> None:
         self._run, self._cluster, self._tasks = run, cluster, tasks
         self._plan = ray.put(plan)  # it holds the tokenizer, and is sent to each node once
-        self._bar: ProgressBar | None = bar
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(1)
         self._unfinished: list[Any] = []
         self._slots, self._counted = cluster.slots(), time.monotonic()
 
-    def build(self, batches: Iterable[Batch]) -> Iterator[Part]:
+    def map_batches(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
         futures = (
-            self._submit(build_batch, self._cluster.request, open_workshop=self._plan, batch=batch)
+            self._submit(task, self._cluster.request, open_workers=self._plan, batch=batch)
             for batch in self._divided(batches)
         )
-        for part, records, failed in results(futures, self._in_flight):
-            if self._bar is not None:
-                self._bar.advance(records, failed)
+        for part in results(futures, self._in_flight):
+            self._run.workers.progress(part.records, part.failed)
             yield part
-        self._bar = None  # its total was that of the first round
 
-    def pack(self, plans: Iterable[ShardPlan]) -> Iterator[tuple[int, Shard]]:
+    def map_shards(self, task: Task[Any, T], plans: Iterable[ShardPlan]) -> Iterator[T]:
         futures = (
-            self._submit(pack, {"num_cpus": 1}, storage=self._run.storage, plan=plan)
+            self._submit(task, {"num_cpus": 1}, storage=self._run.storage, plan=plan)
             for plan in plans
         )
         return results(futures, self._in_flight)
 
     def cancel(self) -> None:
-        """So that none goes on writing where the caller's own Ray session outlives the build."""
+        """Ends unfinished tasks, which would go on writing in a Ray session that outlives us."""
         for task in self._unfinished:
             with contextlib.suppress(RayError, ConnectionError):
                 ray.cancel(task, force=True)
 
     def _divided(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """The run's batches suit one machine, and would leave most of a cluster idle."""
+        """Splits the run's batches, which suit one machine and would leave a cluster idle."""
         fair = math.ceil(self._run.changes.jobs / (4 * self._slots))
         size = max(fair, 4 * self._run.settings.runner.cpus)
         for batch in batches:

@@ -20,7 +20,7 @@ _STOP_SECONDS = 3
 
 
 class Server:
-    """With `lasting`, it also runs the scheduler and serves the UI."""
+    """A Prefect server in a process of its own. With `lasting`, it also schedules and has a UI."""
 
     def __init__(self, lasting: bool = False, ports: Sequence[int] = (0,)) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop
@@ -59,7 +59,7 @@ class Server:
 
 
 def _listen(ports: Sequence[int]) -> socket.socket:
-    """On the first of these ports that is free; 0 is any."""
+    """Listens on the first of these ports that is free; 0 is any."""
     for port in ports:
         with contextlib.suppress(OSError, OverflowError):
             return socket.create_server(("127.0.0.1", port))
@@ -74,7 +74,7 @@ def prefect_api(lasting: bool = False, ports: Sequence[int] = (0,)) -> Iterator[
     """Starts what is needed, and yields the function that waits for it and connects."""
     # The log still reaches the API; the terminal has our progress bar.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    server = None if _is_configured() else Server(lasting, ports)
+    server = Server(lasting, ports) if needs_server() else None
     try:
         yield lambda: _connected(server)
     finally:
@@ -89,11 +89,21 @@ def loopback_bypass() -> dict[str, str]:
     return {"no_proxy": hosts if listed else f"{hosts},127.0.0.1".lstrip(",")}
 
 
-def _is_configured() -> bool:
-    settings = sys.modules.get("prefect.settings")  # asked only if that costs no import
-    return bool(
-        os.environ.get("PREFECT_API_URL") or (settings and settings.PREFECT_API_URL.value())
-    )
+def needs_server() -> bool:
+    """Whether there is neither a configured Prefect API nor a flow run that has its own."""
+    if os.environ.get("PREFECT_API_URL"):
+        return False
+    if "prefect.context" not in sys.modules:  # importing Prefect only to ask would take seconds
+        return True
+    from prefect.context import get_settings_context
+
+    return not (get_settings_context().settings.api.url or _in_a_run())
+
+
+def _in_a_run() -> bool:
+    from prefect.context import FlowRunContext, TaskRunContext
+
+    return bool(FlowRunContext.get() or TaskRunContext.get())
 
 
 @contextlib.contextmanager
@@ -104,6 +114,9 @@ def _connected(server: Server | None) -> Iterator[Server | None]:
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
+    if _in_a_run():
+        yield None
+        return
     # Prefect reads the environment once, on import; its profiles may also name a server.
     if url := os.environ.get("PREFECT_API_URL") or PREFECT_API_URL.value():
         with temporary_settings({PREFECT_API_URL: url}):

@@ -1,4 +1,4 @@
-"""The process behind `server.Server`: Prefect's own API, on a socket that its parent opened."""
+"""The process behind `connection.Server`: Prefect's own API, on a socket that its parent opened."""
 
 import asyncio
 import gc

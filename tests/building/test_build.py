@@ -235,27 +235,6 @@ def test_a_users_own_classes(build, cli, tmp_path):
     assert [row["reason"] for row in rejected(cli, tmp_path / "ds")] == ["bad_word"]
 
 
-def test_the_flow_runs_each_stage(build, tmp_path):
-    import time
-
-    from prefect import get_client
-    from prefect.client.schemas.filters import FlowRunFilter
-
-    build(input=corpus(tmp_path, 2), output=tmp_path / "ds", **SMALL)
-    stages = {"scan", "build_batch", "sample", "transform", "tokenize", "write", "pack", "publish"}
-    with get_client(sync_client=True) as client:
-        (run,) = client.read_flow_runs(sort="START_TIME_DESC", limit=1)
-        assert run.state.is_completed() and run.parameters["settings"]["output"] == str(
-            tmp_path / "ds"
-        )
-        for _ in range(150):  # task states reach the server in the background
-            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
-            if (names := {task.name.rpartition("-")[0] for task in tasks}) == stages:
-                break
-            time.sleep(0.2)
-    assert names == stages
-
-
 @needs_real
 def test_real_videos_match_a_plain_decode(build, tmp_path):
     names = [

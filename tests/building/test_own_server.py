@@ -17,7 +17,6 @@ def test_the_history_is_saved_before_the_command_ends(tmp_path):
     assert len(samples(tmp_path / "ds")) == 2
     with contextlib.closing(sqlite3.connect(tmp_path / "prefect" / "prefect.db")) as history:
         tasks = history.execute("SELECT name, state_type FROM task_run").fetchall()
-    stages = ["build_batch", "pack", "publish", "sample", "scan", "tokenize", "transform", "write"]
-    assert sorted((name.rpartition("-")[0], state) for name, state in tasks) == [
-        (stage, "COMPLETED") for stage in stages
-    ]
+    stages = ["build_batch-1", "compare", "pack-shard0", "publish", "sample-batch1", "scan"]
+    stages += ["tokenize-batch1", "transform-batch1", "write-batch1"]
+    assert sorted(tasks) == [(stage, "COMPLETED") for stage in stages]

@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import by_source, corpus, pictures
 
-from clipkiln.engine.worker import pool as workers
+from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS, Channel
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.latents import LatentSettings
@@ -97,13 +97,13 @@ def test_nothing_runs_while_a_model_loads(device):
 
 def test_a_full_ring_holds_the_decoder_back():
     ours, theirs = Pipe()
-    ring = mmap.mmap(-1, workers._SLOTS * workers._SLOT_BYTES)
-    channel = workers.Channel(theirs, ring, None)
+    ring = mmap.mmap(-1, SLOTS * SLOT_BYTES)
+    channel = Channel(theirs, ring, None)
     decoder = threading.Thread(
         target=lambda: [channel.share(n, [frame]) for n, frame in enumerate(FRAMES)], daemon=True
     )
     decoder.start()
-    waiting = [ours.recv() for _ in range(workers._SLOTS)]
+    waiting = [ours.recv() for _ in range(SLOTS)]
     assert not ours.poll(0.1)
     for number, frame in enumerate(FRAMES):
         _, (message, shape, offset) = waiting.pop(0) if waiting else ours.recv()

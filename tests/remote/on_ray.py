@@ -58,12 +58,14 @@ def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_p
 
     from clipkiln.conf.composition import compose
     from clipkiln.engine.pipeline import make_pipeline
-    from clipkiln.flows.ray.nodes import PROBE, Needs, WorkshopPlan
+    from clipkiln.flows.ray.nodes import PROBE, NodeCheck, WorkersFactory
     from clipkiln.store.opening import open_storage
 
     storage = open_storage(tmp_path / "ds")
     pipeline = make_pipeline(compose({"text": {"tokenizer": "bytes"}}).settings)
-    needs = Needs(WorkshopPlan(pipeline, storage, 1), version("clipkiln"), __file__, prefect_url)
+    needs = NodeCheck(
+        WorkersFactory(pipeline, storage, 1), version("clipkiln"), __file__, prefect_url
+    )
     with storage.writer():
         storage.write(PROBE, needs.plan.name.encode())
         assert needs.lacking() is None

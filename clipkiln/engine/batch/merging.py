@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from clipkiln.engine.worker.pool import Channel, WorkerPool
+from clipkiln.engine.worker.channel import Channel
+from clipkiln.engine.worker.pool import WorkerPool
 from clipkiln.errors import BadInput
 from clipkiln.features.merge import merge_one
 from clipkiln.records import Rejection

@@ -1,82 +1,38 @@
-"""Lets idle workers take stretches of a long source, so that one film does not hold up a build.
+"""Divides a long source among the workers, so that one film does not hold up a build.
 
-The worker that planned the clips offers them, and then asks for one stretch after another as its
-helpers do. Stretches have no frame in common, so no result depends on who decodes which.
+Stretches have no frame in common, so no result depends on how a source is divided.
 """
-
-import threading
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future, wait
-from dataclasses import dataclass
 
 import numpy as np
 
-from clipkiln.engine.jobs import Made
-from clipkiln.video.plans import ClipPlan
-from clipkiln.video.timeline import Timeline
-
-Stretch = dict[str, tuple[int, ClipPlan]]
-"""A field number and a plan, for each field fingerprint."""
+from clipkiln.engine.jobs import Job
+from clipkiln.engine.pipeline import Pipeline
 
 _LEAST_FRAMES = 500
+_STRETCHES_A_WORKER = 4
 
 
-@dataclass(frozen=True)
-class Offer:
-    path: str
-    """On this machine. It may be a download, which goes when the offering worker is done."""
-    stretches: list[Stretch]
+def divide(pipeline: Pipeline, job: Job, workers: int) -> list[tuple[str, ...]]:
+    """Returns the fingerprints of the job's missing clip members, in a group for each call.
 
-
-@dataclass(frozen=True)
-class Next:
-    """Asks for a stretch; an empty one means that none is left."""
-
-    all_the_rest: bool
-
-
-def divide(clips: Stretch, timeline: Timeline) -> list[Stretch]:
-    """Each stretch starts at the first clip after a key frame, so little is decoded twice."""
-    groups = np.cumsum(timeline.keyframes)
-    spans = ((plan.frame_indices, name) for name, (_, plan) in clips.items())
-    stretches: list[Stretch] = [{}]
+    Each stretch starts at the first clip after a key frame, so little is decoded twice.
+    """
+    missing = job.missing(pipeline.clip_fields)
+    # If decord gives up midway, PyAV decodes the rest, and its pixels differ.
+    seeks = job.probe and job.probe.timed and pipeline.settings.decoder != "decord"
+    if not (missing and job.probe and seeks and workers > 1):
+        return [tuple(missing)] if missing else []
+    plans = {name: one.clip.plan for name, one in missing.items() if one.clip.plan}
+    spans = sorted((p.frame_indices.min(), p.frame_indices.max(), n) for n, p in plans.items())
+    groups = np.cumsum(job.probe.timeline.keyframes)
+    least = max(_LEAST_FRAMES, (spans[-1][1] - spans[0][0]) // (_STRETCHES_A_WORKER * workers))
+    stretches: list[list[str]] = [[]]
     frames, begun, reached = 0, 0, -1
-    for first, last, name in sorted((int(f.min()), int(f.max()), name) for f, name in spans):
-        if frames >= _LEAST_FRAMES and first > reached and groups[first] > groups[begun]:
-            stretches.append({})
+    for first, last, name in spans:
+        if frames >= least and first > reached and groups[first] > groups[begun]:
+            stretches.append([])
             frames = 0
-        stretches[-1][name] = clips[name]
+        stretches[-1].append(name)
         frames += max(0, last - max(reached, first - 1))
         begun, reached = first, max(reached, last)
-    return stretches
-
-
-class Shared:
-    """The stretches of one source that nobody has taken, and the calls that help with them."""
-
-    def __init__(self) -> None:
-        self._left: deque[Stretch] = deque()
-        self._helpers: list[Future[Made]] = []
-        self._lock = threading.Lock()
-
-    def open(self, offer: Offer, workers: int, enlist: Callable[[], Future[Made]]) -> None:
-        """`enlist` queues a helper behind the other sources, where only an idle worker finds it."""
-        with self._lock:
-            self._left.extend(offer.stretches)
-            self._helpers = [enlist() for _ in range(min(workers, len(offer.stretches)) - 1)]
-
-    def take(self, asked: Next) -> Stretch:
-        with self._lock:
-            taken = self._left.popleft() if self._left else {}
-            while self._left and (asked.all_the_rest or not self._helpers):
-                taken |= self._left.popleft()
-            return taken
-
-    def close(self) -> list[Future[Made]]:
-        """Hands out no more, and waits for the helpers that have begun."""
-        with self._lock:
-            self._left.clear()
-        begun = [helper for helper in self._helpers if not helper.cancel()]
-        wait(begun)
-        return begun
+    return list(map(tuple, stretches))

@@ -1,69 +1,64 @@
-"""The stages that make a batch's members, over one process's workers and device."""
+"""One machine's worker processes and torch device, which all of its batches share."""
 
-import functools
-import re
+import itertools
+import os
+import queue
 import shutil
-import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from clipkiln.engine.batch import stretches as sharing
-from clipkiln.engine.batch.parts import write_part
-from clipkiln.engine.compare import reuse as drafting
-from clipkiln.engine.jobs import Batch, Draft, Item, Job, Made, Part, Sampled
+from clipkiln.engine.costs import Costs
+from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.engine.worker import encoding as isolated
 from clipkiln.engine.worker import relay
 from clipkiln.engine.worker.pool import WorkerPool
-from clipkiln.errors import BadInput
-from clipkiln.fields.base import ClipField, Field, FileField, PixelField, RecordField
+from clipkiln.errors import BadInput, ClipkilnError
 from clipkiln.store.storage import Storage
 
 if TYPE_CHECKING:
     from clipkiln.models.device import Device
 
 Progress = Callable[[int, int], None]
-"""Told how many more records are done, and how many of those failed."""
+"""Is told how many more records are done, and how many of those have failed."""
 
 
-@dataclass
-class _Started:
-    scratch: str
-    drafts: list[Future[list[Draft]]] = field(default_factory=list)
-    made: list[Future[Made]] = field(default_factory=list)
+class WorkerLost(ClipkilnError):
+    """A worker was killed from outside, as for lack of memory. Another try may succeed."""
 
 
-class Workshop:
-    """A worker goes straight on from sampling a source to decoding it, since it has it open.
+class Call(NamedTuple):
+    """`function(channel, job, *arguments)`, to be run in a worker. It returns the job."""
 
-    So `sample` and `transform` collect two results of the same call, which `start` may have
-    begun before either is asked for.
-    """
+    function: Callable[..., Job]
+    job: Job
+    arguments: tuple[Hashable, ...] = ()
 
-    def __init__(self, pipeline: Pipeline, storage: Storage, workers: int) -> None:
-        self.pipeline, self.storage = pipeline, storage
-        self.progress: Progress | None = None
-        self._workers = workers
+
+class Workers:
+    def __init__(self, pipeline: Pipeline, storage: Storage, count: int, retries: int = 2) -> None:
+        """A job that loses more workers than `retries` is rejected."""
+        self.pipeline, self.storage, self.count = pipeline, storage, count
+        self.progress: Progress = lambda records, failed: None
+        self._retries = retries
         self._pool = WorkerPool(pipeline, pipeline.settings.timeout)
-        self._threads = ThreadPoolExecutor(workers, "clipkiln-worker")
-        self._started: dict[int, _Started] = {}
-        self._lock = threading.Lock()
-        self._device_lock = threading.Lock()
+        self._threads = ThreadPoolExecutor(count, "clipkiln-worker")
+        self._waiting = queue.PriorityQueue[tuple[int, int, Call, Future[Job]]]()
+        self._order = itertools.count()
         self._device: Device | None = None
+        self._device_lock = threading.Lock()
 
     def close(self) -> None:
-        self._pool.close()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._pool.close()  # the calls that still wait then fail at once
+        self._threads.shutdown(wait=False)
         if self._device is not None:
             self._device.close()
 
-    @property
     def device(self) -> "Device":
+        """Returns the torch device, and imports torch the first time."""
         with self._device_lock:
             if self._device is None:
                 from clipkiln.models.device import Device
@@ -71,148 +66,62 @@ class Workshop:
                 self._device = Device(self.pipeline.settings.device)
             return self._device
 
-    def start(self, batch: Batch) -> _Started:
-        with self._lock:
-            if batch.number not in self._started:
-                started = _Started(tempfile.mkdtemp(dir=self.storage.scratch()))
-                for job in batch.jobs:
-                    started.drafts.append(drafts := Future[list[Draft]]())
-                    made = self._threads.submit(self._visit, job, drafts, started.scratch)
-                    made.add_done_callback(lambda _, drafts=drafts: drafts.cancel())  # type: ignore[misc]
-                    started.made.append(made)
-                self._started[batch.number] = started
-            return self._started[batch.number]
+    def run(
+        self,
+        batch: Batch,
+        calls: Iterable[Call],
+        urgent: bool = False,
+        on_result: Callable[[Job], None] = lambda job: None,
+    ) -> None:
+        """Runs the calls, and adds each one's result to its job.
 
-    def sample(self, batch: Batch) -> Sampled:
-        started = self.start(batch)
-        for drafts, made in zip(started.drafts, started.made, strict=True):
+        A job whose worker crashes or hangs is rejected. If a worker is killed, WorkerLost is
+        raised after the other calls, so that trying the stage again repeats only what was lost.
+        """
+        futures = {self.submit(call, urgent): call.job for call in calls}
+        lost: dict[str, Job] = {}
+        for future in as_completed(futures):
+            job = futures[future]
             try:
-                drafts.result()
-            except CancelledError:
-                made.result()  # raises whatever ended the visit before it had drafts
-        return Sampled(batch, [drafts.result() for drafts in started.drafts])
-
-    def transform(self, sampled: Sampled) -> list[Made]:
-        return [made.result() for made in self.start(sampled.batch).made]
-
-    def tokenize(self, sampled: Sampled) -> list[Made]:
-        """Every field that is made from the manifest's columns, for the whole batch at once."""
-        results = [Made() for _ in sampled.drafts]
-        missing = list(self._missing(sampled, RecordField))
-        for number, one in enumerate(self.pipeline.fields):
-            asked = [
-                (made, name, item.record)
-                for made, wanted in zip(results, missing, strict=True)
-                for name, (item, wanted_field) in wanted.items()
-                if wanted_field == number
-            ]
-            if asked and isinstance(one, RecordField):
-                with results[0].costs.timing("encode"):
-                    records = [record for _, _, record in asked]
-                    encoded = one.encode_batch(records, self.device if one.on_device else None)
-                for (made, name, _), members in zip(asked, encoded, strict=True):
-                    made.members[name] = members
-        return results
-
-    def pool(self, sampled: Sampled) -> list[Made]:
-        """Every field that is made from other files, such as pooled features."""
-        scratch = self.start(sampled.batch).scratch
-
-        def encode(wanted: dict[str, tuple[Item, int]]) -> Made:
-            try:
-                return self._pool.call(isolated.encode_files, wanted, scratch) if wanted else Made()
+                job.absorb(future.result())
+                batch.costs.add(future.result().costs)
             except BadInput as death:
-                return Made(dict.fromkeys(wanted, death))
+                if death.reason == "killed" and job.lost_workers < self._retries:
+                    lost[job.key] = job
+                    continue
+                for pending in job.records:
+                    if not pending.rejected:
+                        pending.reject(death)
+            on_result(job)
+        for job in lost.values():
+            job.lost_workers += 1
+        if lost:
+            raise WorkerLost(f"{len(lost)} of batch {batch.number}'s sources lost their worker.")
 
-        return list(self._threads.map(encode, self._missing(sampled, FileField)))
+    def submit(self, call: Call, urgent: bool = False) -> Future[Job]:
+        """Queues a call on a copy of its job. An `urgent` one goes ahead of all that are not."""
+        scratch = os.path.join(self.storage.scratch(), call.job.key)
+        os.makedirs(scratch, exist_ok=True)
+        call.job.scratch = scratch
+        copy = replace(call.job, members={}, costs=Costs())
+        future: Future[Job] = Future()
+        self._waiting.put((0 if urgent else 1, next(self._order), call._replace(job=copy), future))
+        self._threads.submit(self._run_next)
+        return future
 
-    def write(self, sampled: Sampled, *stages: list[Made]) -> Part:
-        _hide_scratch(self.start(sampled.batch).scratch, sampled, stages)
-        part = write_part(self.storage, sampled, stages)
-        with self._lock:
-            shutil.rmtree(self._started.pop(sampled.batch.number).scratch)
-        return part
-
-    def _missing(
-        self, sampled: Sampled, kind: type[Field]
-    ) -> Iterator[dict[str, tuple[Item, int]]]:
-        """For each job, an item and a field number for each fingerprint that no sample has."""
-        for job, drafts in zip(sampled.batch.jobs, sampled.drafts, strict=True):
-            yield {
-                name: (item, number)
-                for item, found in zip(job.items, drafts, strict=True)
-                for _, number, name in drafting.wanted(self.pipeline, found, kind)
-                if name not in job.stored
-            }
-
-    def _visit(self, job: Job, drafts: Future[list[Draft]], scratch: str) -> Made:
-        recalled = [drafting.recall(self.pipeline, job, i, job.known_digests) for i in job.items]
-        made = Made()
-        if all(found is not None for found in recalled):
-            drafts.set_result([found for found in recalled if found is not None])
-        else:
-            made = self._visit_in_worker(job, drafts, scratch)
-        if self.progress is not None:
-            failed = sum(found.outcome.status == "failed" for found in drafts.result())
-            failed = failed or any(isinstance(one, BadInput) for one in made.members.values())
-            self.progress(len(job.items), failed)
-        return made
-
-    def _visit_in_worker(self, job: Job, drafts: Future[list[Draft]], scratch: str) -> Made:
-        shared = sharing.Shared()
-
-        def help_with(path: str) -> Made:
-            return self._decode(isolated.help_decode, path, scratch, shared.take)
-
-        def listen(message: list[Draft] | sharing.Offer | sharing.Next) -> Any:
-            if isinstance(message, list):
-                return drafts.set_result(message)
-            if isinstance(message, sharing.Offer):
-                enlist = functools.partial(self._threads.submit, help_with, message.path)
-                return shared.open(message, self._workers, enlist)
-            if not (stretch := shared.take(message)):
-                shared.close()  # this worker must keep the file until its helpers are done
-            return stretch
-
+    def _run_next(self) -> None:
+        _, _, (function, job, arguments), future = self._waiting.get()
+        receiver = relay.Receiver(self.pipeline, self.device, job.scratch)
         try:
-            try:
-                made = self._decode(isolated.sample_and_decode, job, scratch, listen)
-            finally:
-                helpers = shared.close()
-            for helper in helpers:
-                made.add(helper.result())
-        except BadInput as death:
-            if not drafts.done():
-                drafts.set_result([drafting.rejected(item.outcome, death) for item in job.items])
-            lost = (
-                name
-                for found in drafts.result()
-                for _, _, name in drafting.wanted(self.pipeline, found, ClipField, PixelField)
-                if name not in job.stored
-            )
-            return Made(dict.fromkeys(lost, death))
-        return made
-
-    def _decode(
-        self, function: Callable[..., Made], source: Any, scratch: str, listen: Callable[[Any], Any]
-    ) -> Made:
-        """Calls a worker, and takes the pictures that it relays to the device."""
-        receiver = relay.Receiver(self.pipeline, lambda: self.device, scratch)
-
-        def hear(message: Any) -> Any:
-            return (receiver.receive if isinstance(message, relay.MESSAGES) else listen)(message)
-
-        made = self._pool.call(function, source, scratch, listen=hear)
-        made.add(receiver.made)
-        return made
+            result = self._pool.call(function, job, *arguments, listen=receiver.receive)
+            result.members |= receiver.members
+            result.costs.add(receiver.costs)
+            future.set_result(result)
+        except BaseException as error:  # noqa: BLE001 - raised again by whoever waits
+            future.set_exception(error)
 
 
-def _hide_scratch(scratch: str, sampled: Sampled, stages: Sequence[list[Made]]) -> None:
-    """Leaves a downloaded file's name alone in messages: its folder differs from run to run."""
-    folder = re.compile(rf"{re.escape(scratch)}/[^/]+/")
-    for draft in (draft for drafts in sampled.drafts for draft in drafts):
-        if message := draft.outcome.message:
-            draft.outcome = replace(draft.outcome, message=folder.sub("", message))
-    for member in (one for stage in stages for made in stage for one in made.members.values()):
-        if isinstance(member, BadInput):
-            member.message = folder.sub("", member.message)
+def discard_scratch(job: Job) -> None:
+    """Deletes the job's downloads and its members' files."""
+    if job.scratch:
+        shutil.rmtree(job.scratch, ignore_errors=True)

@@ -1,145 +1,157 @@
-"""Compares the scanned records with what is stored: each source that differs gets a job."""
+"""Compares the scanned records with what is stored, and makes a job for each changed source."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from clipkiln import files
-from clipkiln.engine.compare.ledger import Workspace
+from clipkiln.engine.compare import duplicates, reuse
+from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.scanning import Scanned, columns_of, with_keys
-from clipkiln.engine.jobs import Item, Job
+from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput, reading_input
 from clipkiln.records import Record, Rejection
-from clipkiln.store.outcomes import TRANSIENT_REASONS, Outcome
+from clipkiln.store.outcomes import Outcome
 from clipkiln.util.hashing import fingerprint
 
 
 @dataclass
 class Changes:
+    """How much work a comparison has found."""
+
     jobs: int = 0
     pending: int = 0
-    """Records in those jobs."""
-    lost: int = 0
-    """Records that have failed already."""
+    """The number of records in those jobs."""
+    failed: int = 0
+    """The number of records that are already known to have failed."""
     total: int = 0
 
-    def add(
-        self,
-        workspace: Workspace,
-        items: list[Item],
-        previous: list[Outcome],
-        readable: Collection[str],
+
+class Comparison:
+    """Gives every record in the ledger either its outcome or a job."""
+
+    def __init__(
+        self, ledger: Ledger, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
     ) -> None:
-        workspace.add_job(Job(items, [_readable_part(old, readable) for old in previous]))
-        self.jobs += 1
-        self.pending += len(items)
+        """`readable` holds the shards and parts whose samples may be reused."""
+        self._ledger, self._pipeline, self._scanned = ledger, pipeline, scanned
+        self._readable = readable
+        self._stamper = files.Stamper()
 
-
-def compare(
-    workspace: Workspace, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
-) -> Changes:
-    """`readable` holds the shards and parts whose samples may be reused."""
-    changes = Changes()
-    stamper = files.Stamper()
-    for source_key, records in workspace.rows_by_source():
-        earlier = workspace.previous(source_key)
-        by_key: dict[str, list[Outcome]] = {}
-        for one in earlier:
-            by_key.setdefault(one.key, []).append(one)
-        items: dict[str, list[Item]] = {}
-        for entry in with_keys(source_key, records):
-            if isinstance(entry, Rejection):
-                workspace.add_rejection(entry)
-                continue
-            changes.total += 1
-            item = _item(pipeline, scanned, stamper, *entry)
-            if isinstance(item, Item):
-                same_key = by_key.get(item.outcome.key, [])
-                done = (old for old in same_key if _stands(old, item, pipeline, readable))
-                if (old := next(done, None)) is None:
-                    items.setdefault(item.record.path, []).append(item)
+    def compare(self) -> Changes:
+        ledger, changes = self._ledger, Changes()
+        for source_key, records in ledger.rows_by_source():
+            earlier = ledger.previous(source_key)
+            by_key: dict[str, list[Outcome]] = {}
+            for old in earlier:
+                by_key.setdefault(old.key, []).append(old)
+            changed = []
+            for entry in with_keys(source_key, records):
+                if isinstance(entry, Rejection):
+                    ledger.add_rejection(entry)
                     continue
-                item = replace(old, manifest=item.record.manifest, line=item.record.line)
-            changes.lost += item.status == "failed"
-            workspace.set_outcome(item)
-        for group in items.values():
+                changes.total += 1
+                pending = self._pending(*entry)
+                if (outcome := self._settled(pending, by_key.get(entry[0], ()))) is None:
+                    changed.append(pending)
+                    continue
+                ledger.set_outcome(outcome)
+                if outcome.status == "failed":
+                    changes.failed += 1
+            self._add_jobs(changes, changed, earlier)
+        return changes
+
+    def settle_duplicates(self) -> Changes:
+        """Drops the duplicates, once all jobs are done.
+
+        If a record that was dropped earlier now has to stay, it gets a job instead, and this
+        must be called again when that is done.
+        """
+        ledger, filters, changes = self._ledger, self._pipeline.settings.filter, Changes()
+        while filters.drops_duplicates and not changes.jobs:
+            duplicates.judge(ledger, filters)
+            if not any(ledger.revived()):
+                ledger.drop_duplicates()
+                break
+            ledger.clear_jobs()
+            for source_key, keys in ledger.revived():
+                self._revive(changes, source_key, keys)
+        return changes
+
+    def _revive(self, changes: Changes, source_key: str, keys: set[str]) -> None:
+        ledger, revived = self._ledger, []
+        for entry in with_keys(source_key, ledger.rows_of(source_key)):
+            if not isinstance(entry, Rejection) and entry[0] in keys:
+                pending = replace(self._pending(*entry), revived=True)
+                if pending.rejected:
+                    ledger.set_outcome(pending.outcome)
+                else:
+                    revived.append(pending)
+        earlier = [*ledger.previous(source_key), *map(ledger.outcome, sorted(keys))]
+        self._add_jobs(changes, revived, earlier)
+
+    def _pending(self, key: str, record: Record) -> PendingRecord:
+        """Stamps the record's files, and rejects it if that needs no file to be opened."""
+        pipeline, stamp = self._pipeline, self._stamper.stamp
+        outcome = Outcome(
+            key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
+            fingerprint="",
+        )  # fmt: skip
+        try:
+            pipeline.settings.filter.check_record(record)
+            split = pipeline.settings.split.of(record)
+            with reading_input():
+                stamps = {record.path: stamp(record.path)} if pipeline.reads_source else {}
+                read = [dict(field.files(record)) for field in pipeline.fields]
+                stamps |= {path: stamp(path) for paths in read for path in paths.values()}
+        except BadInput as error:
+            outcome = outcome.rejected(error.status, error.reason, files.redact(error.message))
+            return PendingRecord(record, outcome, [], None, [], {})
+        ids = (self._scanned.class_ids(record), self._scanned.segment_class_ids(record))
+        roles, columns = [list(paths) for paths in read], columns_of(record)
+        outcome = replace(
+            outcome,
+            split=split,
+            fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles),
+            span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
+            classes=[one for one in (*ids[0], *(ids[1] or ())) if one >= 0],
+            files={one.token: "" for one in stamps.values()},
+            source_bytes=next((one.size for one in stamps.values()), 0),
+        )
+        tokens = {path: one.token for path, one in stamps.items()}
+        return PendingRecord(record, outcome, *ids, read, tokens)
+
+    def _settled(self, pending: PendingRecord, earlier: Iterable[Outcome]) -> Outcome | None:
+        """Returns the record's outcome if it needs no job."""
+        if pending.rejected:
+            return pending.outcome
+        for old in earlier:
+            if reuse.is_unchanged(self._pipeline, old, pending.outcome, self._readable):
+                return replace(old, manifest=pending.record.manifest, line=pending.record.line)
+        return None
+
+    def _add_jobs(
+        self, changes: Changes, records: list[PendingRecord], earlier: list[Outcome]
+    ) -> None:
+        by_path: dict[str, list[PendingRecord]] = {}
+        for pending in records:  # manifests in two folders may give two files the same name
+            by_path.setdefault(pending.record.path, []).append(pending)
+        for path, group in by_path.items():
             first = group[0].outcome
-            previous = earlier or workspace.gone(first.source, first.source_bytes)
-            changes.add(workspace, group, previous, readable)
-    return changes
+            known = earlier or self._ledger.gone(first.source, first.source_bytes)
+            digests = {
+                stamp: digest for old in known for stamp, digest in old.files.items() if digest
+            }
+            previous = [self._without_unreadable(old) for old in known]
+            self._ledger.add_job(Job(first.key, path, group, previous, digests))
+            changes.jobs += 1
+            changes.pending += len(group)
 
-
-def revive(
-    workspace: Workspace, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
-) -> Changes:
-    """Gives a job to each former duplicate that the workspace lists as staying."""
-    changes = Changes()
-    stamper = files.Stamper()
-    for source_key, keys in workspace.revived():
-        items: dict[str, list[Item]] = {}
-        for entry in with_keys(source_key, workspace.rows_of(source_key)):
-            if isinstance(entry, Rejection) or entry[0] not in keys:
-                continue
-            item = _item(pipeline, scanned, stamper, *entry)
-            if isinstance(item, Item):
-                items.setdefault(item.record.path, []).append(replace(item, revived=True))
-            else:
-                workspace.set_outcome(item)
-        previous = [*workspace.previous(source_key), *map(workspace.outcome, sorted(keys))]
-        for group in items.values():
-            changes.add(workspace, group, previous, readable)
-    return changes
-
-
-def _item(
-    pipeline: Pipeline, scanned: Scanned, stamper: files.Stamper, key: str, record: Record
-) -> Item | Outcome:
-    """The item, or its outcome if it is rejected without any file being opened."""
-    outcome = Outcome(
-        key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
-        fingerprint="",
-    )  # fmt: skip
-    try:
-        pipeline.settings.filter.check_record(record)
-        split = pipeline.settings.split.of(record)
-        with reading_input():
-            stamps = {record.path: stamper.stamp(record.path)} if pipeline.reads_source else {}
-            read = [dict(field.files(record)) for field in pipeline.fields]
-            stamps |= {path: stamper.stamp(path) for one in read for path in one.values()}
-    except BadInput as rejection:
-        return outcome.rejected(rejection.status, rejection.reason, files.redact(rejection.message))
-    ids = (scanned.class_ids(record), scanned.segment_class_ids(record))
-    roles = [list(one) for one in read]
-    columns = columns_of(record)
-    outcome = replace(
-        outcome,
-        split=split,
-        fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles),
-        span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
-        classes=[one for one in (*ids[0], *(ids[1] or ())) if one >= 0],
-        files={stamp.token: "" for stamp in stamps.values()},
-        source_bytes=next((stamp.size for stamp in stamps.values()), 0),
-    )
-    return Item(record, outcome, *ids, read, {path: stamp.token for path, stamp in stamps.items()})
-
-
-def _stands(old: Outcome, item: Item, pipeline: Pipeline, readable: Collection[str]) -> bool:
-    retry = old.status == "failed" and (
-        old.reason in TRANSIENT_REASONS or pipeline.settings.retry_failed
-    )
-    return (
-        not retry
-        and old.fingerprint == item.outcome.fingerprint
-        and list(old.files) == list(item.outcome.files)
-        and all(sample.place.file in readable for _, _, sample in old.samples())
-    )
-
-
-def _readable_part(old: Outcome, readable: Collection[str]) -> Outcome:
-    clips = [
-        clip if clip.sample and clip.sample.place.file in readable else replace(clip, sample=None)
-        for clip in old.clips
-    ]
-    return replace(old, clips=clips)
+    def _without_unreadable(self, old: Outcome) -> Outcome:
+        clips = [
+            c if c.sample and c.sample.place.file in self._readable else replace(c, sample=None)
+            for c in old.clips
+        ]
+        return replace(old, clips=clips)

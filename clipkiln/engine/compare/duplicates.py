@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from clipkiln.engine.compare.ledger import Workspace
+from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.filters import Filters
 from clipkiln.store.outcomes import Outcome
 from clipkiln.util.hashing import fingerprint
@@ -17,13 +17,13 @@ _SECONDS, _SHARE = 0.25, 0.02
 
 
 class Copy(msgspec.Struct, array_like=True):
-    """What is compared of a record."""
+    """The facts about a record by which it is compared with others."""
 
     key: str
     source: str
     split: str
     dropped: bool
-    """Whether it stands as a duplicate now."""
+    """Whether it is at present dropped as a duplicate."""
     content: str
     duration: float
     signature: bytes
@@ -32,14 +32,14 @@ class Copy(msgspec.Struct, array_like=True):
         return "is the same as" if self.content == other.content else "looks the same as"
 
 
-def judge(workspace: Workspace, filters: Filters) -> None:
-    """Notes in the workspace which records go as duplicates, and which former ones stay."""
-    verdicts = match(workspace.outcomes(), filters)
-    workspace.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+def judge(ledger: Ledger, filters: Filters) -> None:
+    """Notes in the ledger which records go as duplicates, and which former ones stay."""
+    verdicts = match(ledger.outcomes(), filters)
+    ledger.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
 
 
 def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy, str | None]]:
-    """Each record that is built or stands as a duplicate, and why it must go, if it must.
+    """Yields each built or dropped record, with the reason why it must go, or None.
 
     A record goes if it matches a better one, of another source, that stays. Since the ranking
     uses only the records themselves, neither row order nor history has a say.
@@ -58,7 +58,7 @@ def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy,
 
 
 def straddling(outcomes: Iterable[Outcome], distance: float) -> Iterator[tuple[Copy, Copy]]:
-    """Each built record that repeats a better one of another split, with that one."""
+    """Yields each built record that repeats a better one of another split, with that one."""
     with contextlib.closing(_Index(distance)) as index:
         for copy in index.ranked(one for one in outcomes if one.status == "built"):
             if other := next(index.matches(copy, outside=copy.split), None):
@@ -87,7 +87,7 @@ class _Index:
         self._db.close()
 
     def ranked(self, outcomes: Iterable[Outcome]) -> Iterator[Copy]:
-        """The best first: by picture size, then file size, then name."""
+        """Yields the records, the best first: by picture size, then file size, then name."""
         self._db.executemany("INSERT INTO waiting VALUES (?, ?, ?, ?, ?)", map(_row, outcomes))
         query = "SELECT copy FROM waiting ORDER BY pixels DESC, bytes DESC, source, key"
         return (self._decode(row[0]) for row in self._db.execute(query))
@@ -102,7 +102,7 @@ class _Index:
             self._db.executemany("INSERT INTO bands VALUES (?, ?, ?)", rows)
 
     def matches(self, copy: Copy, outside: str | None = None) -> Iterator[Copy]:
-        """Among those added `outside` a split: the equal ones, then near ones of other sources."""
+        """Yields added records `outside` a split: equal ones, then near ones of other sources."""
         query = "SELECT copy FROM added WHERE content = ? AND split IS NOT ? ORDER BY rowid"
         for row in self._db.execute(query, (copy.content, outside)):
             yield self._decode(row[0])

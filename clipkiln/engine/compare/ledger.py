@@ -1,6 +1,7 @@
-"""A run's records and outcomes, kept in a temporary SQLite file so that memory stays flat."""
+"""The ledger: a run's rows, jobs and outcomes, in a temporary file so that memory stays flat."""
 
 import itertools
+import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -16,6 +17,8 @@ from clipkiln.store.outcomes import Outcome
 SOURCE_KEY_LENGTH = 16
 """A record's key begins with this many characters that stand for its source."""
 
+_BATCH_BYTES = 2_000_000_000
+
 _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
 CREATE TABLE rows (source TEXT, record BLOB);
@@ -28,12 +31,12 @@ CREATE TABLE samples (key TEXT PRIMARY KEY, shard INT, offset INT, row BLOB);
 """
 
 
-class Workspace:
+class Ledger:
     def __init__(self) -> None:
         # An empty name gives a private file that vanishes with the process, however that ends.
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.executescript(_TABLES)
-        self._first_batch = self._next_batch = 0
+        self._batch_numbers = itertools.count(1)
 
     def close(self) -> None:
         self._db.close()
@@ -47,7 +50,7 @@ class Workspace:
         self._db.execute("CREATE INDEX rows_by_source ON rows (source)")
 
     def rows_by_source(self) -> Iterator[tuple[str, list[Record]]]:
-        """In key order; each source's records in the manifests' order."""
+        """Yields the sources in key order, each with its records in the manifests' order."""
         decode = msgspec.json.Decoder(Record).decode
         rows = self._db.execute("SELECT source, record FROM rows ORDER BY source, rowid")
         for source, group in itertools.groupby(rows, lambda row: row[0]):
@@ -70,6 +73,9 @@ class Workspace:
             for flag, group in ((True, published), (False, unpublished))
             for old in group
         )
+        self._db.execute(
+            "DELETE FROM previous"
+        )  # a fault in storage may have cut a first try short
         self._db.executemany("INSERT INTO previous VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._db.execute("CREATE INDEX previous_by_source ON previous (source)")
         self._db.execute(
@@ -79,17 +85,17 @@ class Workspace:
         self._db.execute("CREATE INDEX gone_by_name ON gone (name)")
 
     def previous(self, source: str) -> list[Outcome]:
-        """The published ones first."""
+        """Returns the source's earlier outcomes, the published ones first."""
         query = "SELECT outcome FROM previous WHERE source = ? ORDER BY rowid"
         return list(map(outcomes.decode, self._column(query, source)))
 
     def gone(self, source: str, size: int) -> list[Outcome]:
-        """Outcomes of sources that left the manifest, and that this one may be, moved."""
+        """Returns the outcomes of unlisted sources of this name and size, which may have moved."""
         query = "SELECT outcome FROM gone WHERE name = ? LIMIT 1000"
         return list(map(outcomes.decode, self._column(query, f"{size} {files.name(source)}")))
 
     def published(self) -> Iterator[Outcome]:
-        """The current version's built records, in key order."""
+        """Yields the current version's built records, in key order."""
         query = "SELECT outcome FROM previous WHERE published AND built ORDER BY rowid"
         return map(outcomes.decode, self._column(query))
 
@@ -106,35 +112,42 @@ class Workspace:
         return map(outcomes.decode, self._column("SELECT outcome FROM outcomes ORDER BY key"))
 
     def add_job(self, job: Job) -> None:
-        size_class = (job.items[0].outcome.source_bytes >> 23).bit_length() // 2
-        self._db.execute("INSERT INTO jobs VALUES (?, ?)", (size_class, outcomes.encode(job)))
+        size_class = (job.source_bytes >> 23).bit_length() // 2
+        self._db.execute("INSERT INTO jobs VALUES (?, ?)", (size_class, pickle.dumps(job)))
 
     def clear_jobs(self) -> None:
-        """Batch numbers go on from where they were."""
         self._db.execute("DELETE FROM jobs")
-        self._first_batch = self._next_batch
 
     def jobs(self) -> Iterator[Job]:
-        """Much larger sources come first, so that no core waits for one at the end."""
+        """Yields much larger sources first, so that no core waits for one at the end."""
         query = "SELECT job FROM jobs ORDER BY size_class DESC, rowid"
         self._db.execute("CREATE INDEX IF NOT EXISTS jobs_by_size ON jobs (size_class DESC)")
-        return map(msgspec.json.Decoder(Job).decode, self._column(query))
+        return map(pickle.loads, self._column(query))
 
-    def batches(self, size: int) -> Iterator[Batch]:
-        jobs = self.jobs()
-        for number in itertools.count(self._first_batch):
-            if not (some := list(itertools.islice(jobs, size))):
-                return
-            self._next_batch = max(self._next_batch, number + 1)
-            yield Batch(number, some)
+    def batches(self, size: int, least: int) -> Iterator[Batch]:
+        """Yields the jobs, `size` at a time.
+
+        A batch keeps its downloads until it is written, so one of large sources ends early, once
+        it has `least` jobs.
+        """
+        jobs: list[Job] = []
+        held = 0
+        for job in self.jobs():
+            jobs.append(job)
+            held += job.source_bytes
+            if len(jobs) == size or (held > _BATCH_BYTES and len(jobs) >= least):
+                yield Batch(next(self._batch_numbers), jobs)
+                jobs, held = [], 0
+        if jobs:
+            yield Batch(next(self._batch_numbers), jobs)
 
     def set_verdicts(self, verdicts: Iterable[tuple[str, str | None]]) -> None:
-        """By key: why a duplicate goes, or None for a former one that now stays."""
+        """Notes, by key, why each duplicate goes, or None for a former one that now stays."""
         self._db.execute("DELETE FROM verdicts")
         self._db.executemany("INSERT INTO verdicts VALUES (?, ?)", verdicts)
 
     def revived(self) -> Iterator[tuple[str, set[str]]]:
-        """The keys of the former duplicates, by source."""
+        """Yields each source that has former duplicates, with their keys."""
         keys = self._column("SELECT key FROM verdicts WHERE message IS NULL ORDER BY key")
         for source, group in itertools.groupby(keys, lambda key: key[:SOURCE_KEY_LENGTH]):
             yield source, set(group)
@@ -153,12 +166,12 @@ class Workspace:
         return map(msgspec.json.Decoder(Rejection).decode, self._column(query))
 
     def place_sample(self, key: str, shard: int, offset: int, rest: Any) -> None:
-        """`rest` is the rest of its row in the sample table."""
+        """Notes where a sample will lie. `rest` is the rest of its row in the sample table."""
         row = (key, shard, offset, outcomes.encode(rest))
         self._db.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
 
     def placed(self, key: str) -> tuple[int, int]:
-        """The sample's shard number and offset."""
+        """Returns the sample's shard number and offset."""
         query = "SELECT shard, offset FROM samples WHERE key = ?"
         shard, offset = self._db.execute(query, (key,)).fetchone()
         return shard, offset

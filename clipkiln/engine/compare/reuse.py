@@ -1,150 +1,167 @@
-"""Decides each item's clips, from what an earlier run found where that still holds."""
+"""Decides what can be taken from earlier runs, and what has to be made.
 
-from collections.abc import Container, Iterator, Mapping
+`decide` is the rule. `is_unchanged` and `recall` spare the work that leads up to it: the first
+where nothing about a record has changed, the second where its clips are already known.
+"""
 
-import msgspec
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
-from clipkiln.engine.jobs import Draft, Item, Job
+from clipkiln import files
+from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.engine.worker.analysis import Needs
-from clipkiln.engine.worker.sampling import record_identity
-from clipkiln.errors import BadInput, Filtered
-from clipkiln.fields.base import ClipField, Field, PixelField
-from clipkiln.store.outcomes import TRANSIENT_REASONS, ClipOutcome, Outcome
+from clipkiln.errors import Filtered
+from clipkiln.fields.base import ClipField, Reads
+from clipkiln.store.outcomes import TRANSIENT_REASONS, Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 
-Digests = Mapping[str, str]
-"""By stamp."""
 
-_NO_PLAN = {
-    "frame_indices": [],
-    "pts_seconds": [],
-    "original_size": (0, 0),
-    "crop_top_left": (0, 0),
-}
+def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
+    """Filters the record's clips, and marks which fields of the others are stale.
 
-
-def identify(pipeline: Pipeline, item: Item, digests: Digests) -> Outcome:
-    """The item's outcome with its files' digests and its plan's fingerprint."""
-    outcome = replace(item.outcome, files={stamp: digests[stamp] for stamp in item.stamps.values()})
-    if not pipeline.reads_source:
-        return outcome
-    narrowing = [
-        (field.inputs(item.record), read)
-        for field, read in zip(pipeline.fields, _field_digests(item, digests), strict=True)
-        if isinstance(field, ClipField)
-    ]
-    identity = record_identity(item.record, digests[item.stamps[item.record.path]])
-    return replace(outcome, plan=fingerprint(pipeline.plan_identity, identity, narrowing))
-
-
-def draft(pipeline: Pipeline, item: Item, outcome: Outcome, digests: Digests) -> Draft:
-    """Puts the outcome's clips through the filters, and fingerprints the fields of the rest."""
-    read = _field_digests(item, digests)
-    fields = {}
-    refusal = None
-    clips = list(outcome.clips)
-    for number, clip in enumerate(clips):
+    A field's members are stale unless a stored sample has some with the same fingerprint, which
+    covers the field's settings and all that the field declares that it reads.
+    """
+    digests, meta = _file_digests(job, pending), pending.meta()
+    refusals = []
+    for number, clip in enumerate(pending.clips):
         try:
-            pipeline.settings.filter.check_clip(clip)
-            fields[number] = pipeline.field_fingerprints(item.record, read, clip.content)
-        except Filtered as filtered:
-            refusal = refusal or filtered
-            clips[number] = replace(clip, reason=filtered.reason)
-    outcome = replace(outcome, clips=clips, attempt=fingerprint(list(fields.values()))[:16])
-    return rejected(outcome, refusal) if refusal and not fields else Draft(outcome, fields)
+            pipeline.settings.filter.check_clip(clip.outcome())
+        except Filtered as refusal:
+            refusals.append(refusal)
+            clip.reason, clip.fields, clip.stale, clip.sample = refusal.reason, [], [], None
+            continue
+        clip.fields = [
+            fingerprint(
+                pipeline.field_identities[n],
+                field.inputs(pending.record),
+                digests[n],
+                clip.content if Reads.CLIP in field.reads else None,
+            )
+            for n, field in enumerate(pipeline.fields)
+        ]
+        clip.stale = [n for n, name in enumerate(clip.fields) if name not in job.stored]
+        key = sample_key(pending.outcome.key, number)
+        clip.fingerprint = fingerprint(key, clip.content, clip.fields, meta)
+        clip.sample = job.stored.get(clip.fingerprint)
+    kept = [clip.fields for clip in pending.clips if clip.fields]
+    pending.outcome = replace(
+        pending.outcome, attempt=fingerprint(kept)[:16], status="built", reason="", message=""
+    )
+    if not kept:
+        pending.reject(refusals[0])
+
+
+def is_unchanged(pipeline: Pipeline, old: Outcome, new: Outcome, readable: Collection[str]) -> bool:
+    """Whether the row, the settings and the files' stamps are as they were for `old`."""
+    return (
+        not _is_tried_again(pipeline, old)
+        and old.fingerprint == new.fingerprint
+        and list(old.files) == list(new.files)
+        and all(sample.place.file in readable for _, _, sample in old.samples())
+    )
+
+
+def recall_all(pipeline: Pipeline, job: Job) -> None:
+    for pending in job.records:
+        if not pending.sampled:
+            recall(pipeline, job, pending)
+
+
+def recall(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
+    """Gives the record an earlier run's clips or rejection, if its source need not be opened.
+
+    Otherwise the record is left unsampled, with its plan's fingerprint if its files are known.
+    """
+    if any(stamp not in job.digests for stamp in pending.stamps.values()):
+        return
+    read = {stamp: job.digests[stamp] for stamp in pending.stamps.values()}
+    pending.outcome = replace(pending.outcome, files=read)
+    if not pipeline.reads_source:
+        pending.clips = [PendingClip("", (0, 0, 0))]
+        return decide(pipeline, job, pending)
+    pending.outcome = replace(pending.outcome, plan=_plan_fingerprint(pipeline, job, pending))
+    best = None
+    for old in job.previous:
+        if old.plan == pending.outcome.plan and (best is None or best.rejected):
+            best = _known_from(pipeline, job, pending, old) or best
+    if best is not None:
+        pending.outcome, pending.clips = best.outcome, best.clips
+
+
+def _known_from(
+    pipeline: Pipeline, job: Job, pending: PendingRecord, old: Outcome
+) -> PendingRecord | None:
+    """Returns a copy of the record, sampled as in `old`; None if that is not enough to go on."""
+    if old.facts is None:
+        return None
+    outcome = replace(pending.outcome, facts=old.facts, signature=old.signature)
+    clips = [PendingClip(clip.content, clip.shape, clip.scores) for clip in old.clips]
+    known = replace(pending, outcome=outcome, clips=clips)
+    try:
+        pipeline.settings.filter.check_source(old.facts)
+    except Filtered as refusal:
+        known.reject(refusal)
+        return known
+    if not clips:
+        known.outcome = replace(outcome, attempt=planning_attempt(pipeline))
+    elif lacks_measures(pipeline, known):
+        return None
+    else:
+        decide(pipeline, job, known)
+        stale = {number for clip in clips for number in clip.stale}
+        all_stored = all(clip.content in job.stored for clip in clips if clip.fields)
+        if all_stored and stale.isdisjoint(pipeline.clip_fields):
+            return known
+    if old.is_duplicate:  # whether it still is one is decided once every record has its outcome
+        stands = pipeline.settings.filter.drops_duplicates and not pending.revived
+    else:
+        same_attempt = known.outcome.attempt == old.attempt
+        stands = same_attempt and old.status != "built" and not _is_tried_again(pipeline, old)
+    message = old.message.removeprefix(f"{old.source}: ")
+    known.outcome = known.outcome.rejected(old.status, old.reason, message)
+    return known if stands else None
+
+
+def lacks_measures(pipeline: Pipeline, pending: PendingRecord) -> bool:
+    """Whether the record's clips have yet to get scores or a signature that the settings need."""
+    analysis = pipeline.analysis
+    return bool(pending.clips) and (
+        (analysis.scores and not all(clip.scores for clip in pending.clips))
+        or (analysis.signature and not pending.outcome.signature)
+    )
 
 
 def planning_attempt(pipeline: Pipeline) -> str:
-    """Beside the plan's fingerprint, all that decides whether a record's clips can be planned."""
-    return fingerprint(Needs.of(pipeline))[:16]
+    """Returns the `attempt` of a record that was rejected before it had clips."""
+    return fingerprint(pipeline.analysis)[:16]
 
 
-def thinned(drafts: list[Draft], most: int, stored: Container[str]) -> list[Draft]:
-    """With about `most` clips left to make, in three runs, since neighbours share decoding."""
-    clips = [
-        (item, number)
-        for item, found in enumerate(drafts)
-        for number, names in found.fields.items()
-        if not all(name in stored for name in names)
+def record_seed(job: Job, pending: PendingRecord) -> str:
+    """Returns what seeds a record's draws. Without the folder, moving a tree redraws nothing."""
+    record = pending.record
+    span = (record.start, record.end, record.first_frame, record.frame_count)
+    return fingerprint(files.name(record.source), job.digests[pending.stamps[record.path]], span)
+
+
+def _plan_fingerprint(pipeline: Pipeline, job: Job, pending: PendingRecord) -> str:
+    digests = _file_digests(job, pending)
+    narrowing = [
+        (field.inputs(pending.record), digests[number])
+        for number, field in pipeline.fields_of(ClipField).items()
     ]
-    if len(clips) <= most:
-        return drafts
-    run = -(-most // 3)
-    starts = ((len(clips) - run) * sixths // 6 for sixths in (1, 3, 5))
-    kept = {clip for start in starts for clip in clips[start : start + run]}
+    return fingerprint(pipeline.plan_identity, record_seed(job, pending), narrowing)
+
+
+def _file_digests(job: Job, pending: PendingRecord) -> list[dict[str, str]]:
+    """Returns, for each field, the content digests of the files that it reads, by role."""
     return [
-        replace(found, fields={n: f for n, f in found.fields.items() if (item, n) in kept})
-        for item, found in enumerate(drafts)
+        {role: job.digests[pending.stamps[path]] for role, path in paths.items()}
+        for paths in pending.files
     ]
 
 
-def rejected(outcome: Outcome, error: BadInput) -> Draft:
-    return Draft(outcome.rejected(error.status, error.reason, error.message))
-
-
-def recall(pipeline: Pipeline, job: Job, item: Item, digests: Digests) -> Draft | None:
-    """The item's draft, if it can be built without opening its source."""
-    if any(stamp not in digests for stamp in item.stamps.values()):
-        return None
-    outcome = identify(pipeline, item, digests)
-    if not pipeline.reads_source:
-        found = draft(pipeline, item, replace(outcome, clips=[ClipOutcome("", (0, 0, 0))]), digests)
-        return replace(found, metas={0: msgspec.json.encode(_NO_PLAN)})
-    filters, needs = pipeline.settings.filter, Needs.of(pipeline)
-    repeated = None
-    for old in job.previous:
-        if old.plan != outcome.plan or old.facts is None:
-            continue
-        clips = [replace(clip, sample=None, reason="") for clip in old.clips]
-        known = replace(outcome, facts=old.facts, clips=clips, signature=old.signature)
-        try:
-            filters.check_source(old.facts)
-        except Filtered as filtered:
-            return rejected(known, filtered)
-        if not clips:
-            if old.attempt == planning_attempt(pipeline) and _lasts(pipeline, old):
-                return _as_before(replace(known, attempt=old.attempt), old)
-            continue
-        if (needs.scores and not clips[0].scores) or (needs.signature and not old.signature):
-            continue
-        found = draft(pipeline, item, known, digests)
-        stored = job.stored
-        if all(clips[number].content in stored for number in found.fields) and all(
-            one in stored for _, _, one in wanted(pipeline, found, ClipField, PixelField)
-        ):
-            return found
-        if old.is_duplicate:
-            # Whether it still is one is decided once every record has its outcome.
-            if filters.drops_duplicates and not item.revived:
-                repeated = _as_before(found.outcome, old)
-        elif found.outcome.attempt == old.attempt and _lasts(pipeline, old):
-            repeated = _as_before(found.outcome, old)
-    return repeated
-
-
-def _lasts(pipeline: Pipeline, old: Outcome) -> bool:
-    """Whether the same attempt would end in the same rejection."""
-    if old.status == "failed":
-        return not pipeline.settings.retry_failed and old.reason not in TRANSIENT_REASONS
-    return old.status == "filtered"
-
-
-def _as_before(outcome: Outcome, old: Outcome) -> Draft:
-    message = old.message.removeprefix(f"{old.source}: ")
-    return Draft(outcome.rejected(old.status, old.reason, message))
-
-
-def wanted(pipeline: Pipeline, found: Draft, *kinds: type[Field]) -> Iterator[tuple[int, int, str]]:
-    """ClipOutcome number, field number and fingerprint, for the fields of these kinds."""
-    numbers = [number for number, field in enumerate(pipeline.fields) if isinstance(field, kinds)]
-    for clip, fingerprints in found.fields.items():
-        for number in numbers:
-            yield clip, number, fingerprints[number]
-
-
-def _field_digests(item: Item, digests: Digests) -> list[dict[str, str]]:
-    return [
-        {role: digests[item.stamps[path]] for role, path in read.items()} for read in item.files
-    ]
+def _is_tried_again(pipeline: Pipeline, old: Outcome) -> bool:
+    retry = old.reason in TRANSIENT_REASONS or pipeline.settings.retry_failed
+    return old.status == "failed" and retry

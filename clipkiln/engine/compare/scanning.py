@@ -1,4 +1,4 @@
-"""Reads the manifests into the workspace, and gives each record its key and class ids."""
+"""Reads the manifests into the ledger, and gives each record its key and class ids."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 from clipkiln import files
 from clipkiln.conf.schema import Settings
-from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Workspace
+from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Ledger
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
@@ -18,6 +18,8 @@ from clipkiln.util.specs import parameters
 
 @dataclass
 class Scanned:
+    """What a scan has learned about the manifests as a whole."""
+
     formats: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)
@@ -27,7 +29,7 @@ class Scanned:
 
     def class_ids(self, record: Record) -> list[int]:
         ids = [self.classes[one] if isinstance(one, str) else one for one in record.labels]
-        return ids or [-1] * self.labelled
+        return ids or ([-1] if self.labelled else [])
 
     def segment_class_ids(self, record: Record) -> list[int] | None:
         ids = [self.classes[one.label] if one.label else -1 for one in record.segments]
@@ -50,7 +52,7 @@ def format_notes(formats: dict[str, str]) -> list[str]:
 
 
 def scan_into(
-    workspace: Workspace, scan: Scan, settings: Settings, known_classes: dict[str, int]
+    ledger: Ledger, scan: Scan, settings: Settings, known_classes: dict[str, int]
 ) -> Scanned:
     scanned = Scanned(scan.formats, scan.notes)
     labels: set[str | int] = set()
@@ -60,7 +62,7 @@ def scan_into(
     def rows() -> Iterator[tuple[str, Record]]:
         for entry in scan:
             if isinstance(entry, Rejection):
-                workspace.add_rejection(entry)
+                ledger.add_rejection(entry)
                 continue
             if "://" in entry.source:
                 entry = replace(entry, source=files.redact(entry.source))
@@ -68,10 +70,11 @@ def scan_into(
             columns.update(needed & entry.extra.keys())
             scanned.labelled |= bool(entry.labels)
             scanned.segmented |= bool(entry.segments)
-            scanned.uncaptioned += not entry.caption
+            if not entry.caption:
+                scanned.uncaptioned += 1
             yield fingerprint(entry.source)[:SOURCE_KEY_LENGTH], entry
 
-    workspace.add_rows(rows())
+    ledger.add_rows(rows())
     for name in sorted(needed - columns):
         raise UsageError(
             f"No record has the column {name!r} that filter.columns or split.by names. "
@@ -84,7 +87,7 @@ def scan_into(
 def _class_map(
     known: dict[str, int], declared: dict[str, int], labels: set[str | int]
 ) -> dict[str, int]:
-    """A class keeps its id for good. A new one gets its declared id if that is free."""
+    """Gives each class its id: the one that it had, else its declared one, else the next free."""
     classes = dict(known)
     taken = set(classes.values())
     classes |= {name: i for name, i in declared.items() if name not in classes and i not in taken}
@@ -95,18 +98,21 @@ def _class_map(
 
 
 def columns_of(record: Record) -> Any:
-    """All that a record says, apart from where it and its files are."""
+    """Returns all that a record says, apart from where it and its files are."""
     span = (record.start, record.end, record.first_frame, record.frame_count)
     return span, record.caption, record.labels, record.split, record.segments, record.extra
 
 
 def row_identity(record: Record) -> str:
-    """Of rows that are equal in this, the first alone is used."""
+    """Returns a fingerprint that is equal for duplicate rows, of which only the first is used."""
     return fingerprint(record.source, record.path, record.files, columns_of(record))
 
 
 def with_keys(source_key: str, records: list[Record]) -> Iterator[tuple[str, Record] | Rejection]:
-    """Keys depend on neither row order nor, for a span's only record, on its other columns."""
+    """Yields one source's records with their keys, and a rejection for each duplicate row.
+
+    A key depends on neither row order nor, for a span's only record, on its other columns.
+    """
     distinct: dict[str, Record] = {}
     for record in records:
         same = row_identity(record) if records[1:] else ""

@@ -1,102 +1,106 @@
-"""Accounts for every record, and says whether the result may be published."""
+"""Counts what became of the records, or for `plan`, what would."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import xxhash
 
-from clipkiln.conf.schema import Settings
-from clipkiln.engine.compare.ledger import Workspace
-from clipkiln.errors import ClipkilnError
+from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.records import Rejection
-from clipkiln.store.outcomes import pair_by_key, same_samples
+from clipkiln.store.outcomes import Outcome, pair_by_key, same_samples
 from clipkiln.util.hashing import fingerprint
+
+RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
+_TABLES_OF_RECORDS = ("records", "reasons", "causes")
+_TABLES_OF_CLIPS = ("shapes", "colours", "clip_reasons")
 
 
 @dataclass
-class Account:
+class Counts:
     records: Counter[str] = field(default_factory=Counter)
-    """Built, reused, filtered, failed and removed."""
-    samples: int = 0
-    hdr_samples: int = 0
-    clip_reasons: Counter[str] = field(default_factory=Counter)
-    """Clips that are filtered from records which keep others."""
+    """Records under each of RECORD_COUNTS."""
     reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Rejected records, by status and reason."""
     examples: dict[tuple[str, str], Rejection] = field(default_factory=dict)
-    """Both by status and reason."""
-    digest: str = ""
-    """Of who is in and who is out, whatever the row order."""
+    """The first rejection of each status and reason."""
+    shapes: Counter[tuple[int, int, int]] = field(default_factory=Counter)
+    """Samples, by frames, height and width."""
+    colours: Counter[str] = field(default_factory=Counter)
+    """Samples, by `sdr`, `pq` or `hlg`."""
+    clip_reasons: Counter[str] = field(default_factory=Counter)
+    """Clips that are filtered from records which keep others, by reason."""
+    causes: Counter[str] = field(default_factory=Counter)
+    """For `plan`: the records to build, by why they need it."""
+    work: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """For `plan`: the `amount` and the `clips` that there are to `make`, `copy` and `keep`."""
 
     @property
     def total(self) -> int:
+        """The number of records that the manifests list."""
         return self.records.total() - self.records["removed"]
 
+    @property
+    def samples(self) -> int:
+        return self.shapes.total()
 
-def settle(workspace: Workspace) -> Account:
-    """Call once, when every record has its outcome."""
-    account = Account()
-    digest = xxhash.xxh3_128()
-    for old, new in pair_by_key(workspace.published(), workspace.outcomes()):
-        if new is None:
-            account.records["removed"] += 1
-        elif new.status != "built":
-            workspace.add_rejection(new.rejection())
-        else:
-            account.records["reused" if old and same_samples(old, new) else "built"] += 1
-            samples = [sample.fingerprint for _, _, sample in new.samples()]
-            digest.update("".join(samples).encode())
-            account.samples += len(samples)
-            if len(samples) < len(new.clips):
-                account.clip_reasons.update(clip.reason for clip in new.clips if clip.reason)
-            account.hdr_samples += len(samples) * bool(new.facts and new.facts.colour != "sdr")
-    unordered = 0
-    for rejection in workspace.rejections():
+    def add_rejection(self, rejection: Rejection) -> None:
         kind = (rejection.status, rejection.reason)
-        account.records[rejection.status] += 1
-        account.reasons[kind] += 1
-        account.examples.setdefault(kind, rejection)
-        unordered += int(fingerprint(rejection.source, kind), 16)
-    account.digest = fingerprint(digest.hexdigest(), str(unordered))
-    return account
+        self.records[rejection.status] += 1
+        self.reasons[kind] += 1
+        self.examples.setdefault(kind, rejection)
+
+    def add_built(self, outcome: Outcome, reused: bool) -> None:
+        self.records["reused" if reused else "built"] += 1
+        for clip in outcome.clips:
+            if clip.reason:
+                self.clip_reasons[clip.reason] += 1
+            else:
+                self.shapes[clip.shape] += 1
+                self.colours[outcome.facts.colour if outcome.facts else "sdr"] += 1
+
+    def add(self, other: "Counts", records: float = 1, clips: float = 1) -> None:
+        """Adds `other`, with its counts of records and of clips multiplied by these factors."""
+        self.examples = other.examples | self.examples
+        for tables, factor in ((_TABLES_OF_RECORDS, records), (_TABLES_OF_CLIPS, clips)):
+            for name in tables:
+                vars(self)[name] += _scaled(vars(other)[name], factor)
+        self.work += Counter({key: round(count * clips) for key, count in other.work.items()})
+
+    def describe_reasons(self, most: int = 6) -> list[str]:
+        """Returns lines about the commonest rejections, each with an example."""
+        lines = []
+        failures_first = sorted(self.reasons.most_common(), key=lambda entry: entry[0][0])
+        for (status, reason), count in failures_first[:most]:
+            lines += [f"  {count:,} {status}: {reason}", f"    {self.examples[status, reason]}"]
+        for reason, count in self.clip_reasons.most_common():
+            lines.append(f"  {count:,} clips filtered from records that keep others: {reason}")
+        return lines
 
 
-def describe_reasons(account: Account, most: int = 6) -> list[str]:
-    lines = []
-    failures_first = sorted(account.reasons.most_common(), key=lambda entry: entry[0][0])
-    for (status, reason), count in failures_first[:most]:
-        lines += [f"  {count:,} {status}: {reason}", f"    {account.examples[status, reason]}"]
-    for reason, count in account.clip_reasons.most_common():
-        lines.append(f"  {count:,} clips filtered from records that keep others: {reason}")
-    return lines
+def _scaled(counts: Counter[Any], factor: float) -> Counter[Any]:
+    """Multiplies the counts, and rounds them so that their total is right."""
+    whole = Counter({key: int(count * factor) for key, count in counts.items()})
+    by_remainder = sorted(counts, key=lambda key: whole[key] - counts[key] * factor)
+    whole.update(by_remainder[: round(counts.total() * factor) - whole.total()])
+    return whole
 
 
-def check_budget(account: Account, settings: Settings, output: str) -> None:
-    failed, total = account.records["failed"], account.total
-    if account.samples and failed <= settings.max_failed * total + 1e-9:
-        return
-    if account.samples:
-        enough = -(-100 * failed // total) / 100
-        head = f"{failed:,} of {total:,} records failed, over max_failed={settings.max_failed:g}."
-        then = f"Mend them, or add max_failed={enough:g} to go on without them; the rest is kept."
-    else:
-        head = f"No samples came of the {total:,} records."
-        then = "Mend the causes above and build again." if total else "Check input=."
-    lines = [f"{head} Nothing was published.", *describe_reasons(account)]
-    if account.reasons["failed", "missing"] > total / 2:
-        lines.append(
-            "Most paths are missing. Relative ones start at the manifest's folder: "
-            "set root=FOLDER if they should start elsewhere."
-        )
-    lines += [then, f"List them all with: clipkiln info {output} --rejected"]
-    raise ClipkilnError("\n".join(lines))
+def count_outcomes(ledger: Ledger) -> tuple[Counts, str]:
+    """Counts a finished run, and adds its rejected records to the ledger's rejections.
 
-
-def check_removal(before: int, after: int, settings: Settings) -> None:
-    """`before` records are in the dataset, and `after` are still listed and have not failed."""
-    if after < before / 2 and not settings.allow_removal:
-        raise ClipkilnError(
-            f"The dataset has {before:,} records, and only {after:,} would be left: more than half "
-            "are missing, failing or no longer listed. Nothing was published.\n"
-            "If a disk is not mounted or the manifest is cut short, mend that. If this is meant, "
-            "add allow_removal=true."
-        )
+    Also returns the fingerprint of the built and rejected records, independent of row order.
+    """
+    counts, built, rejected = Counts(), xxhash.xxh3_128(), 0
+    for old, new in pair_by_key(ledger.published(), ledger.outcomes()):
+        if new is None:
+            counts.records["removed"] += 1
+        elif new.status != "built":
+            ledger.add_rejection(new.rejection())
+        else:
+            counts.add_built(new, reused=old is not None and same_samples(old, new))
+            built.update("".join(sample.fingerprint for _, _, sample in new.samples()).encode())
+    for rejection in ledger.rejections():
+        counts.add_rejection(rejection)
+        rejected += int(fingerprint(rejection.source, (rejection.status, rejection.reason)), 16)
+    return counts, fingerprint(built.hexdigest(), str(rejected))

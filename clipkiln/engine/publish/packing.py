@@ -12,21 +12,23 @@ from typing import Any
 import msgspec
 
 from clipkiln.conf.schema import ShardLimits
-from clipkiln.engine.compare.ledger import Workspace
+from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Place
 from clipkiln.store.tars import END_OF_TAR
 
 
 class ShardPlan(msgspec.Struct):
+    """A shard to write, and where its samples now lie."""
+
     number: int
     split: str
     places: list[Place] = []
 
 
-class Layout:
-    def __init__(self, workspace: Workspace, limits: ShardLimits, existing: list[Shard]) -> None:
-        self._workspace = workspace
+class Packing:
+    def __init__(self, ledger: Ledger, limits: ShardLimits, existing: list[Shard]) -> None:
+        self._ledger = ledger
         self._max_bytes = int(limits.max_mb * 1e6) - len(END_OF_TAR)
         self._max_samples = limits.max_samples
         self.kept = self._keep(existing)
@@ -35,11 +37,11 @@ class Layout:
         if self.kept:
             for key, _, place, row in self._samples():
                 if place.file in self._numbers:
-                    workspace.place_sample(key, self._numbers[place.file], place.offset, row)
+                    ledger.place_sample(key, self._numbers[place.file], place.offset, row)
 
     def _samples(self) -> Iterator[tuple[str, str, Place, Any]]:
-        """Key, split, present place, and the rest of its row in the sample table."""
-        for outcome in self._workspace.outcomes():
+        """Yields each sample's key, split, present place, and the rest of its table row."""
+        for outcome in self._ledger.outcomes():
             for key, clip, sample in outcome.samples():
                 place = sample.place
                 row = (place.size, place.checksum, *clip.shape, outcome.source)
@@ -57,12 +59,12 @@ class Layout:
         self.repacks = any(counts.values())
         """Whether any shard has to be written."""
 
+        broken = Counter(s.split for s in existing) - Counter(s.split for s in whole)
         growing = set()
         for split in {split for (split, _), count in counts.items() if count}:
             loose = [place for place in counts if place[0] == split]
             fill = self._fill(sum(counts[one] for one in loose), sum(sizes[one] for one in loose))
-            broken = sum(s.split == split for s in existing) - sum(s.split == split for s in whole)
-            if math.ceil(fill) > broken:
+            if math.ceil(fill) > broken[split]:
                 growing.add(split)
         return [
             shard
@@ -74,7 +76,7 @@ class Layout:
         return max(samples / self._max_samples, size / max(1, self._max_bytes))
 
     def plans(self) -> Iterator[ShardPlan]:
-        """The shards to write. Also notes in the workspace where their samples will be."""
+        """Yields the shards to write, and notes in the ledger where their samples will be."""
         count = len(self.kept)
         filling: dict[str, tuple[ShardPlan, int]] = {}
         for key, split, place, row in self._samples():
@@ -89,6 +91,6 @@ class Layout:
             if plan is None:
                 plan, offset, count = ShardPlan(count, split), 0, count + 1
             plan.places.append(place)
-            self._workspace.place_sample(key, plan.number, offset, row)
+            self._ledger.place_sample(key, plan.number, offset, row)
             filling[split] = (plan, offset + place.size)
         yield from (plan for plan, _ in filling.values())

@@ -1,14 +1,13 @@
-"""What a build did, for programs and for people."""
+"""The summary of a build, as text and as JSON."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from clipkiln.engine.costs import STAGES, Costs
-from clipkiln.engine.publish.counts import Account, describe_reasons
+from clipkiln.engine.costs import KINDS, Costs
+from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
 from clipkiln.store.index import Version
-from clipkiln.util.wording import counted, size_text
-
-RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
+from clipkiln.util.wording import amount, counted, size_text
 
 
 @dataclass(frozen=True)
@@ -16,19 +15,20 @@ class Summary:
     output: str
     version: Version
     published: bool
-    account: Account
+    counts: Counts
     costs: Costs
     shards_written: int
     seconds: float
     changed_keys: list[str]
     notes: list[str]
+    """What the user should know about the input and the settings."""
 
     def as_json(self) -> dict[str, Any]:
         reused = len(self.version.shardlist) - self.shards_written
         return {
             "version": self.version.version,
             "samples": self.version.samples,
-            "records": {name: self.account.records[name] for name in RECORD_COUNTS},
+            "records": {name: self.counts.records[name] for name in RECORD_COUNTS},
             "decoded_frames": self.costs.decoded_frames,
             "shards": {"written": self.shards_written, "reused": reused},
         }
@@ -47,12 +47,22 @@ class Summary:
             f"  decoded  {self.costs.decoded_frames:,} frames",
         ]
         if total := sum(self.costs.seconds.values()):
-            seconds = dict.fromkeys(STAGES, 0.0) | self.costs.seconds
+            seconds = dict.fromkeys(KINDS, 0.0) | self.costs.seconds
             shares = (f"{name} {spent / total:.0%}" for name, spent in seconds.items())
             lines.append(f"  time     {', '.join(shares)} of {total:.1f} s of work")
         if self.changed_keys:
             lines.append(f"  changed  {', '.join(self.changed_keys)}")
-        lines += describe_reasons(self.account)
-        if self.account.reasons:
+        lines += self.counts.describe_reasons()
+        if self.counts.reasons:
             lines.append(f"  List them all with: clipkiln info {self.output} --rejected")
-        return "\n".join(lines + [f"  Note: {note}" for note in self.notes])
+        return "\n".join(lines + [f"  Note: {note}" for note in self._all_notes()])
+
+    def _all_notes(self) -> Iterator[str]:
+        yield from self.notes
+        if self.costs.fallbacks:
+            yield f"{amount(self.costs.fallbacks, 'file')} that decord would misread went to PyAV."
+        if hdr := self.counts.samples - self.counts.colours["sdr"]:
+            yield (
+                f"HDR is not tone-mapped in {amount(hdr, 'sample')}, whose metadata has "
+                '"colour": "pq" or "hlg".'
+            )

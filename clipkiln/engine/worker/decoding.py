@@ -1,4 +1,4 @@
-"""One pass over a source that feeds every sink its pictures."""
+"""Feeds every sink its pictures, in one pass over the source."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -47,7 +47,7 @@ class Feed:
 
 
 def decode(source: Source, feeds: Sequence[Feed], costs: Costs) -> None:
-    """Leaves a result on every feed."""
+    """Decodes the frames that the feeds want, and leaves each with its members or an error."""
     try:
         _decode_together(source, feeds, costs)
     except BadInput as rejection:

@@ -1,6 +1,6 @@
 """Isolated worker processes: a crash or a hang costs the one call that caused it.
 
-They are fresh interpreters running this module. `multiprocessing`'s spawn would import the
+They are fresh interpreters running this package. `multiprocessing`'s spawn would import the
 user's script again, and torch with it, and its queues do not survive a killed writer.
 """
 
@@ -14,62 +14,23 @@ import subprocess
 import sys
 import tempfile
 import threading
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS
 from clipkiln.errors import BadInput, ClipkilnError
-from clipkiln.util import heartbeat
-from clipkiln.util.processes import die_with_parent
-from clipkiln.video.source import MAX_PIXELS
 
 T = TypeVar("T")
 
-# Pixels cross in a ring of shared memory. Only the pages that get written are ever allocated.
-_SLOTS, _SLOT_BYTES = 3, 3 * MAX_PIXELS
 _START_SECONDS = 300
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Stopped(ClipkilnError):
     """The pool was closed during the call."""
-
-
-class Channel:
-    """A worker's line to the process that called it."""
-
-    def __init__(self, connection: Connection, ring: mmap.mmap, context: Any) -> None:
-        self._connection, self._ring = connection, ring
-        self.context = context
-        """What the pool was made with."""
-        self._shared = self._released = 0
-
-    def send(self, message: Any) -> None:
-        self._connection.send(("message", message))
-
-    def ask(self, message: Any) -> Any:
-        """What the caller's `listen` returns for it."""
-        self.wait()
-        self._connection.send(("question", message))
-        return self._connection.recv()
-
-    def share(self, message: Any, frames: Sequence[NDArray[Any]]) -> None:
-        """Sends `(message, stacked frames)`, first waiting while the ring is full."""
-        self.wait(_SLOTS - 1)
-        shape = (len(frames), *frames[0].shape)
-        offset = self._shared % _SLOTS * _SLOT_BYTES
-        np.stack(frames, out=np.ndarray(shape, np.uint8, self._ring, offset))
-        self._shared += 1
-        self._connection.send(("pixels", (message, shape, offset)))
-
-    def wait(self, unreleased: int = 0) -> None:
-        while self._shared - self._released > unreleased:
-            self._connection.recv()
-            self._released += 1
 
 
 class WorkerPool:
@@ -86,7 +47,7 @@ class WorkerPool:
     def call(
         self, function: Callable[..., T], *arguments: Any, listen: Callable[[Any], Any] = print
     ) -> T:
-        """`function(channel, *arguments)` in a worker. A crash or a hang raises BadInput."""
+        """Runs `function(channel, *arguments)` in a worker. A crash or hang raises BadInput."""
         worker = self._take()
         try:
             result: T = worker.call(function, arguments, listen, self._timeout)
@@ -123,11 +84,11 @@ class _Worker:
         self._context: bytes | None = context
         ours, theirs = socket.socketpair()
         with theirs, _shared_file() as shared:
-            shared.truncate(_SLOTS * _SLOT_BYTES)
+            shared.truncate(SLOTS * SLOT_BYTES)
             self._ring = mmap.mmap(shared.fileno(), 0)
             descriptors = (theirs.fileno(), shared.fileno())
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *map(str, (os.getpid(), *descriptors))],
+                [sys.executable, "-P", "-m", __package__, *map(str, (os.getpid(), *descriptors))],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # standard output is for results
                 pass_fds=descriptors,
@@ -155,8 +116,6 @@ class _Worker:
                 raise value
             if kind == "message":
                 listen(value)
-            elif kind == "question":
-                self._send(listen(value))
             elif kind == "pixels":
                 message, shape, offset = value
                 listen((message, np.ndarray(shape, np.uint8, self._ring, offset)))
@@ -202,29 +161,3 @@ def _shared_file() -> Any:
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("clipkiln-pixels"), "r+b")
     return tempfile.TemporaryFile()
-
-
-def _serve(parent: int, socket_descriptor: int, ring_descriptor: int) -> None:
-    die_with_parent(parent)
-    connection = Connection(socket_descriptor)
-    channel = Channel(connection, mmap.mmap(ring_descriptor, 0), pickle.loads(connection.recv()))
-    connection.send(("ready", None))
-    heartbeat.listen(lambda: connection.send(("beat", None)))
-    while True:
-        function, arguments = connection.recv()
-        try:
-            result = function(channel, *arguments)
-        except (ClipkilnError, OSError) as error:
-            connection.send(("raised", error))
-        except Exception:  # noqa: BLE001 - a bug, which the parent raises to stop the run
-            connection.send(("raised", RuntimeError(f"In a worker:\n{traceback.format_exc()}")))
-        else:
-            channel.wait()
-            connection.send(("result", result))
-
-
-if __name__ == "__main__":
-    try:
-        _serve(*map(int, sys.argv[1:]))
-    except (EOFError, ConnectionError):
-        sys.exit(1)  # the parent is gone

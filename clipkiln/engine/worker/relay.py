@@ -12,9 +12,9 @@ import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
 
-from clipkiln.engine.jobs import Made
+from clipkiln.engine.costs import Costs
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.engine.worker.pool import Channel
+from clipkiln.engine.worker.channel import Channel
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import PixelField, Sink, Tap
 from clipkiln.fields.members import Members
@@ -29,11 +29,13 @@ _CHUNK_BYTES, _CHUNK_FRAMES = 24_000_000, 32
 
 @dataclass(frozen=True)
 class Opened:
+    """Announces a clip whose pictures follow, each chunk as its fingerprint and pixels."""
+
     fingerprint: str
     field: int
     plan: ClipPlan
     geometry: Geometry
-    """What is left for the device to do."""
+    """The steps that are left for the device to do."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,8 @@ class Finished:
     fingerprint: str
 
 
-MESSAGES = (Opened, Finished, tuple)
-"""What a Receiver takes. A tuple is a fingerprint and pixels."""
-
-
 def divide(tap: Tap, engine: str) -> tuple[Tap, Geometry]:
-    """The worker's share of a tap, and the device's. Opening crops spare transfer."""
+    """Splits a tap between the worker and the device. The worker crops, to send fewer bytes."""
     steps = tap.geometry.steps
     if engine == "torch":
         steps = tuple(itertools.takewhile(lambda step: isinstance(step, Crop), steps))
@@ -55,6 +53,8 @@ def divide(tap: Tap, engine: str) -> tuple[Tap, Geometry]:
 
 
 class Sender:
+    """A sink in the worker that sends its pictures to the driver."""
+
     def __init__(self, channel: Channel, opened: Opened) -> None:
         self._channel, self._fingerprint = channel, opened.fingerprint
         self._frames: list[NDArray[Any]] = []
@@ -78,12 +78,13 @@ class Sender:
 
 
 class Receiver:
-    """For one call of a worker. The device, and so torch, is loaded at the first message."""
+    """Runs the real sinks for one call of a worker. It loads torch only once it gets pictures."""
 
     def __init__(self, pipeline: Pipeline, device: Callable[[], "Device"], scratch: str) -> None:
         self._pipeline, self._device, self._scratch = pipeline, device, scratch
         self._sinks: dict[str, tuple[Sink, Geometry]] = {}
-        self.made = Made()
+        self.members: dict[str, Members | BadInput] = {}
+        self.costs = Costs()
 
     def receive(self, message: Opened | Finished | tuple[str, NDArray[np.uint8]]) -> None:
         fingerprint = message[0] if isinstance(message, tuple) else message.fingerprint
@@ -96,18 +97,18 @@ class Receiver:
             elif fingerprint not in self._sinks:
                 return  # its sink has already failed
             elif isinstance(message, Finished):
-                with self.made.costs.timing("encode"):
-                    self.made.members[fingerprint] = self._sinks.pop(fingerprint)[0].finish()
+                with self.costs.timing("encode"):
+                    self.members[fingerprint] = self._sinks.pop(fingerprint)[0].finish()
             else:
                 self._add(*self._sinks[fingerprint], message[1])
         except BadInput as rejection:
             self._sinks.pop(fingerprint, None)
-            self.made.members[fingerprint] = rejection
+            self.members[fingerprint] = rejection
 
     def _add(self, sink: Sink, geometry: Geometry, frames: NDArray[np.uint8]) -> None:
         if geometry.steps:
-            with self.made.costs.timing("transform"):
+            with self.costs.timing("transform"):
                 frames = self._device().transform(frames, geometry)
-        with self.made.costs.timing("encode"):
+        with self.costs.timing("encode"):
             for frame in frames:  # a copy, since the worker soon writes over its ring
                 sink.add(VideoFrame.from_ndarray(frame, format="rgb24"))

@@ -1,8 +1,8 @@
 """Small copies of a source's frames, which all analysis of pixels works on."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
-from typing import IO
 
 import numpy as np
 from av import VideoFrame
@@ -22,11 +22,21 @@ _BYTES, _CHUNK_FRAMES = 3 * SIDE**2, 512
 
 
 class Thumbnails:
-    """Each frame is decoded at most once. They are kept in a file, as a film has a gigabyte."""
+    """Decodes each frame at most once, into a file that a later stage can open again.
 
-    def __init__(self, source: Source, file: IO[bytes], on_decode: Callable[[], None]) -> None:
-        self._source, self._file, self._on_decode = source, file, on_decode
+    The file holds a byte for each frame that says whether it is known, and then the pictures.
+    """
+
+    def __init__(self, source: Source, path: str, on_decode: Callable[[], None]) -> None:
+        self._source, self._on_decode = source, on_decode
+        self._file = open(os.open(path, os.O_RDWR | os.O_CREAT), "r+b")  # noqa: SIM115
         self._known = np.zeros(len(source.timeline), bool)
+        self._file.readinto(self._known.data)
+
+    def close(self) -> None:
+        with self._file:
+            self._file.seek(0)
+            self._file.write(self._known.data)
 
     def load(self, *groups: FrameIndices) -> None:
         """Decodes, in one pass, those of these frames that are not yet known."""
@@ -35,7 +45,7 @@ class Thumbnails:
             stored = (frame.format.name, frame.colorspace, frame.color_range)
             graph = _shrinker(frame.height, frame.width, *stored, self._source.orientation)
             graph.vpush(frame)
-            self._file.seek(index * _BYTES)
+            self._file.seek(len(self._known) + index * _BYTES)
             self._file.write(graph.vpull().to_ndarray().tobytes())
             self._known[index] = True
 
@@ -57,7 +67,7 @@ class Thumbnails:
             yield np.frombuffer(data, np.uint8).reshape(-1, SIDE, SIDE, 3)
 
     def _read(self, index: int) -> bytes:
-        self._file.seek(index * _BYTES)
+        self._file.seek(len(self._known) + index * _BYTES)
         return self._file.read(_BYTES)
 
 

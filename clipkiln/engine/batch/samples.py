@@ -1,0 +1,115 @@
+"""Puts a job's samples together as tar entries, from new members and from stored ones."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
+from clipkiln.errors import BadInput, UsageError
+from clipkiln.fields.members import load
+from clipkiln.store import tars
+from clipkiln.store.outcomes import Outcome, Place, StoredSample, sample_key
+from clipkiln.store.storage import Storage
+
+_SUFFIX = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,59}")
+_FRAME_NUMBER = re.compile(r"^\d+\.")
+# What describes the record in a sample's .json. The rest describes the clip's plan.
+_RECORD_KEYS = ("source", "caption", "split", "extra", "labels", "label_names", "segments")
+_NO_PLAN = {
+    "frame_indices": [],
+    "pts_seconds": [],
+    "original_size": (0, 0),
+    "crop_top_left": (0, 0),
+}
+
+
+class SampleWriter:
+    """Appends one job's new samples to `file`, which will be stored as `path`."""
+
+    def __init__(self, storage: Storage, job: Job, file: BinaryIO, path: str) -> None:
+        self._job, self._file, self._path = job, file, path
+
+        @functools.lru_cache(maxsize=2)
+        def read(place: Place) -> dict[str, bytes]:
+            return tars.unpack_sample(next(tars.read_samples(storage, [place])))
+
+        self._read = read
+
+    def write(self) -> Iterator[Outcome]:
+        """Yields each record's outcome, once its samples are written."""
+        for pending in self._job.records:
+            made = (self._job.members.get(name) for clip in pending.clips for name in clip.fields)
+            error = next((one for one in made if isinstance(one, BadInput)), None)
+            if error and not pending.rejected:
+                pending.reject(error)
+            if pending.rejected:
+                yield self._without_scratch(pending.result())
+            else:
+                yield self._write_record(pending)
+
+    def _without_scratch(self, outcome: Outcome) -> Outcome:
+        """Takes a download's folder out of the message, since it differs from run to run."""
+        if not self._job.scratch:
+            return outcome
+        folder = rf"{re.escape(self._job.scratch)}/[^/]+/"
+        return replace(outcome, message=re.sub(folder, "", outcome.message))
+
+    def _write_record(self, pending: PendingRecord) -> Outcome:
+        result, meta = pending.result(), pending.meta()
+        clips = list(result.clips)
+        for number, clip in enumerate(pending.clips):
+            if clip.fields and clip.sample is None:
+                key = sample_key(result.key, number)
+                sample = self._write_sample(key, clip, self._plan_meta(clip) | meta)
+                clips[number] = replace(clips[number], sample=sample)
+        return replace(result, clips=clips)
+
+    def _plan_meta(self, clip: PendingClip) -> dict[str, Any]:
+        if clip.plan is not None:
+            return clip.plan.meta()
+        if not clip.content:  # no field reads the source
+            return _NO_PLAN
+        stored = msgspec.json.decode(self._read(self._job.stored[clip.content].place)["json"])
+        return {key: value for key, value in stored.items() if key not in _RECORD_KEYS}
+
+    def _write_sample(self, key: str, clip: PendingClip, meta: dict[str, Any]) -> StoredSample:
+        members = {"json": msgspec.json.encode(meta, order="sorted")}
+        label = (
+            meta["labels"][0] if meta.get("labels", [-1]) != [-1] else meta.get("embedded_label")
+        )
+        if label is not None or "labels" in meta:
+            members["cls"] = str(-1 if label is None else label).encode()
+        kinds = {}
+        for name in clip.fields:
+            own = self._members(name)
+            for suffix in own:
+                if suffix in members or not _SUFFIX.fullmatch(suffix):
+                    raise UsageError(
+                        f"A field makes the member {suffix!r}, which is taken or is not a "
+                        "lower-case file suffix. Give it another, such as 'score.json'."
+                    )
+            kinds[name] = sorted({_kind(suffix) for suffix in own})
+            members |= own
+        data = tars.pack_sample(key, members)
+        place = Place(self._path, self._file.tell(), len(data), tars.checksum(data))
+        self._file.write(data)
+        return StoredSample(clip.fingerprint, kinds, place)
+
+    def _members(self, name: str) -> dict[str, bytes]:
+        made = self._job.members.get(name)
+        if made is not None:
+            assert not isinstance(made, BadInput)
+            return load(made)
+        old = self._job.stored[name]
+        return {
+            s: data for s, data in self._read(old.place).items() if _kind(s) in old.fields[name]
+        }
+
+
+def _kind(suffix: str) -> str:
+    """Returns the suffix without its frame number: `000.jpg` and `001.jpg` are one kind."""
+    return _FRAME_NUMBER.sub("#.", suffix)

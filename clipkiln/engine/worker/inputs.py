@@ -1,0 +1,59 @@
+"""Opens a job's files inside a worker."""
+
+import contextlib
+from typing import Self
+
+from clipkiln import files
+from clipkiln.engine.jobs import Job, PendingRecord
+from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.worker.analysis import Analyst
+from clipkiln.fields.base import Files
+from clipkiln.util.hashing import content_digest
+from clipkiln.video.opening import open_source
+from clipkiln.video.source import Source
+
+
+class Inputs:
+    """A job's files, opened on first use. Downloads and the probe stay with the job."""
+
+    def __init__(self, pipeline: Pipeline, job: Job) -> None:
+        self.pipeline, self.job = pipeline, job
+        self.opened: Source | None = None
+        self._analyst: Analyst | None = None
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def local(self, path: str) -> str:
+        if path not in self.job.copies:
+            self.job.copies[path] = files.local_copy(path, self.job.scratch)
+        return self.job.copies[path]
+
+    def field_files(self, pending: PendingRecord, field_number: int) -> Files:
+        return {role: self.local(path) for role, path in pending.files[field_number].items()}
+
+    def read_digests(self, pending: PendingRecord) -> None:
+        """Hashes those of the record's files whose stamps the job does not know."""
+        with self.job.costs.timing("read"):
+            for path, stamp in pending.stamps.items():
+                if stamp not in self.job.digests:
+                    self.job.digests[stamp] = content_digest(self.local(path))
+
+    def source(self) -> Source:
+        job, settings = self.job, self.pipeline.settings
+        if self.opened is None:
+            with job.costs.timing("read"):
+                path = self.local(job.path)
+                source = open_source(path, settings.decoder, settings.folder_fps, job.probe)
+            self.opened, job.probe = self._stack.enter_context(source), source.probe
+        return self.opened
+
+    def analyst(self) -> Analyst:
+        if self._analyst is None:
+            analyst = Analyst(self.source(), self.job.scratch, self.job.costs)
+            self._analyst = self._stack.enter_context(contextlib.closing(analyst))
+        return self._analyst

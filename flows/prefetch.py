@@ -1,0 +1,69 @@
+"""Keeps the workers busy while Prefect's server starts. No task or flow knows of this."""
+
+import itertools
+import threading
+from collections.abc import Hashable
+from concurrent.futures import Future
+
+from clipkiln.engine.batch.stretches import divide
+from clipkiln.engine.batch.workers import Call, Workers
+from clipkiln.engine.compare import reuse
+from clipkiln.engine.jobs import Job
+from clipkiln.engine.run import Run
+from clipkiln.engine.worker.encoding import encode_clips
+from clipkiln.engine.worker.sampling import sample_source
+
+_MOST_JOBS_A_WORKER = 400
+
+
+class Prefetcher(Workers):
+    """Workers that make a run's first calls ahead, until a task makes one of its own.
+
+    A task that asks for one of those calls gets the result that is ready or under way.
+    """
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.pipeline, run.storage, run.workers.count)
+        self._jobs = iter(
+            list(itertools.islice(run.ledger.jobs(), _MOST_JOBS_A_WORKER * self.count))
+        )
+        self._ahead: dict[Hashable, Future[Job]] = {}
+        self._lock, self._stopped = threading.Lock(), False
+        for _ in range(self.count):
+            threading.Thread(target=self._prefetch, daemon=True).start()
+
+    def submit(self, call: Call, urgent: bool = False) -> Future[Job]:
+        with self._lock:
+            self._stopped = True
+            return self._ahead.pop(_key(call), None) or super().submit(call, urgent)
+
+    def close(self) -> None:
+        with self._lock:
+            self._stopped = True
+        super().close()
+
+    def _prefetch(self) -> None:
+        for job in self._jobs:
+            reuse.recall_all(self.pipeline, job)
+            if not job.sampled and not self._call_ahead(Call(sample_source, job)):
+                return
+            # Annotations may drop clips, so with them it is too early to decode.
+            for stretch in (
+                [] if self.pipeline.annotates else divide(self.pipeline, job, self.count)
+            ):
+                if not self._call_ahead(Call(encode_clips, job, (stretch,))):
+                    return
+
+    def _call_ahead(self, call: Call) -> bool:
+        """Returns whether to go on. A failure is left for the task that asks for the call."""
+        with self._lock:
+            if self._stopped:
+                return False
+            future = self._ahead[_key(call)] = super().submit(call)
+        if future.exception() is None:
+            call.job.absorb(future.result())
+        return future.exception() is None
+
+
+def _key(call: Call) -> Hashable:
+    return call.function, call.job.key, call.arguments

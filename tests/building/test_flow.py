@@ -1,0 +1,100 @@
+"""The build as Prefect sees it: its tasks, their retries, and the flow inside a user's own."""
+
+import errno
+import time
+
+import pytest
+from helpers import corpus, index, rejected, samples
+
+import clipkiln
+from clipkiln.store.storage import LocalStorage
+
+SMALL = {"transform": "none", "sampling__num_frames": 2}
+
+
+def last_run(count):
+    """The newest flow run, its `count` finished tasks by name, and its log."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter, LogFilter
+    from prefect.logging.handlers import APILogHandler
+
+    APILogHandler.flush()
+    with get_client(sync_client=True) as client:
+        (run,) = client.read_flow_runs(sort="START_TIME_DESC", limit=1)
+        for _ in range(600):  # task states reach the server in the background
+            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
+            if sum(task.state.is_final() for task in tasks if task.state) >= count:
+                break
+            time.sleep(0.1)
+        logs = client.read_logs(log_filter=LogFilter(flow_run_id={"any_": [run.id]}))
+    return run, {task.name: task for task in tasks}, "\n".join(log.message for log in logs)
+
+
+def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(build, tmp_path):
+    build(
+        input=corpus(tmp_path, 2),
+        output=tmp_path / "ds",
+        transform="none",
+        sampling={"_target_": "plugins.SlowSampler", "seconds": 0.2},
+        fields=[{"_target_": "plugins.SlowField", "seconds": 0.3}],
+        filter__brightness__min=1,
+    )
+    stages = [f"{name}-batch1" for name in ("sample", "annotate", "transform", "tokenize", "write")]
+    names = {"scan", "compare", "build_batch-1", *stages, "pack-shard0", "publish"}
+    run, tasks, log = last_run(len(names))
+
+    assert run.state.is_completed()
+    assert run.parameters["settings"]["output"] == str(tmp_path / "ds")
+    assert tasks.keys() == names
+    assert tasks["sample-batch1"].total_run_time.total_seconds() >= 0.4
+    assert tasks["transform-batch1"].total_run_time.total_seconds() >= 0.6
+    assert "Batch 1: 2 sources decoded, 2 clips; 4 frames decoded" in log
+
+
+@pytest.mark.parametrize(("code", "tries"), [(errno.EIO, 2), (errno.ENOSPC, 1)])
+def test_a_write_is_tried_again_unless_the_disk_is_full(build, tmp_path, monkeypatch, code, tries):
+    put, parts = LocalStorage.put, []
+
+    def flaky(self, temporary, path):
+        if path.endswith(".part"):
+            parts.append(path)
+            if len(parts) == 1:
+                raise OSError(code, "a fault")
+        put(self, temporary, path)
+
+    monkeypatch.setattr(LocalStorage, "put", flaky)
+    settings = {"input": corpus(tmp_path, 1), "output": tmp_path / "ds", **SMALL}
+    if code == errno.ENOSPC:
+        with pytest.raises(OSError, match="a fault"):
+            build(**settings)
+    else:
+        assert build(**settings)["decoded_frames"] == 2
+    assert len(parts) == tries
+
+
+@pytest.mark.parametrize(("times", "calls", "failed"), [(1, 2, []), (9, 3, ["killed"])])
+def test_only_a_lost_workers_source_is_tried_again(build, cli, tmp_path, times, calls, failed):
+    field = {"_target_": "plugins.Killed", "log": str(tmp_path / "log"), "times": times}
+    build(input=corpus(tmp_path, 2), output=tmp_path / "ds", fields=[field], max_failed=1, **SMALL)
+
+    assert sorted((tmp_path / "log").read_text().split()) == ["v0.mp4"] * calls + ["v1.mp4"]
+    assert [one["reason"] for one in rejected(cli, tmp_path / "ds")] == failed
+
+
+def test_a_users_flow_builds_the_same_and_starts_no_server(build, tmp_path, monkeypatch):
+    from prefect import flow
+
+    from clipkiln.flows.build import build_flow
+
+    settings = {"input": str(corpus(tmp_path, 2)), "text": {"tokenizer": None}, "workers": 1}
+    settings["transform"] = {"size": 16}
+    monkeypatch.setattr("clipkiln.flows.server.connection.Server", None)
+    monkeypatch.delenv("PREFECT_API_URL")
+
+    @flow
+    def nightly():
+        clipkiln.build(output=tmp_path / "called", **settings)
+        return build_flow(settings | {"output": str(tmp_path / "subflow")}).as_json()
+
+    assert nightly()["samples"] == len(samples(tmp_path / "subflow")) == 2
+    assert index(tmp_path / "subflow")["digest"] == index(tmp_path / "called")["digest"]
