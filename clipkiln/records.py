@@ -1,4 +1,4 @@
-"""What a manifest reader yields."""
+"""The records and rejections that a manifest reader yields."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,10 +20,10 @@ class Record:
     source: str
     """The video, image or frame folder, as the manifest wrote it."""
     path: str
-    """Where `source` is: an absolute path or a URL."""
+    """The absolute path or URL of `source`."""
     manifest: str = ""
     line: int = 0
-    """Counted from 1. Where a format has no lines, the entry's position."""
+    """The line in the manifest, from 1; in a format without lines, the position of the entry."""
     caption: str | None = None
     labels: tuple[str | int, ...] = ()
     """Class names, or class ids counted from 0."""
@@ -50,7 +50,7 @@ class Rejection:
     line: int
     reason: str
     message: str
-    """Cause and remedy, without the manifest and line."""
+    """The cause and the remedy, without the manifest and line."""
     status: str = "failed"
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Which split a record is in: the manifest's word, or a stable hash."""
+"""Assigns each record to the split that its manifest names, or else to one by a stable hash."""
 
 import posixpath
 from dataclasses import dataclass, field
@@ -14,11 +14,11 @@ from clipkiln.util.specs import Share
 class Splits:
     default: str = "train"
     shares: dict[str, Share] = field(default_factory=dict)
-    """Of the records whose manifest names no split. The rest go to `default`."""
+    """The share that each split gets of the records that name none. The rest go to `default`."""
     by: str | None = None
-    """A column whose equal values must stay together; None for the source."""
+    """Records with equal values in this column share a split; None groups them by source."""
     stills: str | None = None
-    """A split of their own for still images."""
+    """If set, all still images go to the split of this name."""
 
     def __post_init__(self) -> None:
         if sum(self.shares.values()) > 1 + 1e-9:

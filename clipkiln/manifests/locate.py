@@ -9,7 +9,7 @@ from clipkiln.errors import BadInput
 from clipkiln.manifests.media import IMAGE_SUFFIXES, SOURCE_SUFFIXES, suffix
 
 MAX_LISTED = 1_500_000
-"""How many names are remembered. Folders met after that are asked about file by file."""
+"""At most this many names are cached; later folders are checked file by file."""
 
 _ANY_CASE = frozenset(SOURCE_SUFFIXES | {each.upper() for each in SOURCE_SUFFIXES})
 
@@ -24,14 +24,14 @@ _EMPTY = _Listing(frozenset(), frozenset())
 
 
 class Locator:
-    """Where nothing on disk matches, the answer is the path as written, which then fails."""
+    """Finds files on disk. A path that matches none is returned as written, and fails later."""
 
     def __init__(self) -> None:
         self._listings: dict[str, _Listing] = {}
         self._listed = 0
 
     def path(self, root: str, source: str) -> str:
-        """`source` as seen from `root`. Plain ASCII paths cost no I/O."""
+        """Resolves `source` against `root`, without touching the disk if it is plain ASCII."""
         if "\0" in source:
             raise BadInput("bad_path", "The path holds a NUL character. Remove it.")
         if files.is_url(source):
@@ -46,7 +46,7 @@ class Locator:
     def search(
         self, root: str, names: Iterable[str], folders: Iterable[str] = ("",), usual: str = ""
     ) -> str:
-        """The first of `names` in `folders` that exists, as it is or with a media extension.
+        """Finds the first of `names` that exists in `folders`, adding a media extension if needed.
 
         `usual` is the extension that wins where a name has several.
         """
@@ -85,7 +85,7 @@ class Locator:
         return matches[0] if matches else self.spelling(stem) if usual else None
 
     def spelling(self, path: str) -> str | None:
-        """`path` as the disk spells it: macOS splits accents from their letters."""
+        """Returns the existing file that `path` names, whether accents are composed or not."""
         if self.has(path):
             return path
         if path.isascii():

@@ -1,4 +1,4 @@
-"""One input, and what its reader needs."""
+"""A manifest is one input file or folder, with the options and state that its reader needs."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ _NOT_TEXT = (b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"%PDF", 
 @dataclass
 class Manifest:
     path: str
-    """A file, a folder or a glob: absolute, or a URL."""
+    """The absolute path or URL of a file, a folder or a glob."""
     options: ScanOptions
     notes: list[str] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)
@@ -79,15 +79,15 @@ class Manifest:
         return text.read_lines(self.path, self.encoding)
 
     def locate(self, source: str) -> str:
-        """The `path` of a record whose `source` this is."""
+        """Turns a source, as the manifest writes it, into an absolute path or a URL."""
         return self.locator.path(self.root, source)
 
     def other(self, path: str, **options: Any) -> "Manifest":
-        """A file that this one leads to, with the same notes and classes."""
+        """Opens a related file, which shares the notes and classes of this one."""
         return replace(self, path=path, options=replace(self.options, **options))
 
     def once(self, compute: Callable[["Manifest"], T]) -> T:
-        """`compute(self)`, remembered, so that readers can share a look at the file."""
+        """Calls `compute(self)` the first time, and returns the same result afterwards."""
         if compute not in self._known:
             self._known[compute] = compute(self)
         result: T = self._known[compute]
@@ -125,7 +125,7 @@ def _printable(value: str) -> str:
 
 
 class Reader(Protocol):
-    """A format. A reader named by `_target_` needs only `read`."""
+    """A reader recognises and reads one format. One named by `_target_` needs only `read`."""
 
     def detect(self, manifest: Manifest) -> bool: ...
 

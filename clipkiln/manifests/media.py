@@ -33,13 +33,13 @@ def is_hidden(name: str) -> bool:
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts `2.jpg` before `10.jpg`."""
+    """Returns a sort key that puts `2.jpg` before `10.jpg`."""
     parts = _DIGITS.split(name.lower())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def frame_names(names: list[str]) -> list[str]:
-    """The frames among a folder's file names, in order."""
+    """Picks the frame images out of the file names in a folder, in natural order."""
     images = [name for name in names if suffix(name) in IMAGE_SUFFIXES and not is_hidden(name)]
     # MMAction2 extracts optical flow into the same folder as the frames.
     frames = [name for name in images if not name.startswith(("flow_x_", "flow_y_"))]

@@ -1,4 +1,4 @@
-"""What a user can say about how to read their input."""
+"""The settings that say how to read an input."""
 
 import io
 from dataclasses import dataclass, field
@@ -14,18 +14,18 @@ ROLES = (
 
 @dataclass(frozen=True)
 class ScanOptions:
-    """Each is a config key of the same name."""
+    """Each option is set by the config key of the same name."""
 
     root: str | None = None
     """The base of relative paths; by default the manifest's folder."""
     format: str | dict[str, Any] | None = None
     """A name in `FORMATS`, or `{"_target_": "pkg.Class", ...}`; None detects it."""
     columns: dict[str, str] = field(default_factory=dict)
-    """Role -> column. `path` may be a template; an empty name turns a role off."""
+    """The column for each role. `path` may be a template; an empty name turns a role off."""
     classes: str | None = None
     """A class list; the usual ones are found beside the manifest."""
     captions: str = "each"
-    """Of a list of captions, `each` makes a record apiece and `first` makes one record."""
+    """With several captions, `each` makes a record for each and `first` makes only one."""
     encoding: str | None = None
     sheet: str | None = None
     """The sheet to read, where a workbook has several that list videos."""

@@ -24,15 +24,14 @@ _GARBLED = BadInput(
 
 
 class Scan:
-    """Iterating reads the inputs, and fills `formats`, `classes` and `notes` on the way."""
+    """A scan yields the records of its inputs, and fills `formats`, `classes` and `notes`."""
 
     def __init__(self, inputs: Sequence[str], options: ScanOptions) -> None:
         self.formats: dict[str, str] = {}
-        """Input -> the name of its format."""
+        """The name of the format that each input was read as."""
         self.classes: dict[str, int] = {}
-        """Class name -> id from 0, where the data declares ids."""
+        """The id, from 0, of each class name that the data gives an id to."""
         self.notes: list[str] = []
-        """What the user should be told."""
         self._options = options
         self._reader = _chosen_reader(options.format)
         self._inputs = {given: _expand(given) for given in inputs}
@@ -57,7 +56,7 @@ class Scan:
 
 
 def _expand(given: str) -> list[str]:
-    """A glob of manifests stands for each of them; any other input stands for itself."""
+    """Expands a glob that matches manifests into their paths; any other input stays whole."""
     path = files.absolute(given)
     if not folders.is_glob(path):
         if not files.exists(path):
@@ -110,7 +109,7 @@ def _checked(manifest: Manifest, entries: Entries) -> Entries:
 
 
 def _without_secrets(entry: Record | Rejection) -> Record | Rejection:
-    """Only `path` and `files`, which are never stored, keep theirs."""
+    """Removes URL credentials from everything but `path` and `files`, which are never stored."""
     if isinstance(entry, Rejection):
         return replace(entry, source=_redacted(entry.source), message=_redacted(entry.message))
     source = files.redact(entry.source)

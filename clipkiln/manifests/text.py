@@ -39,7 +39,7 @@ def detect_encoding(path: str) -> str:
 
 
 def _byte_encoding(stream: BinaryIO, path: str) -> str:
-    """Judged on the whole file, so that the order of its rows cannot matter."""
+    """Chooses UTF-8 or Windows-1252 from the whole file, so that row order cannot matter."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     good = bad = high = in_runs = 0
     while chunk := stream.read(1 << 20):
@@ -65,7 +65,7 @@ def _byte_encoding(stream: BinaryIO, path: str) -> str:
 
 @contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextIO]:
-    """Every line ending reads as LF. Stray bytes become surrogates, and fail only their row."""
+    """Opens a file with LF line endings. Undecodable bytes become surrogates, to fail one row."""
     with io.TextIOWrapper(files.open_binary(path), encoding, "surrogateescape") as stream:
         try:
             yield stream
@@ -77,7 +77,7 @@ def open_text(path: str, encoding: str) -> Iterator[TextIO]:
 
 
 def read_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
-    """Each line with its number, and with its line ending."""
+    """Yields each line, with its ending, and its number from 1."""
     with open_text(path, encoding) as stream:
         number = 0
         while line := stream.readline(MAX_LINE):

@@ -31,7 +31,7 @@ class Masks:
     size: Size
     """The height and width of every mask."""
     frames: dict[int, dict[int, Rle]]
-    """Frame number -> object id -> mask. An object that a frame does not list is absent."""
+    """Each frame's masks, by frame number and then by object id. An unlisted object is absent."""
     usable: tuple[int, ...]
     """The frames that samplers may pick, in order. Each is a key of `frames`."""
 
@@ -46,7 +46,7 @@ class Masks:
     def select(
         self, frames: Iterable[int] | None = None, object_ids: Iterable[int] | None = None
     ) -> "Masks":
-        """Only these frames and objects, under the same numbers. None keeps all."""
+        """Keeps only these frames and objects, under the same numbers. None keeps them all."""
         numbers = set(self.frames if frames is None else frames)
         ids = set(self.object_ids if object_ids is None else object_ids)
         kept = {
@@ -57,7 +57,7 @@ class Masks:
         return Masks(self.size, kept, tuple(number for number in self.usable if number in kept))
 
     def to_json(self) -> bytes:
-        """`{"size", "masks": [{"frame", "usable", "object_id", "size", "counts"}, ...]}`.
+        """Encodes as `{"size", "masks": [{"frame", "usable", "object_id", "size", "counts"}]}`.
 
         Each row is a COCO RLE. A frame without objects has one empty row with the id -1, so
         that readers which infer a schema find the same types in every sample.
@@ -72,7 +72,7 @@ class Masks:
 
     @classmethod
     def from_json(cls, data: bytes | str) -> "Masks":
-        """The inverse of `to_json`. Each mask's runs are checked when it is decoded."""
+        """Decodes what `to_json` wrote. Each mask's runs are checked only when it is used."""
         try:
             member = msgspec.json.decode(data, type=_Member)
         except (msgspec.DecodeError, UnicodeError) as error:

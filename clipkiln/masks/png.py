@@ -33,7 +33,7 @@ def read_palette(
     resize_masks: bool = False,
     keep_unannotated: bool = False,
 ) -> Masks:
-    """One palette or greyscale PNG a frame, in which each non-zero value is an object's id.
+    """Reads one palette or greyscale PNG a frame, whose non-zero values are object ids.
 
     A frame without a PNG is left out, or with `keep_unannotated` is usable and has no objects.
     """
@@ -53,7 +53,7 @@ def read_palette(
 def read_object_folders(
     folder: str, frames: Mapping[int, str], size: Size, *, resize_masks: bool = False
 ) -> Masks:
-    """A numbered subfolder for each object, whose id is that number plus one.
+    """Reads one numbered subfolder for each object, whose id is that number plus one.
 
     Every frame lists every object; a missing PNG is an empty mask. For one object a sample,
     pass that object's own folder.

@@ -13,7 +13,7 @@ from clipkiln.transforms.kernels import nearest_indices
 
 
 def apply_geometry(masks: Masks, geometry: Geometry) -> Masks:
-    """`masks` after the frames' plan. An object that is cropped away stays listed, empty."""
+    """Crops, resizes and flips masks like their frames. An object cropped away becomes empty."""
     _check(masks.size, geometry)
     if not geometry.steps:
         return masks
@@ -31,7 +31,7 @@ def apply_geometry(masks: Masks, geometry: Geometry) -> Masks:
 
 
 def resample(pixels: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
-    """A (...,H,W) array of masks or labels after the frames' plan.
+    """Crops, resizes and flips a (...,H,W) array of masks or labels like its frames.
 
     A resize takes the pixel that the frames' kernel is centred on, as NEAREST_EXACT does.
     """
@@ -41,7 +41,7 @@ def resample(pixels: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
 
 
 def fit(pixels: NDArray[Any], size: Size, resize: bool) -> NDArray[Any]:
-    """An (H,W) mask at its frame's size, which it must already have unless `resize` is set."""
+    """Checks that an (H,W) mask has its frame's size, or stretches it if `resize` is set."""
     height, width = pixels.shape
     if (height, width) == size:
         return pixels
@@ -63,7 +63,7 @@ def _check(size: Size, geometry: Geometry) -> None:
 
 
 def _sources(geometry: Geometry) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The input row of each output row, and likewise the columns."""
+    """Returns the input row that each output row comes from, and likewise for the columns."""
     rows: NDArray[np.int64] = np.arange(geometry.input_size[0])
     columns: NDArray[np.int64] = np.arange(geometry.input_size[1])
     for step in geometry.steps:

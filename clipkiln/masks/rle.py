@@ -29,7 +29,7 @@ def check_size(size: Size) -> None:
 
 
 def encode(mask: NDArray[Any]) -> Rle:
-    """The RLE of the non-zero pixels of an (H,W) array."""
+    """Encodes the non-zero pixels of an (H,W) array."""
     height, width = mask.shape
     check_size((height, width))
     counts = coco.encode(np.asfortranarray(mask != 0).view(np.uint8))["counts"]
@@ -37,7 +37,6 @@ def encode(mask: NDArray[Any]) -> Rle:
 
 
 def decode(rle: Rle) -> NDArray[np.bool_]:
-    """The (H,W) mask."""
     (height, width), runs = _parse(rle)
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
 
@@ -51,7 +50,7 @@ def empty(size: Size) -> Rle:
 
 
 def checked(value: Any) -> Rle:
-    """`value`, a compressed or uncompressed RLE, as a compressed one that is known to be sound."""
+    """Validates a compressed or uncompressed RLE, and returns it compressed."""
     size, runs = _parse(value)
     counts = value["counts"]
     if isinstance(counts, list):
@@ -79,7 +78,7 @@ def _parse(value: Any) -> tuple[Size, NDArray[np.int64]]:
 
 
 def _expand(text: bytes) -> NDArray[np.int64] | None:
-    """The run lengths in COCO's text form, or None where it is malformed.
+    """Decodes the run lengths in COCO's text form; returns None where it is malformed.
 
     A character holds five bits of a signed number, lowest first, and a bit for "more follow".
     """

@@ -20,7 +20,7 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingSampler:
-    """Consecutive usable frames, perhaps reversed, and some objects that the first one shows."""
+    """Picks consecutive usable frames, perhaps reversed, and some objects seen in the first."""
 
     num_frames: int = 8
     max_num_objects: int = 3
@@ -59,7 +59,7 @@ class TrainingSampler:
 
 @dataclass(frozen=True)
 class EvaluationSampler:
-    """Every usable frame, and the objects that the first one lists. It draws nothing."""
+    """Picks every usable frame and the objects that the first one lists, with no randomness."""
 
     late_objects: bool = False
     """Also take the objects that first appear later, as in sparse prompt annotations."""

@@ -48,7 +48,7 @@ def read_sav(
     resize_masks: bool = False,
     keep_unannotated: bool = False,
 ) -> Masks:
-    """An SA-V file's masks for the frames numbered `frames`. Object ids start at 0.
+    """Reads an SA-V file's masks for the frames numbered `frames`. Object ids start at 0.
 
     Annotation j is of frame j * `ann_every`, which an `fps` in the file sets to `frames_fps` /
     fps. Frames without an annotation or with a null object are not usable, unless
@@ -93,7 +93,7 @@ def read_sa1b(
     min_stability: float = -1.0,
     resize_masks: bool = False,
 ) -> Masks:
-    """An SA-1B image's masks, repeated as frames 0 to `num_frames` - 1.
+    """Reads an SA-1B image's masks, repeated as frames 0 to `num_frames` - 1.
 
     Masks that are empty, cover `max_area_share` of the image or more, or score below
     `min_stability` (`uncertain_iou`, or else `stability_score`) are dropped. The rest are

@@ -1,4 +1,4 @@
-"""What the mask readers share."""
+"""Reads mask files, and puts their names into error messages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from clipkiln.errors import BadInput
 
 @contextmanager
 def reading(path: str) -> Iterator[bytes]:
-    """The file's bytes. A BadInput from the block is raised again with the file's name."""
+    """Yields the file's bytes. A BadInput from the block is raised again with the file's name."""
     shown = files.redact(path)
     try:
         with files.open_binary(path) as stream:

@@ -36,7 +36,7 @@ def _has_entries_with(manifest: Manifest, *names: str) -> bool:
 
 
 def _videos(manifest: Manifest) -> Rows:
-    """ActivityNet's entries, each with the name of its file."""
+    """Yields ActivityNet's entries as rows, each with the name of its video."""
     under = "database" if "database" in _members(manifest) else None
     for line, key, value in jsons.entries(manifest, under):
         row, key = jsons.as_row(value), str(key).strip()
@@ -56,7 +56,7 @@ _ACTIVITYNET = Layout(
 
 
 class ActivityNet:
-    """A record per video, with its annotations as segments."""
+    """Reads ActivityNet as one record per video, with its annotations as segments."""
 
     def detect(self, manifest: Manifest) -> bool:
         return _has_entries_with(manifest, "annotations", "duration_second")
@@ -93,7 +93,7 @@ def _segment(annotation: Any) -> Segment:
 
 
 class ActivityNetCaptions:
-    """A record per sentence, with its span."""
+    """Reads ActivityNet Captions as one record per sentence, with its span."""
 
     def detect(self, manifest: Manifest) -> bool:
         return _has_entries_with(manifest, "timestamps")
@@ -119,7 +119,7 @@ def _sentences(row: Row) -> Iterator[Row]:
 
 
 class MsrVtt:
-    """`videos` joined to `sentences`. The times refer to the YouTube video, and set no span."""
+    """Joins `videos` to `sentences`. The files are already cut, so the times set no span."""
 
     def detect(self, manifest: Manifest) -> bool:
         members = _members(manifest)
@@ -157,7 +157,7 @@ class MsrVtt:
 
 
 class ByName:
-    """An object from file names to captions, to class ids, or to objects of columns."""
+    """Reads a JSON object that maps file names to captions, class ids or objects of columns."""
 
     def detect(self, manifest: Manifest) -> bool:
         members = _members(manifest)

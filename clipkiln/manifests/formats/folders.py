@@ -34,7 +34,7 @@ def _base(pattern: str) -> str:
 
 
 def matches(pattern: str) -> list[str]:
-    """The visible matches, without those inside another match or inside a dataset."""
+    """Lists the matches of a glob, except hidden ones and those in another match or a dataset."""
     base = _base(pattern)
     escaped = _MAGIC.sub(r"[\g<0>]", base) + pattern[len(base) :]
     found = {path.rstrip("/") for path in files.glob(escaped)}
@@ -57,7 +57,7 @@ def matches(pattern: str) -> list[str]:
 
 
 def walk(manifest: Manifest, top: str) -> Iterator[tuple[str, list[str]]]:
-    """Each folder and its visible files, in natural order, leaving out datasets and link loops."""
+    """Yields each folder with its visible files, in natural order, skipping datasets and loops."""
     above: list[tuple[str, str]] = []
     for folder, folders, names in files.walk(top):
         while above and not folder.startswith(above[-1][0].rstrip("/") + "/"):
@@ -76,7 +76,7 @@ def walk(manifest: Manifest, top: str) -> Iterator[tuple[str, list[str]]]:
 
 @dataclass(frozen=True)
 class Folder:
-    """`images` says what a folder of images is: `frames`, `stills`, or `auto` to go by names."""
+    """Reads a folder. Its images are `frames` of one clip, `stills`, or judged by name (`auto`)."""
 
     images: str = "auto"
 
@@ -139,7 +139,7 @@ class _Reading:
     manifest: Manifest
     base: str
     spare: set[str] = field(default_factory=set)
-    """Sidecars that nothing has claimed yet."""
+    """The caption files that no video or image has been matched to yet."""
     count: int = 0
 
     def entry(self, path: str, is_folder: bool = False) -> Entries:

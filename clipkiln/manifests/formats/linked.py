@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import islice
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError
@@ -21,7 +21,7 @@ _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
 def _pair(manifest: Manifest) -> tuple[str, str] | None:
-    """The list of videos and the list of prompts that the input is, or holds."""
+    """Finds the list of videos and the list of prompts that belong to the input."""
     if manifest.is_file:
         folder, own = files.parent(manifest.path), files.name(manifest.path)
         if not (_VIDEOS.fullmatch(own) or _PROMPTS.fullmatch(own)):
@@ -45,7 +45,7 @@ def _pair(manifest: Manifest) -> tuple[str, str] | None:
 
 
 class PairedLists:
-    """`videos.txt` and `prompts.txt`, line by line."""
+    """Pairs the lines of `videos.txt` with those of `prompts.txt`."""
 
     def detect(self, manifest: Manifest) -> bool:
         return manifest.once(_pair) is not None
@@ -75,14 +75,10 @@ class PairedLists:
 
 
 def _pair_by_position(videos: Manifest, prompts: Manifest) -> bool:
-    """Whether blank lines count. Raises where a caption could land on the wrong video."""
-    filled, last, first_gap = [0, 0], [0, 0], 0
-    for number, both in enumerate(zip_longest(videos.lines(), prompts.lines()), 1):
-        present = [bool(line and line[1].strip()) for line in both]
-        for side in (0, 1):
-            filled[side] += present[side]
-            last[side] = number if present[side] else last[side]
-        first_gap = first_gap or number * (present[0] != present[1])
+    """Tells whether blank lines count in pairing, and raises if the lists do not line up."""
+    used = [{number for number, line in one.lines() if line.strip()} for one in (videos, prompts)]
+    filled, last = [len(numbers) for numbers in used], [max(each, default=0) for each in used]
+    first_gap = min(used[0] ^ used[1], default=0)
     if not first_gap or (last[0] == last[1] and filled[0] != filled[1]):
         return True
     if filled[0] == filled[1] and last[0] != last[1]:
@@ -94,7 +90,7 @@ def _pair_by_position(videos: Manifest, prompts: Manifest) -> bool:
 
 
 class AnnotationIndex:
-    """Open-Sora-Plan's `folder,annotations.json` lines."""
+    """Reads Open-Sora-Plan's index, whose lines are `folder,annotations.json`."""
 
     def detect(self, manifest: Manifest) -> bool:
         if not manifest.is_text or manifest.suffix in (".json", ".jsonl"):
@@ -118,7 +114,7 @@ class AnnotationIndex:
 
 
 def _metadata(manifest: Manifest) -> list[Manifest]:
-    """The tables that list a folder's files: its own, or those of the folders just below."""
+    """Finds the metadata tables at the top of a folder, or else in its split folders."""
     if manifest.is_file:
         found = [manifest] if files.name(manifest.path) in _METADATA else []
         return [each for each in found if "filename" in each.once(tables.column_keys)]
@@ -142,7 +138,7 @@ def _metadata(manifest: Manifest) -> list[Manifest]:
 
 
 class VideoFolder:
-    """A folder with a metadata table at its top, or in each split's folder."""
+    """Reads a folder that has a metadata table at its top, or in each split's folder."""
 
     def detect(self, manifest: Manifest) -> bool:
         return bool(manifest.once(_metadata))

@@ -10,7 +10,7 @@ from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests import media
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.tabular import columns, jsons
-from clipkiln.manifests.tabular.grid import SAMPLE_ROWS, is_source
+from clipkiln.manifests.tabular.grid import SAMPLE_ROWS, is_source, most
 
 _SOURCE = re.compile(rf"{media.SOURCE_SUFFIX_PATTERN}\b")
 _NUMBER = re.compile(r"(-1|[0-9]{1,18})(\.0+)?")
@@ -73,7 +73,7 @@ def parse_lines(manifest: Manifest) -> Iterator[Line]:
 
 
 def first_lines(manifest: Manifest) -> list[Line]:
-    """The first lines; none where the file is not such a list."""
+    """Parses the first lines of a list of paths; returns none for any other kind of file."""
     if not manifest.is_text or manifest.once(jsons.outline):
         return []
     lines = [line for _, line in islice(content_lines(manifest), SAMPLE_ROWS)]
@@ -86,11 +86,10 @@ def first_lines(manifest: Manifest) -> list[Line]:
         if not headings.isdisjoint(map(columns.key, re.split(r"[,;|\t]", line))):
             return []
     pattern = re.compile("[,;|]") if manifest.suffix == ".csv" else _TABLE_ROW
-    tabular = sum(bool(pattern.search(line)) or line.count("\t") > 1 for line in lines)
-    if tabular > len(lines) / 2 and any(line.words or not line.numbers for line in sample):
+    tabular = most(bool(pattern.search(line)) or line.count("\t") > 1 for line in lines)
+    if tabular and any(line.words or not line.numbers for line in sample):
         return []
-    paths = sum(_is_entry(manifest, line) for line in sample)
-    return sample if paths >= len(sample) / 2 else []
+    return [] if most(not _is_entry(manifest, line) for line in sample) else sample
 
 
 def _is_entry(manifest: Manifest, line: Line) -> bool:
@@ -102,19 +101,18 @@ def _is_entry(manifest: Manifest, line: Line) -> bool:
 
 
 def detect_form(manifest: Manifest) -> str | None:
-    """The one form that fits the lines and the files on disk."""
+    """Names the list format that fits the lines and the files on disk, or raises if several do."""
     sample = [line for line in manifest.once(first_lines) if "\0" not in line.source]
     if not sample:
         return None
     numbered = [line for line in sample if line.numbers]
-    widths = [len(line.numbers) for line in numbered]
     if not numbered:
         return "video_list"
     possible = ["video_list"]
     # Most lines, not all, so that a bad one fails alone.
-    if sum(len(line.numbers) > 1 and line.numbers[0] > 0 for line in numbered) > len(widths) / 2:
+    if most(len(line.numbers) > 1 and line.numbers[0] > 0 for line in numbered):
         possible.append("rawframes")
-    if sum(len(line.numbers) > 2 and line.numbers[1] > 0 for line in numbered) > len(widths) / 2:
+    if most(len(line.numbers) > 2 and line.numbers[1] > 0 for line in numbered):
         possible.append("rawframes_offset")
     if len(possible) == 1 and all(is_source(line.source) for line in numbered):
         return "video_list"
@@ -147,7 +145,7 @@ def _form_on_disk(manifest: Manifest, sample: list[Line], possible: list[str]) -
             has_files = True
     if not counted or has_files:
         return "video_list" if has_files and not counted else None
-    if sum(numbers[0] == frames for numbers, frames in counted) > len(counted) / 2:
+    if most(numbers[0] == frames for numbers, frames in counted):
         return "rawframes"
     fits = {
         "rawframes": all(0 < n[0] <= frames for n, frames in counted),

@@ -17,6 +17,7 @@ from clipkiln.manifests.formats.listlines import (
 )
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.tabular import classes
+from clipkiln.manifests.tabular.grid import most
 from clipkiln.records import Record
 
 _UCF_NAME = re.compile(r"[^/\\]+[/\\]v_\w+_g[0-9]{2}_c[0-9]{2}\.\w+")
@@ -24,7 +25,7 @@ _UCF_NAME = re.compile(r"[^/\\]+[/\\]v_\w+_g[0-9]{2}_c[0-9]{2}\.\w+")
 
 @dataclass(frozen=True)
 class PathList:
-    """`form` says what the numbers before the labels are."""
+    """Reads lines of a path and numbers, whose meaning `FORMS[form]` gives."""
 
     form: str
 
@@ -42,7 +43,7 @@ class PathList:
     def _record(self, manifest: Manifest, line: Line, words: str | None) -> Record:
         if line.words and not words:
             raise BadInput("bad_row", f"{line.words!r:.60} follows the path. Write class ids.")
-        lead = list(FORMS).index(self.form)
+        lead = {"video_list": 0, "rawframes": 1, "rawframes_offset": 2}[self.form]
         span = [0, *line.numbers[:lead]][-2:] if lead else []
         if len(line.numbers) < lead or (span and (span[0] < 0 or span[1] < 1)):
             raise BadInput("bad_row", f"The line is not `{FORMS[self.form]}`. Repair it.")
@@ -87,7 +88,7 @@ def _class_folder(line: Line) -> str:
 
 
 def first_number(manifest: Manifest) -> int:
-    """Whether labels count from 1, as UCF101's own do, or from 0, as MMAction2 rewrites them."""
+    """Returns the first class id: 1 in UCF101's own lists, and 0 where MMAction2 rewrote them."""
     known = manifest.once(classes.class_list)
     votes = [0, 0]
     for line in parse_lines(manifest):
@@ -96,11 +97,11 @@ def first_number(manifest: Manifest) -> int:
             votes[line.numbers[0] - class_id] += 1
         elif 0 in line.numbers:
             votes[0] += 1
-    return int(votes[1] >= votes[0])
+    return 1 if votes[1] >= votes[0] else 0
 
 
 def _folder_numbers(manifest: Manifest) -> dict[str, int]:
-    """The number that most of each folder's videos have."""
+    """Maps each class folder to the label that most of its videos have."""
     numbered = (line for line in parse_lines(manifest) if line.numbers)
     counts = Counter((_class_folder(line), line.numbers[0]) for line in numbered)
     manifest.note(
@@ -110,15 +111,15 @@ def _folder_numbers(manifest: Manifest) -> dict[str, int]:
 
 
 class Ucf101(PathList):
-    """The class is the folder. A number after the path counts from 1, and must agree."""
+    """Reads UCF101's lists: the folder is the class, and a number after the path must agree."""
 
     def detect(self, manifest: Manifest) -> bool:
         sample = manifest.once(first_lines)
-        if not sample or sum(len(line.numbers) > 1 for line in sample) > len(sample) / 2:
+        if not sample or most(len(line.numbers) > 1 for line in sample):
             return False
         if re.fullmatch(r"(train|test)list[0-9]+\.txt", files.name(manifest.path)):
             return any(map(_class_folder, sample))
-        if sum(bool(_UCF_NAME.fullmatch(line.source)) for line in sample) <= len(sample) / 2:
+        if not most(_UCF_NAME.fullmatch(line.source) for line in sample):
             return False
         return not re.search(r"split_[0-9]", files.name(manifest.path))
 

@@ -23,7 +23,7 @@ def find_masks(path: str, root: str | None) -> str | None:
 
 
 def _mask_folders(path: str) -> list[str]:
-    """`Annotations/480p` for `JPEGImages/480p/bike`; `Annotations_6fps` for `JPEGImages_24fps`."""
+    """Lists the mask folders for a frame folder: `Annotations/480p` for `JPEGImages/480p/bike`."""
     top, found, below = files.parent(path).rpartition(f"/{_FRAMES}")
     if not found:
         return []
@@ -42,7 +42,7 @@ def _is_dataset(folders: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class Segmentation:
-    """With `single_object`, each numbered object folder is a record of its own."""
+    """Reads videos that have masks; `single_object` makes a record of each object folder."""
 
     single_object: bool = False
 

@@ -15,7 +15,7 @@ from clipkiln.manifests.tabular.rows import Layout, read_rows
 
 
 def open_table(manifest: Manifest) -> Table | None:
-    """The file as a table, by its content; None where it is not one."""
+    """Opens the file as the kind of table that its content shows; None if it is no table."""
     if not manifest.is_file or manifest.suffix in MEDIA_SUFFIXES:
         return None
     if manifest.head.startswith(b"PAR1") or manifest.suffix == ".parquet":
@@ -50,7 +50,7 @@ def _required(manifest: Manifest, table: Table | None) -> Table:
 
 @dataclass(frozen=True)
 class AnyTable:
-    """A table whose columns have usual names, or names that `columns.*` gives."""
+    """Reads a table whose columns have usual names, or names that `columns.*` gives."""
 
     kind: str
 
@@ -66,7 +66,7 @@ class AnyTable:
 
 def _headerless(manifest: Manifest, table: Table) -> Layout:
     rows = [row for _, row in islice(table.rows(), SAMPLE_ROWS) if isinstance(row, dict)]
-    path = max(table.columns, key=lambda name: sum(is_source(row.get(name)) for row in rows))
+    path = max(table.columns, key=lambda name: sum(1 for row in rows if is_source(row.get(name))))
     others = [name for name in table.columns if name != path]
     if not others or manifest.options.columns:
         return Layout({"path": path})
@@ -80,7 +80,7 @@ def _headerless(manifest: Manifest, table: Table) -> Layout:
 
 @dataclass(frozen=True)
 class DatasetTable:
-    """A public dataset's table, in any kind of file, known by its columns."""
+    """Reads a public dataset's table, which is recognised by the columns in `signature`."""
 
     signature: str
     layout: Layout = field(default_factory=Layout)
@@ -117,7 +117,7 @@ def _without_brackets(row: Row) -> Iterator[Row]:
 
 
 def _panda_clips(row: Row) -> Iterator[Row]:
-    """A row holds a list in each of several columns, with an item for each clip."""
+    """Splits a Panda-70M row, whose columns hold lists, into one row for each clip."""
     lists = {name: items for name in row if (items := cells.as_list(row[name])) is not None}
     stamps, caption = columns.find("timestamp", lists), columns.find("caption", lists)
     spans = lists.pop(stamps) if stamps else []

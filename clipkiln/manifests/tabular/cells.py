@@ -34,7 +34,7 @@ def too_deep() -> BadInput:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """`value` as JSON would hold it."""
+    """Converts a value from any table library to the types that JSON has."""
     if isinstance(value, str):
         if len(value) > MAX_CELL:
             raise too_long()
@@ -64,7 +64,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def text(value: Any, role: str) -> str | None:
-    """Without padding; None for an empty cell."""
+    """Returns the text of a cell without padding, or None for an empty cell."""
     if isinstance(value, str):
         value = value.strip()
         if value in _SHEET_ERRORS:
@@ -80,7 +80,7 @@ def text(value: Any, role: str) -> str | None:
 
 
 def as_list(value: Any) -> list[Any] | None:
-    """A list, also where a JSON or Python list was saved as text."""
+    """Returns the list in a cell, also one saved as JSON or Python text; None for other cells."""
     if isinstance(value, str) and value.startswith("[") and _LIST.fullmatch(value):
         try:
             value = json.loads(value)
@@ -109,12 +109,12 @@ def captions(value: Any) -> list[str]:
 
 
 def class_name(name: str) -> str:
-    """One spelling for names that look the same."""
+    """Normalises accents and no-break spaces, so that names that look the same are equal."""
     return unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 def labels(value: Any) -> tuple[str | int, ...]:
-    """Whole numbers are ids, and -1 stands for no label. `007` is a name."""
+    """Reads the labels in a cell. Whole numbers are ids, -1 is no label, and `007` is a name."""
     is_short = type(value) is str and len(value) < 200
     return _recent_labels(value) if is_short else _labels(value)
 

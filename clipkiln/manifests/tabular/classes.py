@@ -8,7 +8,7 @@ from typing import Any
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.manifests.tabular import cells, columns, jsons
+from clipkiln.manifests.tabular import cells, columns, grid, jsons
 
 _USUAL = re.compile(
     r"classind\.txt|(label_?map.*|classes|class_?names)\.(txt|json)|(.*something.*)labels\.json",
@@ -23,7 +23,7 @@ _HEADINGS = {"id", "index", "name", *columns.USUAL["label"]}
 class ClassList:
     file: str
     names: dict[int, str]
-    """By id, counted from 0."""
+    """The name of each class id, counted from 0."""
     ids: dict[str, int]
     first: int
     """The number that the file counts from."""
@@ -48,7 +48,7 @@ class ClassList:
 
 
 def named(manifest: Manifest, labels: tuple[str | int, ...]) -> tuple[str | int, ...]:
-    """`labels` as names, where there is a class list."""
+    """Replaces class ids with their names, if the manifest has a class list."""
     known = manifest.once(class_list) if labels else None
     if known and known.first and isinstance(labels[0], int):
         manifest.note(f"labels count from 1, as {known.file} does.")
@@ -56,7 +56,7 @@ def named(manifest: Manifest, labels: tuple[str | int, ...]) -> tuple[str | int,
 
 
 def class_list(manifest: Manifest) -> ClassList | None:
-    """The list that `classes=` names, or else the only usual one beside the manifest."""
+    """Reads the class list that `classes=` names, or else the only usual one by the manifest."""
     if manifest.options.classes:
         path = files.absolute(manifest.options.classes)
         if not files.exists(path) or files.is_dir(path):
@@ -90,7 +90,7 @@ def _from_lines(file: Manifest) -> list[tuple[str, int]]:
         matches = [pattern.fullmatch(line) for line in lines]
         if all(matches):
             return [(match["name"], int(match["id"])) for match in matches if match]
-        if sum(map(bool, matches)) > len(lines) / 2:
+        if grid.most(matches):
             raise ClipkilnError(
                 f"{file.name}: {lines[matches.index(None)]!r:.60} has no number, unlike the other "
                 "classes. Number it, or remove it."

@@ -1,4 +1,4 @@
-"""Which column plays which role."""
+"""Matches the names of columns to roles, and fills path templates."""
 
 import re
 import string
@@ -36,7 +36,7 @@ def key(name: str) -> str:
 
 
 def find(name: str, columns: Iterable[str]) -> str | None:
-    """The column called `name`, however it is spelled."""
+    """Finds the column called `name`, ignoring case, spacing and punctuation."""
     columns, wanted = list(columns), key(name)
     return name if name in columns else next((c for c in columns if key(c) == wanted), None)
 

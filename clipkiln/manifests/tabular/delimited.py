@@ -37,7 +37,7 @@ def _rank(header: grid.Header) -> tuple[int, bool, int]:
 
 
 class _Feed:
-    """Lines for the CSV parser, which can be handed back to be parsed again."""
+    """Feeds lines to the CSV parser, and can take them back to be parsed again."""
 
     def __init__(self, lines: Iterator[tuple[int, str]]) -> None:
         self.lines = lines
@@ -84,7 +84,7 @@ def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
 
 
 def _split_leniently(text: str, delimiter: str) -> list[str] | None:
-    """Allows padding after a quoted cell, and cells such as `"Stop" he says`."""
+    """Splits a row, allowing padding after a quoted cell and cells such as `"Stop" he says`."""
     text = text.rstrip("\n") + delimiter
     row, position = [], 0
     while position < len(text):

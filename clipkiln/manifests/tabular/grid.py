@@ -1,6 +1,6 @@
 """Turns rows of cells, from a text file or a sheet, into a table with named columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,7 @@ class Table:
     kind: str
     columns: list[str]
     rows: Callable[[], Rows]
-    """Reads from the top, giving each row's line."""
+    """Reads the rows from the top, each with its line number."""
     decimal_comma: bool = False
     ragged: bool = False
     """Whether rows name their own columns; `columns` is then those of the first rows."""
@@ -33,10 +33,15 @@ class Table:
 @dataclass(frozen=True)
 class Header:
     line: int
-    """0 where the table has none, and its columns are called 1, 2, ..."""
+    """The line of the header; 0 where the table has none and its columns are called 1, 2, ..."""
     cells: list[str]
     score: tuple[int, int]
     """How many names are familiar, and how many there are."""
+
+
+def most(answers: Iterable[object]) -> bool:
+    votes = [bool(answer) for answer in answers]
+    return votes.count(True) > votes.count(False)
 
 
 def is_source(cell: Any) -> bool:
@@ -44,10 +49,10 @@ def is_source(cell: Any) -> bool:
 
 
 def find_header(manifest: Manifest, sample: Sample) -> Header | None:
-    """The row above the data that has the most familiar names. Rows above it are titles."""
+    """Picks the row above the data that has the most familiar names. Rows above it are titles."""
     chosen = manifest.options.columns.values()
     known = _KNOWN | {columns.key(name) for each in chosen for name in columns.named_in(str(each))}
-    is_wide = sum(sum(map(bool, row)) > 1 for _, row in sample) > len(sample) / 2
+    is_wide = most(len([cell for cell in row if cell]) > 1 for _, row in sample)
     best = None
     for line, row in sample:
         names = ["" if cell is None else str(cell).strip() for cell in row]

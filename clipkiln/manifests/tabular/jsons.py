@@ -38,7 +38,7 @@ class _Cursor:
         self.line = 1
 
     def peek(self) -> str:
-        """The next character that is not a space; none at the end."""
+        """Returns the next character that is not a space, or "" at the end of the file."""
         while True:
             space = _SPACE.match(self._text, self._at)
             end = space.end() if space else self._at
@@ -106,7 +106,7 @@ class _Cursor:
 
 
 def entries(manifest: Manifest, under: str | None = None) -> Iterator[tuple[int, Any, Any]]:
-    """(line, key, value) for each entry of the document, or of its member called `under`."""
+    """Yields (line, key, value) for each entry of the document, or of its member `under`."""
     with open_text(manifest.path, manifest.encoding) as stream:
         cursor = _Cursor(stream, manifest.name)
         if cursor.peek() not in ("[", "{"):
@@ -127,7 +127,7 @@ def entries(manifest: Manifest, under: str | None = None) -> Iterator[tuple[int,
 
 @dataclass(frozen=True)
 class Outline:
-    """Enough of a document to tell its format."""
+    """An outline holds enough of a JSON document to tell its format."""
 
     kind: str
     """`lines`, `array` or `object`."""
@@ -136,7 +136,7 @@ class Outline:
 
 
 def outline(manifest: Manifest) -> Outline | None:
-    """None where the file is not JSON."""
+    """Reads the start of a JSON file; returns None for a file of any other kind."""
     if not manifest.is_text or manifest.suffix in (".csv", ".tsv"):
         return None
     with open_text(manifest.path, manifest.encoding) as stream:
@@ -193,7 +193,7 @@ def line_rows(manifest: Manifest) -> grid.Rows:
 
 
 def _by_column(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """The rows of an object of columns, as pandas writes by default. Any other is one row."""
+    """Turns an object of columns, as pandas writes, into rows. Any other object is one row."""
     parts = [dict(enumerate(v)) if isinstance(v, list) else v for v in document.values()]
     if not parts or not all(isinstance(p, dict) and p.keys() == parts[0].keys() for p in parts):
         return [document]
@@ -201,7 +201,7 @@ def _by_column(document: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def open_json(manifest: Manifest, shape: Outline) -> grid.Table:
-    """The rows of JSON Lines, of an array, or of the one array that an object wraps."""
+    """Opens JSON Lines, an array, or the one array that an object wraps, as a table."""
     lists = [k for k, v in shape.members.items() if isinstance(v, list) and dict in map(type, v)]
     if any(map(grid.is_source, shape.members.values())):
         lists = []

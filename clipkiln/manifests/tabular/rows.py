@@ -21,7 +21,7 @@ class Layout:
     """How a dataset's table differs from one with the usual column names."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    """As `ScanOptions.columns`. A template yields to a column that holds paths."""
+    """The column for each role. A path template is ignored if some column holds paths."""
     folders: Callable[[Row], Iterable[str]] = lambda row: ("", "videos")
     """Where to look for a file that the table names only by its id."""
     aliases: Callable[[str], Iterable[str]] = lambda name: (name,)
@@ -33,7 +33,7 @@ class Layout:
 
 
 def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> list[Record]:
-    """The records for an entry that has several captions."""
+    """Makes the records for an entry that has several captions, as `captions=` asks."""
     if len(captions) > 1 and manifest.options.captions == "first":
         extra = {**record.extra, "other_captions": captions[1:]}
         return [replace(record, caption=captions[0], extra=extra)]
@@ -87,7 +87,7 @@ def _check_choices(manifest: Manifest, table: Table) -> None:
 
 
 class _Binding:
-    """The roles of one set of columns."""
+    """Matches one set of columns to roles, and makes records from rows that have them."""
 
     def __init__(
         self, manifest: Manifest, layout: Layout, names: tuple[str, ...], decimal_comma: bool
@@ -123,7 +123,8 @@ class _Binding:
         self.has_frames = any("frame" in role for role in self.roles)
 
     def _note_unused_times(self, names: tuple[str, ...], chosen: Mapping[str, str]) -> None:
-        spans = "(start|end)(frame|ms|msec|timems|millis)" + "|duration" * ("start" in self.roles)
+        spans = "(start|end)(frame|ms|msec|timems|millis)"
+        spans += "|duration" if "start" in self.roles else ""
         unused = [name for name in names if re.fullmatch(spans, columns.key(name))]
         if unused and not {"end", "duration", "frame_count"} & {*self.roles, *chosen}:
             self.manifest.note(

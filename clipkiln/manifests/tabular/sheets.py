@@ -71,7 +71,7 @@ def _sheet_rows(book: Any, title: str) -> Iterator[tuple[int, Any]]:
 
 
 def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
-    """By first row, the column and last row of each merged cell, which holds for all its rows."""
+    """Maps the first row of each merged cell to its column and its last row."""
     from openpyxl.utils import column_index_from_string
 
     found: dict[int, list[tuple[int, int]]] = {}
@@ -120,7 +120,7 @@ def _grid(manifest: Manifest, title: str, width: int = 0) -> grid.Grid:
 
 
 def _value(cell: Any) -> Any:
-    """The cell as the sheet shows it, where that differs in meaning from what is stored."""
+    """Reads a cell as the sheet shows it, where that differs in meaning from what is stored."""
     value = cell.value
     if value is None or isinstance(value, str):
         return (value or "").replace("_x000D_", "").replace("\r\n", "\n").strip()

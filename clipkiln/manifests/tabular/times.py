@@ -21,7 +21,7 @@ _ISO = re.compile(rf"p(?:({_PART})d)?(?:t(?:({_PART})h)?(?:({_PART})m)?(?:({_PAR
 
 
 def seconds(value: Any, role: str, decimal_comma: bool = False) -> float | None:
-    """None for an empty cell. `decimal_comma` settles what `1,234` means."""
+    """Parses a time, or returns None for an empty cell. `decimal_comma` reads `1,234` as 1.234."""
     if type(value) is str and len(value) < 20 and value.replace(".", "", 1).isdecimal():
         return float(value)
     result = None
