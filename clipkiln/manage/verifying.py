@@ -3,10 +3,10 @@
 import hashlib
 import itertools
 import tarfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, BinaryIO
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.store import tables, tars
@@ -16,8 +16,8 @@ from clipkiln.util.processes import usable_cores
 
 
 def damaged_shards(storage: Storage, version: Version, decode: bool) -> Iterator[tuple[str, str]]:
-    """Each damaged shard, and what is wrong with it. A damaged table raises ClipkilnError."""
-    built = sum(one.status == "built" for one in tables.read_outcomes(storage, version.folder))
+    """Yields each damaged shard's path and fault. A damaged table raises ClipkilnError."""
+    built = Counter(one.status for one in tables.read_outcomes(storage, version.folder))["built"]
     rejected = sum(1 for _ in tables.read_rejections(storage, version.folder))
     if (built, built + rejected) != (version.records["built"], sum(version.records.values())):
         raise ClipkilnError(f"The tables in {storage}/{version.folder} disagree with its index.")
@@ -46,28 +46,34 @@ def _fault(storage: Storage, shard: Shard, rows: list[dict[str, Any]], decode: b
                     return f"is cut short, in sample {row['key']}"
                 if tars.checksum(data) != row["checksum"] or tars.key_of(data) != row["key"]:
                     return f"fails its checksum, in sample {row['key']}"
-                if decode and (fault := _decoding_fault(data, row)):
-                    return f"holds sample {row['key']}, which {fault}"
             digest.update(file.read(2 * tarfile.RECORDSIZE))
+            if digest.hexdigest() != shard.sha256:
+                return "fails its checksum, at its end"
+            return _decoding_fault(file, rows) if decode else None
     except FileNotFoundError:
         return "is missing"
-    return None if digest.hexdigest() == shard.sha256 else "fails its checksum, at its end"
 
 
-def _decoding_fault(data: bytes, row: dict[str, Any]) -> str | None:
+def _decoding_fault(shard: BinaryIO, rows: list[dict[str, Any]]) -> str | None:
+    """Reads a shard through webdataset, as users' own readers do, and decodes every member."""
     import av
+    from webdataset.tariterators import group_by_keys, tar_file_expander
 
     from clipkiln.reading.members import decode_frames, decode_member, holds_frames
 
-    members = tars.unpack_sample(data)
-    try:
-        for suffix, member in members.items():
-            if not holds_frames(suffix):
-                decode_member(suffix, member)
-        if any(map(holds_frames, members)):
-            for start in range(0, row["frames"], 256):
+    shard.seek(0)
+    samples = group_by_keys(tar_file_expander([{"url": "", "stream": shard}]))
+    for row in rows:
+        try:
+            members: dict[str, Any] = next(samples, {})
+            if members.get("__key__") != row["key"]:
+                return f"holds sample {row['key']}, which webdataset does not find"
+            for suffix, member in members.items():
+                if not (suffix.startswith("__") or holds_frames(suffix)):
+                    decode_member(suffix, member)
+            for start in range(0, row["frames"], 256) if any(map(holds_frames, members)) else ():
                 positions = range(start, min(start + 256, row["frames"]))
                 decode_frames(members, positions, (row["height"], row["width"]))
-    except (av.FFmpegError, ValueError, IndexError, OSError) as error:
-        return f"cannot be decoded ({error})"
+        except (av.FFmpegError, tarfile.TarError, ValueError, IndexError, OSError) as error:
+            return f"holds sample {row['key']}, which cannot be decoded ({error})"
     return None

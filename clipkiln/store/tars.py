@@ -1,16 +1,9 @@
-"""Samples as tar entries: written with webdataset, copied between tars, and read back checked."""
+"""Samples as tar entries: packed, copied between tars, and read back checked."""
 
-import functools
 import hashlib
-import importlib
-import importlib.util
-import io
 import itertools
-import sys
 import tarfile
-import types
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import xxhash
 
@@ -35,28 +28,37 @@ class DamagedShard(ClipkilnError):
         )
 
 
-@functools.cache
-def _tar_writer() -> Any:
-    """webdataset's TarWriter, without the package's `__init__`, which imports torch (3 s)."""
-    spec = importlib.util.find_spec("webdataset")
-    assert spec is not None and spec.submodule_search_locations
-    package = types.ModuleType("_clipkiln_webdataset")
-    package.__path__ = list(spec.submodule_search_locations)
-    sys.modules.setdefault(package.__name__, package)
-    base = importlib.import_module(f"{package.__name__}.writer").TarWriter
-    # Its default, tarfile's stream mode, copies every member once per 10 KB.
-    return type("TarWriter", (base,), {"tarmode": staticmethod(lambda *_: "w")})
-
-
 def pack_sample(key: str, members: Mapping[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    writer = _tar_writer()(buffer, user="", group="", encoder=False, mtime=0)
-    writer.write({"__key__": key, **members})
-    return buffer.getvalue()
+    """Returns the tar entries that webdataset's TarWriter would write, without importing torch."""
+    pieces: list[bytes] = []
+    for suffix, data in sorted(members.items()):
+        if not suffix.startswith("_"):  # webdataset keeps such names for itself
+            padding = bytes(-len(data) % tarfile.BLOCKSIZE)
+            pieces += _header(f"{key}.{suffix}", len(data)), data, padding
+    return b"".join(pieces)
+
+
+def _standard_header(name: str, size: int) -> bytes:
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode = size, 0o444
+    return entry.tobuf()
+
+
+_BLANK = _standard_header("", 0)
+_BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
+
+
+def _header(name: str, size: int) -> bytes:
+    """Patches name, size and checksum into a blank header, which is much faster than tarfile."""
+    if len(name) > 100 or not name.isascii() or size >= 8**11:
+        return _standard_header(name, size)
+    text, digits = name.encode(), b"%011o" % size
+    total = b"%06o" % (_BLANK_SUM + sum(text) + sum(digits))
+    return b"".join((text, _BLANK[len(text) : 124], digits, _BLANK[135:148], total, _BLANK[154:]))
 
 
 def unpack_sample(data: bytes) -> dict[str, bytes]:
-    """The members by suffix. `data` has passed its checksum, so the headers are our own."""
+    """Returns a sample's members by suffix. `data` must have passed its checksum."""
     members = {}
     position = 0
     while position < len(data):
@@ -77,7 +79,7 @@ def checksum(data: bytes | memoryview) -> int:
 
 
 def read_samples(storage: Storage, places: Sequence[Place]) -> Iterator[bytes]:
-    """Each place's bytes, checked. Neighbours are fetched together."""
+    """Yields the checksummed bytes of each sample, reading adjacent ones in one request."""
     for run in _runs(places):
         first, last = run[0], run[-1]
         try:
