@@ -16,7 +16,7 @@ from clipkiln.util.specs import Path
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends are allowed."""
+    """Optional lower and upper limits on a value, both inclusive."""
 
     min: float | None = None
     max: float | None = None
@@ -37,7 +37,7 @@ class Range:
 class Filters:
     include: Path | None = None
     exclude: Path | None = None
-    """Text files that list a source's name on each line."""
+    """`include` and `exclude` are text files that list one source name per line."""
     caption_length: Range = Range()
     columns: dict[str, Range] = field(default_factory=dict)
     duration: Range = Range()
@@ -47,7 +47,7 @@ class Filters:
     brightness: Range = Range()
     motion: Range = Range()
     duplicates: Literal["exact", "similar", "mark"] | None = None
-    """`mark` hashes as `similar` does, for `verify`, but keeps every copy."""
+    """Which copies to drop. `mark` drops none, but stores the hashes that `verify` compares."""
     duplicate_distance: Annotated[float, Meta(ge=0, le=0.3)] = 0.1
 
     @property
@@ -81,7 +81,7 @@ class Filters:
         self.fps.check(facts.fps, "fps", "its frame rate")
 
     def check_clip(self, clip: ClipOutcome) -> None:
-        """A single frame has no motion score, and passes."""
+        """Raises Filtered if a score is out of range. A score that the clip lacks passes."""
         for key, limits in (("brightness", self.brightness), ("motion", self.motion)):
             if key in clip.scores:
                 limits.check(clip.scores[key], key, f"its clip's {key}")
@@ -100,8 +100,7 @@ def _names(path: str | None) -> set[str]:
     if path is None:
         return set()
     try:
-        return {line.strip() for _, line in text.read_lines(path, text.detect_encoding(path))} - {
-            ""
-        }
+        lines = text.read_lines(path, text.detect_encoding(path))
+        return {line.strip() for _, line in lines} - {""}
     except OSError as error:
         raise UsageError(f"The list {path} cannot be read: {error.strerror}.") from None

@@ -24,7 +24,7 @@ _DAMAGE = (
 
 
 def read_features(path: str | os.PathLike[str]) -> NDArray[Any]:
-    """The finite (steps, dimensions) array in a .pkl, .npy, .npz or .csv file.
+    """Reads the finite (steps, dimensions) array in a .pkl, .npy, .npz or .csv file.
 
     An .npz or a pickled dict holds one array, or one named `features`. Raises BadInput:
     `missing`, `unreadable_features`, `unsafe_pickle`, `corrupt_pickle`, `empty_features`,

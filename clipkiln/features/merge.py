@@ -22,7 +22,7 @@ PathLike = str | os.PathLike[str]
 def list_pairs(
     rgb_dir: PathLike, flow_dir: PathLike
 ) -> tuple[list[tuple[Path, Path]], list[Rejection]]:
-    """The (rgb, flow) files that share a name, sorted, and a rejection for each lone name.
+    """Returns the sorted (rgb, flow) files that share a name, and a rejection for each other.
 
     A folder's `.pkl` files are its features. Where it has none, its `.npy`, `.npz` or `.csv`
     files are, whichever comes first.

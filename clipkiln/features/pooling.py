@@ -14,7 +14,7 @@ _BLOCK_VALUES = 2**15
 
 
 def pool(array: ArrayLike, length: int = 100, mode: str = "mean", samples: int = 3) -> NDArray[Any]:
-    """(N, D) features as float64 (length, D), in the bins of MMAction2's ActivityNet script.
+    """Pools (N, D) features to float64 (length, D), with the bins of MMAction2's ActivityNet.
 
     Each row is the `mean` or `max` of `samples` linear interpolations, spaced evenly from its
     bin's left edge, so a long input has rows that are never read. A single row is repeated,

@@ -18,7 +18,7 @@ def stream_folder(stream: str) -> str:
 
 
 def find(stream: str, source: str) -> str:
-    """ActivityNet's files are named both with and without a leading `v_`."""
+    """Finds a source's feature file, with or without the `v_` that ActivityNet's names may have."""
     own = stem(source)
     for name in (own, own.removeprefix("v_"), f"v_{own}"):
         paths = [files.join(stream, name + suffix) for suffix in SUFFIXES]

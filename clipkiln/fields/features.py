@@ -42,7 +42,7 @@ class FeatureSettings:
     size: Count | None = None
     mean: Channels | None = None
     std: tuple[_Positive, _Positive, _Positive] | None = None
-    """These three replace the model's own."""
+    """`size`, `mean` and `std` override the model's own preprocessing."""
 
     @property
     def folders(self) -> list[str]:
@@ -91,7 +91,7 @@ class PooledStreams(FileField):
 
 @dataclass(frozen=True)
 class FrameFeatures(ModelField, PixelField):
-    """Pooling reads a bounded number of vectors, however long the video. Only those are made."""
+    """An image model's features, pooled over time. Only frames that pooling reads are encoded."""
 
     model: ImageModel
     settings: FeatureSettings
@@ -100,7 +100,7 @@ class FrameFeatures(ModelField, PixelField):
         return self.model.identity(), self.settings.every, self.settings.pooling
 
     def _reads(self, plan: ClipPlan) -> tuple[NDArray[Any], NDArray[np.intp]]:
-        """Where pooling interpolates among the vectors, and the numbers of those it touches."""
+        """Returns the positions that pooling interpolates at, and the vectors next to them."""
         settings = self.settings
         numbers = np.arange(len(plan.frame_indices[:: settings.every]), dtype=float)
         positions = pool(numbers[:, None], settings.length * settings.samples, samples=1)[:, 0]

@@ -19,14 +19,14 @@ from clipkiln.fields.members import Blob, Members, Spool
 from clipkiln.geometry import Geometry
 from clipkiln.video.display import HDR_TRANSFERS
 from clipkiln.video.plans import ClipPlan
-from clipkiln.video.scaler import Pixels, scale
+from clipkiln.video.scaler import PixelFormat, scale
 from clipkiln.video.source import Source
 
 if TYPE_CHECKING:
     from clipkiln.models.device import Device
 
 Format = Literal["mp4", "jpg", "png", "npy"]
-_PIXELS: dict[str, Pixels] = {"mp4": "yuv", "jpg": "jpeg"}
+_PIXELS: dict[str, PixelFormat] = {"mp4": "yuv", "jpg": "jpeg"}
 _UNSPECIFIED, _BT709, _BT2020 = 2, 1, 9
 # x264 is a tenth faster on runs of frames than when it takes turns in the cache with a decoder.
 _RUN_PIXELS = 32 * 256 * 256
@@ -106,9 +106,8 @@ class _Images:
         self.add_encoded(self._encode(frame))
 
     def add_encoded(self, data: bytes) -> None:
-        self._members[f"{len(self._members):0{self._digits}}.{self._suffix}"] = self._spool.add(
-            data
-        )
+        name = f"{len(self._members):0{self._digits}}.{self._suffix}"
+        self._members[name] = self._spool.add(data)
 
     def finish(self) -> Members:
         self._spool.close()

@@ -21,7 +21,7 @@ _NAME = "{name}"
 
 
 def embedding_members(rows: NDArray[Any], masks: NDArray[Any]) -> Members:
-    """`masks` has a line for each caption, and `rows` a row for each 1 in it, in that order."""
+    """Packs embeddings: a mask per caption, and one of `rows` for each 1 in the masks, in order."""
     return {
         "text_embedding.npy": npy_bytes(rows),
         "text_embedding_mask.npy": npy_bytes(masks.astype(np.uint8)),
@@ -30,7 +30,7 @@ def embedding_members(rows: NDArray[Any], masks: NDArray[Any]) -> Members:
 
 @dataclass(frozen=True)
 class ImportedEmbeddings(FileField):
-    """Each place is a caption source. A record needs a file in at least one."""
+    """Text embeddings read from files, with a place for each caption variant. One must exist."""
 
     places: list[str]
     mask_places: list[str]
@@ -114,7 +114,7 @@ class ImportedLatents(FileField):
 
 
 def _paths(place: str, record: Record) -> list[str]:
-    """The source's own subfolders come first, since two of them may hold the same name."""
+    """Lists where a record's file may be: first in the source's own subfolder, then at the top."""
     names = [stem(record.source)]
     if not (os.path.isabs(record.source) or files.is_url(record.source)):
         names.insert(0, os.path.join(os.path.dirname(record.source), names[0]))
@@ -135,7 +135,7 @@ def _require(place: str, record: Record, what: str) -> str:
 
 
 def _read(path: str, *axes: str) -> NDArray[Any]:
-    """The array, without the leading axis of length 1 that a batch of one leaves."""
+    """Loads an array with these axes, dropping a leading batch axis of length 1."""
     try:
         with open(path, "rb") as file:
             array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)

@@ -14,7 +14,7 @@ from clipkiln.fields.base import Field, PixelField, Sink
 from clipkiln.fields.imported import ImportedLatents
 from clipkiln.fields.members import Members, npy_bytes
 from clipkiln.fields.modelled import Batches, ModelField
-from clipkiln.models.autoencoder import Autoencoder
+from clipkiln.models.autoencoder import LatentEncoder
 from clipkiln.models.checkpoints import find, first_line
 from clipkiln.models.floats import Precision, narrowed
 from clipkiln.reading.spec import ReadSpec
@@ -37,19 +37,19 @@ class LatentSettings:
     files: Path | None = None
 
     def fields(self, read: ReadSpec, num_frames: int | None) -> list[Field]:
-        """`num_frames` is the clips' length, if the settings fix it."""
+        """Returns the latents field, if any. `num_frames` is the clip length, where it is fixed."""
         if self.model is None:
             return [ImportedLatents(self.files, read)] if self.files else []
         if self.files:
             raise UsageError("latents.model and latents.files are both set. Keep one.")
         checkpoint = find("latents.model", self.model, "vae")
-        model = Autoencoder(checkpoint, self.dtype, self.scale, self.tiling, num_frames)
+        model = LatentEncoder(checkpoint, self.dtype, self.scale, self.tiling, num_frames)
         return [Latents(model, self.batch_size)]
 
 
 @dataclass(frozen=True)
 class Latents(ModelField, PixelField):
-    model: Autoencoder
+    model: LatentEncoder
     batch_size: int | None
 
     def open(self, plan: ClipPlan, scratch: str, device: "Device | None") -> Sink:

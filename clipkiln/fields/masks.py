@@ -32,7 +32,7 @@ class MaskSettings:
     sample_rate: Count = 1
     max_frames: Count | None = None
     keep_unannotated: bool | None = None
-    """None: yes for PNGs outside training, where prompts are often sparse; no otherwise."""
+    """Whether frames without masks are kept. By default, only for PNG masks outside training."""
     resize_masks: bool = False
     ann_every: Count = 4
     frames_fps: Count = 24
@@ -88,7 +88,7 @@ class ObjectMasks(ClipField):
         return {"masks.json": msgspec.json.encode(member)}
 
     def _starts(self, usable: tuple[int, ...], source: Source) -> tuple[int, ...]:
-        """The frames that the reader may take a clip's objects from."""
+        """Returns the frames that a training clip may start on, which decide its objects."""
         training = self.training
         if training is None or source.timeline.still:
             return usable
@@ -104,7 +104,7 @@ class ObjectMasks(ClipField):
         return forward + (usable[-count:] if training.reverse_time_prob > 0 else ())
 
     def frame_numbers(self, source: Source) -> dict[int, int]:
-        """Each frame's number, which is its name if all names are numbers, by its index."""
+        """Maps frame indices to mask numbers: the file names if all are numeric, else indices."""
         stems = [stem(one) for one in source.frame_names]
         numbered = all(one.isdecimal() for one in stems) and not source.timeline.still
         numbers = [int(one) for one in stems] if numbered else []

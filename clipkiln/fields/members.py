@@ -19,7 +19,7 @@ class Blob:
 
 
 Members = Mapping[str, bytes | Blob]
-"""By suffix, without the leading dot: `txt`, `000.jpg`."""
+"""A sample's files by suffix, without the leading dot: `txt`, `000.jpg`."""
 
 
 def load(members: Members) -> dict[str, bytes]:
@@ -52,6 +52,6 @@ class Spool:
         return Blob(self.path, offset, self.file.write(data))
 
     def close(self) -> Blob:
-        """All that was written."""
+        """Closes the file, and returns its whole content as one blob."""
         with self.file:
             return Blob(self.path, 0, self.file.seek(0, os.SEEK_END))

@@ -31,7 +31,7 @@ class TextSettings:
     store: bool = True
     clean: Literal["basic", "t5_clean", "none"] = "basic"
     tokenizer: NameOrPath | None = "auto"
-    """`auto` is the encoder's own, or `default_tokenizer` where there is no encoder."""
+    """The tokenizer's name. `auto` means the encoder's own, or else `default_tokenizer`."""
     default_tokenizer: NameOrPath = "google-t5/t5-small"
     max_length: Count = 300
     encoder: NameOrPath | None = None
@@ -144,7 +144,7 @@ class Embedding(ModelField, RecordField):
 
 
 def _padded(captions: list[NDArray[np.int64]]) -> NDArray[np.int64]:
-    """Ids and mask, at least one token wide: an empty caption may have no token at all."""
+    """Stacks padded ids and their mask, at least one token wide even if all captions are empty."""
     batch = np.zeros((2, len(captions), max(1, *map(len, captions))), np.int64)
     for row, caption in enumerate(captions):
         batch[0, row, : len(caption)], batch[1, row, : len(caption)] = caption, 1

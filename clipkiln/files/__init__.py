@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def open_binary(path: str) -> BinaryIO:
-    """A seekable stream."""
+    """Opens a file or URL for reading, as a seekable stream."""
     if not is_url(path):
         return open(path, "rb")
     from clipkiln.files import fetching
@@ -50,7 +50,7 @@ def is_dir(path: str) -> bool:
 
 
 def walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    """As `os.walk` from the top, following links; emptying the list of subfolders prunes it."""
+    """Walks a folder or URL like `os.walk`, following links."""
     if not is_url(folder):
         return os.walk(folder, followlinks=True)
     from clipkiln.files import objects
@@ -69,7 +69,7 @@ def glob(pattern: str) -> list[str]:
 @dataclass(frozen=True, slots=True)
 class Stamp:
     token: str
-    """Changes when the file may have changed. Only its content can say that it did."""
+    """A value that changes whenever the file may have changed, even if its content has not."""
     size: int
 
 
@@ -98,7 +98,7 @@ class Stamper:
 
 
 def local_copy(path: str, scratch: str) -> str:
-    """A local path with the same content and file name. A URL is downloaded under `scratch`."""
+    """Returns a local path as it is, and downloads a URL under `scratch`, keeping its name."""
     if not is_url(path):
         return path
     from clipkiln.files import fetching

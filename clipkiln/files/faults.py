@@ -33,7 +33,7 @@ _given_up: Counter[str] = Counter()
 
 
 def retrying(url: str, call: Callable[[], T]) -> T:
-    """A failed condition raises FileExistsError, and a range past the end has errno ERANGE."""
+    """Calls with retries. A failed precondition raises FileExistsError, a bad range ERANGE."""
     host = urls.host(url)
     waits = list(_WAITS_SECONDS if _given_up[host] < _DOWN_AFTER else ())
     while True:
@@ -56,7 +56,7 @@ def retrying(url: str, call: Callable[[], T]) -> T:
 
 
 def _loaded(*names: str) -> tuple[type[Exception], ...]:
-    """These exception classes, of the libraries that are in use."""
+    """Returns the named exception classes, leaving out those of libraries not yet imported."""
     parts = (name.rpartition(".") for name in names)
     found = (getattr(sys.modules.get(module), name, None) for module, _, name in parts)
     return tuple(one for one in found if one is not None)
@@ -76,7 +76,7 @@ def _wraps(error: BaseException) -> bool:
 
 
 def _reply(error: Any) -> tuple[int | None, float]:
-    """The HTTP status, if there was a reply, and how long it asked us to wait."""
+    """Returns the HTTP status behind an error, if any, and the seconds in its Retry-After."""
     if isinstance(response := getattr(error, "response", None), dict):
         about = response.get("ResponseMetadata", {})
         if response.get("Error", {}).get("Code") == "RequestTimeout":

@@ -27,7 +27,7 @@ class _Beating(Callback):  # type: ignore[misc]
 
 
 def download(url: str, target: str) -> None:
-    """Overwrites `target` in place."""
+    """Downloads `url` into the file `target`, which is overwritten in place."""
     system, path = locate(url)
 
     def attempt() -> None:
@@ -40,7 +40,7 @@ def download(url: str, target: str) -> None:
 
 
 def read_range(url: str, offset: int, size: int) -> bytes:
-    """Shorter than `size` where the file ends sooner."""
+    """Returns `size` bytes from `offset` on, or fewer if the file ends sooner."""
     system, path = locate(url)
     try:
         data: bytes = retrying(url, lambda: system.cat_file(path, start=offset, end=offset + size))
@@ -79,7 +79,7 @@ def _download_folder(url: str, names: list[str], target: str) -> None:
 
 
 def open_once(url: str) -> BinaryIO:
-    """A copy that is gone once it is closed."""
+    """Downloads `url` to a temporary file, which is deleted when the stream is closed."""
     with tempfile.NamedTemporaryFile(prefix="clipkiln-") as copy:
         download(url, copy.name)
         return open(copy.name, "rb")
@@ -92,11 +92,11 @@ class _Copies:
 
 
 _copies: dict[int, _Copies] = {}
-"""By process: a forked child must not delete its parent's."""
+"""Each process has its own copies, since a forked child must not delete its parent's."""
 
 
 def open_kept(url: str) -> BinaryIO:
-    """For manifests and tables, which are opened several times: fetched again only if changed."""
+    """Opens a downloaded copy of `url`, which later calls reuse until the remote file changes."""
     key = url, objects.stat(url)
     if not key[1].validator:
         return open_once(url)

@@ -27,7 +27,7 @@ def bucket_and_key(url: str) -> tuple[str, str]:
 
 
 def locate(url: str) -> tuple[Any, str]:
-    """The file system, and `url` as it wants it."""
+    """Returns the fsspec file system for `url`, and the path to pass to it."""
     scheme, _, rest = url.partition("://")
     if is_s3(url) and ":" in rest.partition("/")[0]:
         raise UsageError(

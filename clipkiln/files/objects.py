@@ -15,12 +15,12 @@ _VALIDATORS = ("ETag", "etag", "Digest", "Content-MD5", "Last-Modified", "mtime"
 class Entry(NamedTuple):
     size: int
     validator: str
-    """Changes when the content does. Empty where the server offers nothing of the kind."""
+    """An ETag, hash or date that changes with the content; empty if the server gives none."""
     is_folder: bool = False
 
 
 Page = dict[str, Entry]
-"""By path from the folder that was listed."""
+"""Part of a listing: entries by their path relative to the listed folder."""
 
 
 def stat(url: str) -> Entry:
@@ -47,7 +47,7 @@ def _entry(info: dict[str, Any], s3: bool) -> Entry:
 
 
 def pages(folder: str, recursive: bool) -> Iterator[Page]:
-    """One request each. Recursive pages hold files only, and S3's come in key order."""
+    """Lists a folder, a request a page. Recursive pages hold only files; S3's are in key order."""
     if urls.is_web(folder):
         return
     with contextlib.suppress(FileNotFoundError):
@@ -56,7 +56,7 @@ def pages(folder: str, recursive: bool) -> Iterator[Page]:
 
 
 def _s3_pages(folder: str, recursive: bool) -> Iterator[Page]:
-    """s3fs would hold a whole listing in memory, and begin it again after a fault."""
+    """Lists page by page, since s3fs would hold it all in memory and start over after a fault."""
     system, _ = locate(folder)
     bucket, prefix = bucket_and_key(f"{folder}/")
     asked = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": _PAGE_SIZE, **system.req_kw}
@@ -91,7 +91,7 @@ def _other_pages(folder: str, recursive: bool) -> Iterator[Page]:
 
 
 def visible_files(folder: str) -> Page:
-    """All that are under `folder`, at any depth, apart from hidden ones."""
+    """Lists the files under `folder` at any depth, leaving out hidden ones."""
     found = (item for page in pages(folder, recursive=True) for item in page.items())
     return {name: entry for name, entry in found if is_visible(name)}
 

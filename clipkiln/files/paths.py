@@ -14,7 +14,7 @@ def absolute(path: str) -> str:
 
 
 def join(folder: str, path: str) -> str:
-    """`path` as seen from `folder`. A web folder's query, which may sign all in it, is kept."""
+    """Resolves `path` against `folder`, keeping a web folder's query, which may be a signature."""
     if is_url(path):
         return path
     if not is_url(folder) or os.path.isabs(path):
@@ -28,7 +28,7 @@ def join(folder: str, path: str) -> str:
 
 
 def parent(path: str) -> str:
-    """It keeps a URL's user and password, so `redact` it before showing it."""
+    """Returns the containing folder. A URL keeps its password, so `redact` it before showing it."""
     if not is_url(path):
         return os.path.dirname(path)
     path = split_query(path)[0]

@@ -24,16 +24,16 @@ _LAST = "\U0010ffff"
 
 
 @dataclass
-class _Listing:
+class _ListingCursor:
     pages: Iterator[Page] | None
     reached: str = ""
-    """Every URL in the folder up to this one has been seen."""
+    """The last URL listed so far. All that sort before it have been seen."""
 
 
 class RemoteStamper:
     def __init__(self) -> None:
         self._run = uuid.uuid4().hex
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _ListingCursor] = {}
         self._misses: Counter[str] = Counter()
         self._seen = sqlite3.connect("", check_same_thread=False)  # on disk, once it is large
         self._seen.execute("CREATE TABLE seen (url TEXT PRIMARY KEY, size, tag) WITHOUT ROWID")
@@ -44,7 +44,7 @@ class RemoteStamper:
         self._seen.close()
 
     def stamp(self, url: str) -> tuple[str, int]:
-        """A token that changes when the file may have changed, and the file's size."""
+        """Returns a token that changes when the file may have changed, and the file's size."""
         if isinstance(found := self._recent(url), OSError):
             raise found
         return found
@@ -63,7 +63,7 @@ class RemoteStamper:
         return token[:16], sum(entry.size for entry in found.values())
 
     def _from_listings(self, url: str) -> Page | None:
-        """As `_ask`; None if no listing has come that far."""
+        """Returns what `_ask` would, from listings; None if none of them has reached `url` yet."""
         parts = url.split("/")
         folders = ["/".join(parts[:depth]) for depth in range(len(parts) - 1, 2, -1)]
         if (found := self._recall(url, folders)) is not None:
@@ -89,7 +89,9 @@ class RemoteStamper:
         return {name: entry for name, entry in inside.items() if objects.is_visible(name)} or None
 
     def _advance(self, folder: str) -> bool:
-        listing = self._listings.setdefault(folder, _Listing(objects.pages(folder, recursive=True)))
+        listing = self._listings.setdefault(
+            folder, _ListingCursor(objects.pages(folder, recursive=True))
+        )
         if listing.pages is None:
             return False
         try:
@@ -107,6 +109,6 @@ class RemoteStamper:
 
 
 def _ask(url: str) -> Page:
-    """A file under the empty name, or a folder's visible files."""
+    """Asks the server about `url`: a file comes under the name "", a folder as its files."""
     entry = objects.stat(url)
     return objects.visible_files(url) if entry.is_folder else {"": entry}

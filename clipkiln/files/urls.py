@@ -32,19 +32,19 @@ def is_web(path: str) -> bool:
 
 
 def split_query(path: str) -> tuple[str, str]:
-    """The path, and the rest from its `?` or `#` on. In a file or object name those are text."""
+    """Splits a web URL at its `?` or `#`. In other paths those are ordinary characters."""
     if is_web(path) and (mark := re.search(r"[?#]", path)):
         return path[: mark.start()], path[mark.start() :]
     return path, ""
 
 
 def host(url: str) -> str:
-    """The scheme with the server or bucket, without secrets."""
+    """Returns a URL's scheme and server or bucket, without secrets."""
     return "/".join(split_query(redact(url))[0].split("/", 3)[:3])
 
 
 def redact(text: str) -> str:
-    """`text` without the user, password and signing parameters of each URL in it."""
+    """Removes the user, password and signing parameters from each URL in `text`."""
     if "://" not in text:
         return text
     if "@" in text:

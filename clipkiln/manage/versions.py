@@ -20,7 +20,7 @@ def previous_number(storage: Storage, number: int) -> int:
 
 
 def differences(storage: Storage, old: Version, new: Version) -> Iterator[tuple[str, Outcome]]:
-    """`added`, `removed` or `changed`, with the record, for each one whose samples differ."""
+    """Yields each record whose samples differ, marked `added`, `removed` or `changed`."""
     sides = (
         (one for one in tables.read_outcomes(storage, version.folder) if one.status == "built")
         for version in (old, new)
@@ -54,11 +54,11 @@ def rollback(storage: Storage, number: int | None) -> Version:
 class Garbage:
     versions: list[int]
     files: dict[str, int]
-    """With their sizes."""
+    """The size of each file to delete, by its path in the dataset."""
 
 
 def collect_garbage(storage: Storage, keep: int, unfinished: bool, dry_run: bool) -> Garbage:
-    """Spares the current version, the newest `keep`, and work that a build can resume from.
+    """Deletes all but the current version, the newest `keep`, and work that a build can resume.
 
     It holds the writer's lock, so it cannot run beside a build.
     """

@@ -23,13 +23,13 @@ _SCALED_BY_CONFIG = (
 _TAKE_ANY_LENGTH = ("AutoencoderKLCogVideoX", "AutoencoderKLAllegro")
 
 
-class Autoencoder(Model):
+class LatentEncoder(Model):
     serial = True  # video autoencoders keep earlier frames' activations on themselves
 
     def __init__(
         self, checkpoint: Checkpoint, dtype: str, scale: bool, tiling: bool, num_frames: int | None
     ) -> None:
-        """`num_frames` is the clips' length, if the settings fix it."""
+        """`num_frames` is the clip length to check the model against, or None if it varies."""
         super().__init__(str(checkpoint), "diffusers", dtype, num_frames)
         self._checkpoint, self._scale, self._tiling = checkpoint, scale, tiling
         self._class_name = str(checkpoint.config().get("_class_name", ""))
@@ -88,7 +88,7 @@ class Autoencoder(Model):
             raise UsageError(unfit.message) from None
 
     def forward(self, *batch: "Tensor") -> "Tensor":
-        """From uint8 (B,[T,]H,W,3) to (B,2,C,[T,]H,W): the mean and the standard deviation.
+        """Encodes uint8 (B,[T,]H,W,3) to (B,2,C,[T,]H,W): the mean and the standard deviation.
 
         The second axis has length 1 for an encoder that gives no distribution.
         """

@@ -30,13 +30,13 @@ _loading = threading.Lock()
 
 
 class Model(ABC):
-    """It is pickled to decode workers without its weights, and they never load it."""
+    """A torch model that loads on first use. Pickling it for a worker leaves out the weights."""
 
     serial: ClassVar[bool] = False
     """Whether two batches must never be inside it at once."""
 
     def __init__(self, name: str, library: str, dtype: str, trial: int | None = None) -> None:
-        """`trial` is the length of input that it must be able to take."""
+        """`trial` is the input length that `rehearse` tries the model on."""
         self.name, self.dtype, self._trial = name, dtype, trial
         self.module: Any = None
         try:
@@ -51,15 +51,15 @@ class Model(ABC):
 
     @abstractmethod
     def identity(self) -> Any:
-        """All that its output depends on, found without torch and without reading weights twice."""
+        """Returns everything that the output depends on, as JSON values, without using torch."""
 
     @abstractmethod
     def load(self) -> Any:
-        """The torch module, on the CPU and in its dtype."""
+        """Loads the torch module on the CPU, in the model's dtype."""
 
     @abstractmethod
     def forward(self, *batch: "Tensor") -> "Tensor":
-        """Float32 rows for these rows, which are on the module's device."""
+        """Runs the model on a batch that is on its device, giving a float32 row per input."""
 
     @abstractmethod
     def rehearse(self, device: "Device") -> None:
@@ -85,7 +85,7 @@ class Model(ABC):
         passed.touch()
 
     def ready(self, device: "Device") -> Any:
-        """The module, on the device."""
+        """Returns the torch module, loading it onto the device on first use."""
         if self.module is None:
             with _loading, device.alone():
                 if self.module is None:
@@ -119,6 +119,6 @@ class Model(ABC):
         return getattr(torch, self.dtype)
 
     def require_weights(self, missing: list[str]) -> None:
-        """The libraries fill missing weights with random numbers, and only warn."""
+        """Raises if weights are missing, which the libraries would fill with random numbers."""
         if missing:
             raise ValueError(f"it lacks {len(missing)} of its weights, such as {min(missing)}.")

@@ -27,7 +27,7 @@ class Checkpoint:
     root: str
     """A folder, or a repository on the hub."""
     subfolder: str = ""
-    """Within the repository."""
+    """The model's folder within the repository."""
     revision: str | None = None
     """The repository's commit; None for a folder."""
 
@@ -36,7 +36,7 @@ class Checkpoint:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For `from_pretrained(self.root, ...)`."""
+        """The keyword arguments for `from_pretrained(self.root, ...)`."""
         return {"subfolder": self.subfolder, "revision": self.revision}
 
     def identity(self) -> Any:
@@ -46,7 +46,7 @@ class Checkpoint:
         return [(path.name, weights_digest(path)) for path in paths if path.suffix in _MODEL_FILES]
 
     def file(self, name: str) -> str | None:
-        """A local path, if the model has this file."""
+        """Returns the local path of one of the model's files, or None if it has no such file."""
         inside = f"{self.subfolder}/{name}".lstrip("/")
         if self.revision is not None:
             known = _cached(self, inside)
@@ -55,7 +55,7 @@ class Checkpoint:
         return path if os.path.isfile(path) else None
 
     def config(self, name: str = _CONFIG) -> dict[str, Any]:
-        """Empty if there is no such file."""
+        """Reads one of the model's JSON files; a missing one gives an empty dict."""
         path = self.file(name)
         try:
             return dict(json.loads(Path(path).read_bytes())) if path else {}
@@ -63,7 +63,7 @@ class Checkpoint:
             raise UsageError(f"{self}: {path} cannot be read ({error}). Save it again.") from None
 
     def tokenizer(self) -> "Checkpoint | None":
-        """The text encoder's own, which a diffusers pipeline keeps in the folder beside it."""
+        """Finds a text encoder's tokenizer, in its own folder or a pipeline's folder beside it."""
         beside = replace(self, subfolder=self.subfolder.replace("text_encoder", "tokenizer"))
         if self.revision is None:
             above, own = os.path.split(self.root)
@@ -76,7 +76,7 @@ class Checkpoint:
         return None
 
     def name(self) -> str:
-        """What loads it without any further option: a hub name, or a folder on this machine."""
+        """Returns a hub name or local folder that loads this model without further options."""
         if not self.subfolder:
             return self.root
         from huggingface_hub import snapshot_download
@@ -87,7 +87,7 @@ class Checkpoint:
 
 
 def find(key: str, name: str, part: str = "") -> Checkpoint:
-    """`name` is a folder or `owner/repository[/subfolder]`. Of a pipeline, `part` is taken.
+    """Finds the model in a folder or `owner/repository[/subfolder]`; in a pipeline, its `part`.
 
     A repository that is on this machine is used at that commit, without asking the hub.
     """
@@ -112,7 +112,7 @@ def find(key: str, name: str, part: str = "") -> Checkpoint:
 
 
 def _cached(checkpoint: Checkpoint, file: str) -> str | None:
-    """Empty if the file is known not to exist, and None if only the hub can tell."""
+    """Returns a file's path in the hub's cache; "" if known to be absent, None if not known."""
     from huggingface_hub import try_to_load_from_cache
 
     try:
@@ -137,7 +137,7 @@ def _download(checkpoint: Checkpoint, file: str) -> str | None:
 
 
 def weights_digest(path: str | Path) -> str:
-    """A file's `content_digest`, which is worked out again only after the file has changed."""
+    """Returns a file's `content_digest`, which is cached until the file changes."""
     note = cache_folder("models") / fingerprint(Stamper().stamp(os.path.abspath(path)))
     if not note.exists():
         digest = content_digest(str(path))

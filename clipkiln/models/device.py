@@ -74,7 +74,7 @@ class Device:
     def submit(
         self, function: Callable[..., Tensor], *batch: NDArray[Any], serial: bool = False
     ) -> Future[Tensor]:
-        """`function` over independent rows, in inference mode, from the CPU and back to it.
+        """Runs `function` on the device in inference mode. Rows must not depend on each other.
 
         Running out of memory halves the batch, now and for later rows of the same shape.
         `serial` calls run one at a time, for models that keep state or need much memory.
@@ -82,7 +82,8 @@ class Device:
         return (self._serial if serial else self._lanes).submit(self._halving, function, batch)
 
     def _halving(self, function: Callable[..., Tensor], batch: tuple[NDArray[Any], ...]) -> Tensor:
-        kind = (getattr(function, "func", function), batch[0].shape[1:])
+        plain = function.func if isinstance(function, functools.partial) else function
+        kind = (plain, batch[0].shape[1:])
         results = []
         done, total = 0, len(batch[0])
         while done < total:
@@ -107,7 +108,7 @@ class Device:
     def _attempt(
         self, function: Callable[..., Tensor], rows: list[NDArray[Any]], lanes: int
     ) -> Tensor | None:
-        """None if memory ran out."""
+        """Runs `function` once while holding this many lanes. Returns None if memory ran out."""
         try:
             with self._holding(lanes), torch.inference_mode():
                 return function(*map(self._upload, rows)).cpu()
@@ -123,7 +124,7 @@ class Device:
         return (tensor.pin_memory() if self.is_cuda else tensor).to(self.device, non_blocking=True)
 
     def transform(self, frames: NDArray[np.uint8], geometry: Geometry) -> NDArray[np.uint8]:
-        """Both are shaped (T, H, W, 3)."""
+        """Crops, resizes and flips (T, H, W, 3) frames on the device."""
         function = functools.partial(transform_frames, geometry=geometry)
         return self.submit(function, frames).result().numpy()
 

@@ -12,14 +12,14 @@ BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 
 
 def widened(array: NDArray[Any]) -> NDArray[Any]:
-    """The array's values, in a type that NumPy can compute with."""
+    """Converts stored bfloat16 to float32, which NumPy can compute with; others are unchanged."""
     if array.dtype != BFLOAT16:
         return array
     return (array["bfloat16"].astype(np.uint32) << 16).view(np.float32)
 
 
 def narrowed(values: NDArray[Any], dtype: str, maker: str, key: str) -> NDArray[Any]:
-    """`values` as they are stored. `maker` gave them, and the config `key` chose `dtype`."""
+    """Converts to the stored `dtype`, rejecting NaN and infinity. Errors name `maker` and `key`."""
     with np.errstate(over="ignore"):
         if dtype == "bfloat16":
             bits = np.ascontiguousarray(values, np.float32).view(np.uint32)

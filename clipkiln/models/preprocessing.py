@@ -14,10 +14,10 @@ _PILLOW_BILINEAR = 2
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The defaults are ImageNet's."""
+    """How frames are resized, cropped and normalized for a model; by default as for ImageNet."""
 
     resize: int | Size = 256
-    """The short side, or both."""
+    """The length of the short side after resizing, or the exact height and width."""
     crop: Size = (224, 224)
     kernel: Kernel = "pillow_bilinear"
     mean: Channels = (0.485, 0.456, 0.406)
@@ -45,7 +45,7 @@ class Preprocessing:
 
     @classmethod
     def of_transformers(cls, data: dict[str, Any]) -> Self:
-        """From a preprocessor_config.json. A bare `size` is the short side if a crop follows."""
+        """Reads a preprocessor_config.json. A bare `size` is the short side if a crop follows."""
         size = _size(data.get("size", cls.resize))
         if "crop_pct" in data and isinstance(size, int):  # ResNet and ConvNeXt
             crop = pair(size)

@@ -17,7 +17,7 @@ def load_config(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
 def load_model(
     auto_class: Any, checkpoint: Checkpoint, dtype: Any, trust_remote_code: bool
 ) -> tuple[Any, list[str]]:
-    """The model, and the names of the weights that its files lack."""
+    """Returns the model, and the names of the weights that its files lack."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -29,7 +29,7 @@ class ImageModel(Model):
     preprocessing = Preprocessing()
 
     def forward(self, *batch: "Tensor") -> "Tensor":
-        """From uint8 (B,H,W,3) to (B,D)."""
+        """Encodes uint8 frames (B,H,W,3) to one vector each (B,D)."""
         import torch
 
         pixels = batch[0].permute(0, 3, 1, 2).float()
@@ -138,7 +138,7 @@ class OwnModule(ImageModel):
 
 
 def _files(value: Any) -> Iterator[str]:
-    """The source file of each `_target_` in a spec, and each argument that is a file or folder."""
+    """Yields the source file of each `_target_` in a spec, and each file or model it names."""
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _source_file(inner) if key == "_target_" else _files(inner)
@@ -154,7 +154,7 @@ def _is_model_folder(path: str) -> bool:
 
 
 def _source_file(target: str) -> list[str]:
-    """Found without importing it, since that would import torch."""
+    """Finds the file that defines `target` without importing it, which would import torch."""
     folders, found = [*sys.path, os.getcwd()], []
     for name in target.split("."):
         spec = PathFinder.find_spec(name, folders)

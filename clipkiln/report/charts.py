@@ -1,5 +1,7 @@
 """Counts laid out as histograms and bars, of a bounded size whatever the counts."""
 
+import bisect
+import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ class Bar:
     label: str
     count: int
     percent: float
-    """Of the longest."""
+    """The bar's length, as a percentage of the chart's longest bar."""
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,15 @@ class Chart:
 
 
 def coarse(value: float) -> float:
-    """To four digits, so that a Counter of such values stays small."""
+    """Rounds to four significant digits, so that a Counter of such values stays small."""
     return float(f"{value:.4g}")
 
 
 def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> Chart:
-    """A column a value where they are few; else bins, each labelled with its lower edge."""
-    ordered, seen = sorted(values), 0
-    for median in ordered:
-        seen += values[median]
-        if 2 * seen >= values.total():
-            break
+    """Charts a few values one by one, and many in bins labelled with their lower edges."""
+    ordered = sorted(values)
+    running = list(itertools.accumulate(values[value] for value in ordered))
+    median = ordered[bisect.bisect_left(running, values.total() / 2)]
     low, high = ordered[0], ordered[-1]
     spread = f"median {median:g} {unit}, from {low:g} to {high:g}"
     note = "; ".join(filter(None, [f"all {low:g} {unit}" if low == high else spread, note]))
@@ -48,7 +48,7 @@ def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> 
 
 
 def _edges(low: float, high: float, median: float) -> list[float]:
-    """Round numbers: evenly spaced, or by powers where a long tail would squash the rest."""
+    """Picks round bin edges: evenly spaced, or by powers where a long tail would squash them."""
     rounds = [coarse(digit * 10.0**power) for power in range(-3, 9) for digit in (1, 2, 5)]
     if high > 8 * median > 0:
         first = max((edge for edge in rounds if edge <= low), default=0)
@@ -58,7 +58,7 @@ def _edges(low: float, high: float, median: float) -> list[float]:
 
 
 def ranking(title: str, counts: Counter[str], plural: str, note: str = "") -> Chart:
-    """The commonest and, where not all fit, the rarest."""
+    """Charts counts from largest to smallest. If there are too many, the middle is left out."""
     ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
     if len(ranked) > _MOST_BARS:
         half = _MOST_BARS // 2

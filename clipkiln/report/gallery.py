@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from clipkiln.reading.dataset import Dataset
 from clipkiln.store.index import Version
@@ -32,14 +33,14 @@ class Card:
     caption: str
     labels: list[str]
     frames: list[str]
-    """Data URLs."""
+    """A few of the sample's frames, as data URLs."""
     details: list[str]
     heat_maps: dict[str, str]
-    """Data URLs, by title."""
+    """Pictures of the sample's arrays as data URLs, by title."""
 
 
 def cards(storage: Storage, version: Version) -> Iterator[Card]:
-    """From each split by its size, and from every one of the first few."""
+    """Yields cards for evenly spaced samples, shared among the splits by their sizes."""
 
     def of_split(split: str, size: int) -> Iterator[Card]:
         data = Dataset(storage.root, version.version, split, normalize=False, cache_gb=0)
@@ -75,7 +76,7 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
     heat_maps = {
         f"{name} {'×'.join(map(str, sample[name].shape))}": _heat_map(sample[name].float().numpy())
         for name in _HEAT_MAPS
-        if hasattr(sample.get(name), "shape") and sample[name].numel()
+        if isinstance(sample.get(name), Tensor) and sample[name].numel()
     }
     return Card(
         meta["source"], meta["split"], sample["caption"], labels[:_MOST_LABELS], frames, details,
@@ -84,7 +85,7 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
 
 
 def _overlaid(pixels: NDArray[np.uint8], masks: NDArray[Any]) -> NDArray[np.uint8]:
-    """Each object tinted and outlined, thickly enough to show in a thumbnail."""
+    """Tints and outlines each object, thickly enough to show in a thumbnail."""
     result, line = pixels.copy(), max(1, max(pixels.shape) // 80)
     for mask, colour in zip(masks.astype(bool), itertools.cycle(_OVERLAYS)):
         result[mask] = 0.45 * result[mask] + 0.55 * colour
@@ -94,7 +95,7 @@ def _overlaid(pixels: NDArray[np.uint8], masks: NDArray[Any]) -> NDArray[np.uint
 
 
 def _heat_map(values: NDArray[np.float32]) -> str:
-    """The first axis runs across, and the others down."""
+    """Draws an array as a data URL, with its first axis across and the others down."""
     grid = np.nan_to_num(np.atleast_2d(values.reshape(len(values), -1).T), posinf=0, neginf=0)
     size = (min(grid.shape[1], 2 * _SIDE), min(grid.shape[0], _SIDE // 2))
     grid = np.asarray(

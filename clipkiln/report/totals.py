@@ -22,18 +22,18 @@ _MOST_SAMPLES, _LEAST_SAMPLES, _MOST_BYTES = 5000, 100, 500e6
 @dataclass
 class Totals:
     values: defaultdict[str, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
-    """For each histogram."""
+    """How often each value occurs, by the name of its histogram."""
     classes: Counter[int] = field(default_factory=Counter)
     shapes: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     seconds: float = 0
-    """Of the records' footage."""
+    """The total duration of the built records."""
     clip_reasons: Counter[str] = field(default_factory=Counter)
     reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[tuple[str, str], list[Rejection]] = field(default_factory=dict)
     samples_read: int = 0
     token_limit: int = 0
     classes_read: Counter[int] = field(default_factory=Counter)
-    """In the samples that were read, for sources that carry their own label."""
+    """Class counts among the samples that were read, for sources that carry their own label."""
 
     def add(self, outcome: Outcome) -> None:
         if facts := outcome.facts:
@@ -95,7 +95,7 @@ class Change:
     before: Version
     counts: Counter[str]
     sources: dict[str, list[str]]
-    """Both by `added`, `removed` or `changed`."""
+    """A few example sources. Like `counts`, it is keyed by `added`, `removed` or `changed`."""
 
 
 def change_since_last(storage: Storage, version: Version) -> Change | None:

@@ -29,20 +29,20 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     version: int
     digest: str
-    """Equal for two versions only if they hold and read the same."""
+    """A fingerprint that two versions share only if their samples and reading are the same."""
     folder: str
-    """Where its tables are."""
+    """The folder that holds this version's tables."""
     records: dict[str, int]
-    """How many were built, filtered and failed."""
+    """The numbers of built, filtered and failed records."""
     classes: dict[str, int]
     read: dict[str, Any]
     config: dict[str, Any]
-    """Every setting, resolved."""
+    """The value of every setting, including the defaults."""
     request: dict[str, Any]
     """The settings that the user gave."""
     shardlist: list[Shard]
     history: dict[int, str] = {}
-    """Each kept version's folder. Only the top index has it."""
+    """The folder of each kept version, by number. Only the top index.json lists them."""
 
     @property
     def samples(self) -> int:
@@ -67,7 +67,7 @@ def current_version(storage: Storage) -> Version | None:
 
 
 def open_version(storage: Storage, number: int | None = None) -> Version:
-    """The current version, or the kept one with this number."""
+    """Returns the kept version with this number, or by default the current one."""
     current = current_version(storage)
     if current is None:
         raise NoDataset(

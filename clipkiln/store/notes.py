@@ -16,19 +16,19 @@ _DAMAGED = f"{STATE}/damaged.json"
 
 
 class Latest(msgspec.Struct, frozen=True):
-    """About the last run, where that says more than the current version does."""
+    """The last run's settings and tables, which may be newer than the current version's."""
 
     base: str
-    """The folder of the version that was current then; empty if there was none."""
+    """The folder of the version that was current during that run; empty if there was none."""
     request: dict[str, Any]
     config: dict[str, Any]
     records: str
     rejected: str
-    """The folders that hold the newest of each table; empty if there is none."""
+    """`records` and `rejected` name the folder with that table's newest copy, if there is one."""
 
 
 def latest(storage: Storage, version: Version | None) -> Latest | None:
-    """None only for a dataset that no run has begun."""
+    """Returns what the last run left for the next, or None if no run has ever started."""
     try:
         noted = msgspec.json.decode(storage.read(_LATEST), type=Latest)
         if noted.base == (version.folder if version else ""):

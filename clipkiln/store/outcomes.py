@@ -1,6 +1,7 @@
 """What became of each record: all that a refresh needs to decide what it can reuse."""
 
 import heapq
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ DUPLICATE = "duplicate"
 
 
 class Place(msgspec.Struct, frozen=True, array_like=True):
-    """A sample's bytes: whole tar entries, which can be copied into another tar as they are."""
+    """Where a sample's tar entries are stored. They can be copied into another tar as they are."""
 
     file: str
     offset: int
@@ -33,16 +34,16 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     content: str
     """The fingerprint of the source's bytes and of the clip's plan."""
     shape: tuple[int, int, int]
-    """Frames, height and width."""
+    """The clip's number of frames, height and width."""
     scores: dict[str, float] = {}
     reason: str = ""
-    """The filter that leaves it out, if any."""
+    """The name of the filter that left the clip out; empty if none did."""
     sample: StoredSample | None = None
-    """None if the clip is filtered, or not yet written."""
+    """The sample that was stored for the clip; None if it is filtered or not yet written."""
 
 
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
-    """About the record's span of its source."""
+    """What probing found out about the part of a source that a record names."""
 
     frames: int
     duration: float
@@ -59,9 +60,9 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     line: int
     split: str
     fingerprint: str
-    """Of the record's columns and the settings."""
+    """The fingerprint of the record's columns and of the settings."""
     files: dict[str, str] = {}
-    """Content digests by stamp, the source's first; empty for a file that was never read."""
+    """Each input file's content digest by its stamp, source first; empty if it was not read."""
     source_bytes: int = 0
     span: str = ""
     """The fingerprint of its span; empty for the whole source."""
@@ -74,7 +75,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     signature: bytes = b""
     """The perceptual hash of its span, if a filter has asked for it."""
     attempt: str = ""
-    """The fingerprint of the work last tried, so that what it gave need not be found again."""
+    """The fingerprint of the last work tried, so that a lasting rejection is not tried again."""
     status: str = "built"
     reason: str = ""
     message: str = ""
@@ -110,20 +111,11 @@ def sample_key(record_key: str, clip_number: int) -> str:
 
 
 def pair_by_key(old: Iterator[Outcome], new: Iterator[Outcome]) -> Iterator[tuple[Any, Any]]:
-    """Joins two streams that are in key order; an absent side is None."""
+    """Pairs the outcomes of two streams that are sorted by key, with None for a missing side."""
     tagged = heapq.merge(((o.key, 0, o) for o in old), ((o.key, 1, o) for o in new))
-    waiting = None
-    for key, side, outcome in tagged:
-        if waiting is not None and waiting.key != key:
-            yield waiting, None
-            waiting = None
-        if side == 0:
-            waiting = outcome
-        else:
-            yield waiting, outcome
-            waiting = None
-    if waiting is not None:
-        yield waiting, None
+    for _, group in itertools.groupby(tagged, lambda entry: entry[0]):
+        sides = {side: outcome for _, side, outcome in group}
+        yield sides.get(0), sides.get(1)
 
 
 def same_samples(old: Outcome, new: Outcome) -> bool:

@@ -20,8 +20,7 @@ SHARDS, VERSIONS, STATE, WORK = "shards", "versions", "state", "work"
 
 
 class Storage(ABC):
-    """Pickles as its location, so that it can be sent to workers. Absent files raise
-    FileNotFoundError."""
+    """A dataset's folder or bucket. It can be pickled; absent files raise FileNotFoundError."""
 
     def __init__(self, root: str) -> None:
         self.root = root
@@ -34,7 +33,7 @@ class Storage(ABC):
 
     @abstractmethod
     def open(self, path: str) -> BinaryIO:
-        """A seekable stream."""
+        """Opens a file for reading, as a seekable stream."""
 
     def read(self, path: str, offset: int = 0, size: int = -1) -> bytes:
         with self.open(path) as file:
@@ -42,15 +41,15 @@ class Storage(ABC):
             return file.read(size)
 
     def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027 - most storages need no hint
-        """A hint that these shards will be read soon, in this order. It never blocks."""
+        """Announces that these shards will be read soon, in this order. It never blocks."""
 
     @abstractmethod
     def sizes(self, folder: str) -> dict[str, int]:
-        """Every file under `folder`, with its size."""
+        """Returns the size of every file under `folder`, by its path in the dataset."""
 
     @abstractmethod
     def scratch(self) -> str:
-        """A local folder for the writer's temporary files, which `writer` empties."""
+        """Returns the local folder for temporary files, which is emptied for each writer."""
 
     @abstractmethod
     def put(self, temporary: str, path: str) -> None:
@@ -68,12 +67,12 @@ class Storage(ABC):
         self.put(temporary, path)
 
     def replace_index(self, data: bytes) -> None:
-        """The step that publishes. Only valid inside `writer`."""
+        """Publishes a version by replacing index.json. The caller must be inside `writer`."""
         self.write(INDEX, data)
 
     @abstractmethod
     def delete(self, path: str) -> None:
-        """Absent files are no error."""
+        """Deletes a file, or does nothing if it does not exist."""
 
     @abstractmethod
     def writer(self) -> AbstractContextManager[None]:
@@ -151,7 +150,7 @@ def busy(storage: Storage, holder: str) -> ClipkilnError:
 
 
 def refuse_foreign(storage: Storage, names: list[str]) -> None:
-    """`names` is what the output holds at its top."""
+    """Raises if the output, whose top-level entries are `names`, is neither empty nor a dataset."""
     others = sorted(set(names) - {"lost+found", ".DS_Store"})
     if not others or MARKER in names:
         return

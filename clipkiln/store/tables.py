@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -52,7 +53,7 @@ def write_table(storage: Storage, folder: str, name: str, rows: Iterable[Sequenc
 def read_groups(
     storage: Storage, folder: str, name: str, columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:
-    """A row group at a time. Arrow's `iter_batches` would keep all the bytes that it has read."""
+    """Yields a table's row groups. Arrow's `iter_batches` would keep all it has read in memory."""
     path = f"{folder}/{name}.parquet"
     try:
         with storage.open(path) as file:
@@ -74,7 +75,7 @@ def read_rows(
 
 
 def read_outcomes(storage: Storage, folder: str) -> Iterator[Outcome]:
-    """In key order."""
+    """Yields the outcome of each record, sorted by key."""
     return (outcomes.decode(row["outcome"]) for row in read_rows(storage, folder, "records"))
 
 
@@ -87,5 +88,4 @@ def read_rejections(storage: Storage, folder: str) -> Iterator[Rejection]:
 
 
 def write_rejections(storage: Storage, folder: str, rows: Iterable[Rejection]) -> None:
-    names = list(_SCHEMAS["rejected"])
-    write_table(storage, folder, "rejected", ([getattr(row, n) for n in names] for row in rows))
+    write_table(storage, folder, "rejected", map(attrgetter(*_SCHEMAS["rejected"]), rows))

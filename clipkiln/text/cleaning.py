@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from urllib.parse import unquote_plus
 
-Step = Callable[[str], str]
+_Rewrite = Callable[[str], str]
 
 # Control characters that are not whitespace, byte order marks, and surrogates without a partner.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\ufeff]")
@@ -21,7 +21,7 @@ _DASH = (
 
 
 def basic(caption: str) -> str:
-    """NFC, without control characters or runs of whitespace. Case and wording are kept."""
+    """Normalizes to NFC, drops control characters and collapses whitespace. Case is kept."""
     return " ".join(unicodedata.normalize("NFC", _UNPRINTABLE.sub("", caption)).split())
 
 
@@ -32,16 +32,16 @@ def t5_clean(caption: str) -> str:
     return caption
 
 
-def _replace(pattern: str, replacement: str) -> Step:
+def _replace(pattern: str, replacement: str) -> _Rewrite:
     # `re` compiles on first use, which keeps the import cheap.
     return lambda text: re.sub(pattern, replacement, text)
 
 
-def _delete(*patterns: str) -> list[Step]:
+def _delete(*patterns: str) -> list[_Rewrite]:
     return [_replace(pattern, "") for pattern in patterns]
 
 
-def _delete_addresses(scheme: str) -> Step:
+def _delete_addresses(scheme: str) -> _Rewrite:
     host = "[A-Za-z0-9.-]"
     opening = scheme + ":(?:/{1,3}|[A-Za-z0-9%])"
     site = rf"{host}+\.(?:com|co|ru|net|org|edu|gov|it)[\w/-]*\b/?(?!@)"
@@ -75,7 +75,7 @@ def _repair(text: str) -> str:
     return html.unescape(html.unescape(ftfy.fix_text(text))).strip()
 
 
-_T5_PASS: list[Step] = [
+_T5_PASS: list[_Rewrite] = [
     # Addresses and markup.
     lambda text: unquote_plus(text).strip().lower().replace("<person>", "person"),
     _delete_addresses("https?"),

@@ -21,8 +21,8 @@ from clipkiln.util import telemetry
 from clipkiln.util.caches import cache_folder
 from clipkiln.util.hashing import content_digest, fingerprint
 
-Tokens = tuple[NDArray[np.int64], NDArray[np.int64]]
-"""Ids and attention mask, each shaped (captions, max_length)."""
+IdsAndMask = tuple[NDArray[np.int64], NDArray[np.int64]]
+"""Token ids and their attention mask, each shaped (captions, max_length)."""
 
 _TOKENIZER_FILES = (".json", ".model", ".txt", ".tiktoken", ".codes", ".spm")
 
@@ -34,7 +34,7 @@ class TokenizerUnavailable(ClipkilnError):
 
 
 def identity(name: str) -> str:
-    """Changes when the ids could. Only a first use needs the network."""
+    """Returns a fingerprint of the tokenizer's behaviour. Only a first use needs the network."""
     return name if name == "bytes" else str(_exported(name)["identity"])
 
 
@@ -54,12 +54,12 @@ def is_available(name: str, seconds: float = 10) -> bool:
         return False
 
 
-def tokenize(name: str, captions: Sequence[str], max_length: int) -> Tokens:
+def tokenize(name: str, captions: Sequence[str], max_length: int) -> IdsAndMask:
     return _load(name, max_length)(list(captions))
 
 
 @functools.lru_cache(maxsize=4)
-def _load(name: str, max_length: int) -> Callable[[list[str]], Tokens]:
+def _load(name: str, max_length: int) -> Callable[[list[str]], IdsAndMask]:
     if name == "bytes":
         return functools.partial(_bytes, max_length=max_length)
     exported = _exported(name)
@@ -74,7 +74,7 @@ def _load(name: str, max_length: int) -> Callable[[list[str]], Tokens]:
         length=max_length, pad_id=exported["pad_id"], direction=exported["padding_side"]
     )
 
-    def encode(captions: list[str]) -> Tokens:
+    def encode(captions: list[str]) -> IdsAndMask:
         encoded = backend.encode_batch_fast(captions)
         ids = np.array([one.ids for one in encoded], np.int64)
         return ids, np.array([one.attention_mask for one in encoded], np.int64)
@@ -82,7 +82,7 @@ def _load(name: str, max_length: int) -> Callable[[list[str]], Tokens]:
     return encode
 
 
-def _bytes(captions: list[str], max_length: int) -> Tokens:
+def _bytes(captions: list[str], max_length: int) -> IdsAndMask:
     """ByT5's scheme: 0 pads, 1 ends the text, and each UTF-8 byte is its value plus 3."""
     ids = np.zeros((len(captions), max_length), np.int64)
     for row, caption in zip(ids, captions, strict=True):
@@ -92,7 +92,7 @@ def _bytes(captions: list[str], max_length: int) -> Tokens:
     return ids, (ids > 0).astype(np.int64)
 
 
-def _through_transformers(tokenizer: Any, captions: list[str], max_length: int) -> Tokens:
+def _through_transformers(tokenizer: Any, captions: list[str], max_length: int) -> IdsAndMask:
     encoded = tokenizer(captions, max_length=max_length, padding="max_length", truncation=True)
     return np.array(encoded["input_ids"], np.int64), np.array(encoded["attention_mask"], np.int64)
 
@@ -119,7 +119,7 @@ def _exported(name: str) -> dict[str, Any]:
 
 
 def _cache_path(name: str) -> Path | None:
-    """Keyed by a folder's files, or by the revision of a hub model that is on this machine."""
+    """Returns where a tokenizer's export is cached, or None if it is not yet on this machine."""
     if os.path.isdir(name):
         files = sorted(path for path in Path(name).iterdir() if path.suffix in _TOKENIZER_FILES)
         revision: Any = [(path.name, content_digest(str(path))) for path in files]

@@ -12,12 +12,12 @@ _encoder = msgspec.json.Encoder(order="deterministic")
 
 
 def fingerprint(*parts: Any) -> str:
-    """96 bits, in hex, of JSON values and dataclasses."""
+    """Hashes JSON values and dataclasses to 24 hex digits."""
     return xxhash.xxh3_128_hexdigest(_encoder.encode(parts))[:24]
 
 
 def content_digest(path: str) -> str:
-    """Of a file's bytes, or of the names and bytes of the frames or masks under a folder."""
+    """Hashes a file's bytes, or the names and bytes of the frames or masks under a folder."""
     if os.path.isdir(path):
         names = sorted(name for name in os.listdir(path) if not _is_aside(name))
         return fingerprint([(name, content_digest(os.path.join(path, name))) for name in names])
@@ -30,5 +30,5 @@ def content_digest(path: str) -> str:
 
 
 def _is_aside(name: str) -> bool:
-    """Editing a frame folder's caption must not look like a change to its frames."""
+    """Whether a file in a frame folder is hidden or a caption, and so no part of its frames."""
     return name.startswith(".") or name.lower().endswith((".txt", ".caption"))

@@ -14,7 +14,7 @@ def listen(listener: Callable[[], None]) -> None:
 
 
 def beat() -> None:
-    """Cheap enough to call for every packet."""
+    """Reports progress to the listener. It is cheap enough to call for every packet."""
     global _due
     if _listener is not None and (now := time.monotonic()) >= _due:
         _due = now + _INTERVAL_SECONDS

@@ -12,7 +12,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, within its container's quota."""
+    """Counts the cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     try:
         with open("/sys/fs/cgroup/cpu.max") as file:
@@ -23,7 +23,7 @@ def usable_cores() -> int:
 
 
 def die_with_parent(parent: int) -> None:
-    """So that not even `kill -9` of the parent leaves this process behind.
+    """Makes this process end when its parent does, even if the parent is killed.
 
     On Linux the parent is the thread that started this process, which must therefore outlive it.
     """

@@ -13,6 +13,6 @@ OFF = {
 
 
 def switch_off() -> None:
-    """Must come before those libraries are imported."""
+    """Sets the opt-out variables. Call it before importing the libraries that read them."""
     for name, value in OFF.items():
         os.environ.setdefault(name, value)

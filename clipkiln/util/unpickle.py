@@ -26,7 +26,7 @@ _DAMAGE = (
 
 
 def loads(data: bytes) -> Any:
-    """The object in a pickle or a `torch.save` file, with tensors as NumPy arrays.
+    """Loads a pickle or a `torch.save` file, with tensors as NumPy arrays.
 
     Python 2's `str` is read as bytes. Raises BadInput: `unsafe_pickle` for anything but plain
     data and arrays, and `corrupt_pickle` for damage.

@@ -28,7 +28,7 @@ def open_container(path: str) -> InputContainer:
 
 
 def video_stream(container: InputContainer) -> VideoStream:
-    """The largest stream that is not cover art; the first, among equals."""
+    """Picks the largest video stream that is not cover art, or the first among equals."""
     pictures = container.streams.video
     moving = [stream for stream in pictures if not stream.disposition & Disposition.attached_pic]
     if not moving:

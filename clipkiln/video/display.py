@@ -22,7 +22,7 @@ HDR_TRANSFERS = {16: "pq", 18: "hlg"}
 
 
 def orientation(frame: VideoFrame) -> tuple[str, ...]:
-    """The filters that turn `frame` upright, to the nearest quarter turn."""
+    """Returns the FFmpeg filters that turn `frame` upright, to the nearest quarter turn."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return ()

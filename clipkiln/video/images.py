@@ -79,7 +79,7 @@ def open_still(path: str, frame_rate: float) -> Source:
 
 
 def open_pickle(path: str, frame_rate: float) -> Source:
-    """A pickled (video id, label, encoded frames), as PaddlePaddle stores Kinetics."""
+    """Opens a pickled (video id, label, encoded frames), as PaddlePaddle stores Kinetics."""
     match unpickle.loads(Path(path).read_bytes()):
         case (video_id, label, [*frames]) if all(isinstance(frame, bytes) for frame in frames):
             names = [f"frame {index}" for index in range(len(frames))]

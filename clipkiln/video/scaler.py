@@ -13,8 +13,8 @@ from clipkiln.errors import BadInput
 from clipkiln.geometry import Crop, Flip, Geometry, Resize, Size, Step
 from clipkiln.video.display import turned
 
-Pixels = Literal["rgb24", "gray", "yuv", "jpeg"]
-"""The last two spare an encoder the trip through RGB.
+PixelFormat = Literal["rgb24", "gray", "yuv", "jpeg"]
+"""The pixel format of scaled frames. `yuv` and `jpeg` spare an encoder the trip through RGB.
 
 `yuv` is limited-range 4:2:0, or 4:4:4 at odd sizes, and keeps the source's colour matrix.
 `jpeg` is full-range BT.601 4:2:0; at odd sizes and from RGB sources it is `rgb24`.
@@ -29,7 +29,6 @@ _FLAGS = {
 _BT709, _UNTAGGED, _BT470, _BT601, _BT2020 = 1, 2, 5, 6, 9
 _KEPT_MATRICES = (_BT709, _BT470, _BT601, _BT2020)
 _KNOWN_MATRICES = (*_KEPT_MATRICES, 4, 7, 8, 10)
-_local = threading.local()
 
 
 class _Stored(NamedTuple):
@@ -41,21 +40,16 @@ class _Stored(NamedTuple):
 
 
 def scale(
-    frame: VideoFrame, orientation: tuple[str, ...], geometry: Geometry, pixels: Pixels
+    frame: VideoFrame, orientation: tuple[str, ...], geometry: Geometry, pixels: PixelFormat
 ) -> VideoFrame:
-    """`frame` turned upright, stretched to its displayed size and put through `geometry`."""
+    """Turns `frame` upright, stretches it to its displayed size and applies `geometry`."""
     if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
         frame.colorspace = _UNTAGGED  # FFmpeg refuses reserved values, which cameras do write
     stored = _Stored(
         frame.height, frame.width, frame.format.name, frame.colorspace, frame.color_range
     )
-    if not hasattr(_local, "graph"):
-        # Setting up a graph costs as much as several frames, and most corpora have few sizes.
-        _local.graph = functools.lru_cache(maxsize=8)(_graph)
     try:
-        graph: Graph = _local.graph(
-            stored, orientation, geometry.input_size, geometry.steps, pixels
-        )
+        graph = _graphs.get(stored, orientation, geometry.input_size, geometry.steps, pixels)
         graph.vpush(frame)
         return graph.vpull()
     except av.FFmpegError as error:
@@ -71,25 +65,40 @@ def _graph(
     orientation: tuple[str, ...],
     displayed: Size,
     steps: tuple[Step, ...],
-    pixels: Pixels,
+    pixels: PixelFormat,
 ) -> Graph:
     size = turned((stored.height, stored.width), orientation)
     geometry = Geometry(size, _simplified(size, (Resize(*displayed), *steps)))
+    frames = (
+        f"video_size={stored.width}x{stored.height}:pix_fmt={stored.format}:"
+        f"colorspace={stored.matrix}:range={stored.colour_range}"
+    )
+    return chain(frames, *orientation, *_filters(stored, geometry, pixels))
+
+
+def chain(frames: str, *filters: str) -> Graph:
+    """Links FFmpeg filters into a graph, whose input `frames` describes in `buffer`'s syntax."""
     graph = Graph()
     graph.threads = 1
-    arguments = (
-        f"video_size={stored.width}x{stored.height}:pix_fmt={stored.format}:pixel_aspect=1:"
-        f"colorspace={stored.matrix}:range={stored.colour_range}:time_base=1/1000"
-    )
-    nodes = [graph.add("buffer", arguments)]
-    for text in (*orientation, *_filters(stored, geometry, pixels)):
+    nodes = [graph.add("buffer", f"{frames}:time_base=1/1000:pixel_aspect=1")]
+    for text in filters:
         name, _, arguments = text.partition("=")
         nodes.append(graph.add(name, arguments or None))
     graph.link_nodes(*nodes, graph.add("buffersink")).configure()
     return graph
 
 
-def _filters(stored: _Stored, geometry: Geometry, pixels: Pixels) -> Iterator[str]:
+class _Graphs(threading.local):
+    """Each thread's recent filter graphs. Setting one up costs as much as several frames."""
+
+    def __init__(self) -> None:
+        self.get = functools.lru_cache(maxsize=8)(_graph)
+
+
+_graphs = _Graphs()
+
+
+def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterator[str]:
     layout = av.VideoFormat(stored.format)
     is_rgb = layout.is_rgb or layout.has_palette
     odd = any(side % 2 for side in geometry.size)
@@ -134,7 +143,7 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: Pixels) -> Iterator[st
 
 
 def _simplified(size: Size, steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """Without the steps that change nothing, and with each run of resizes made one."""
+    """Drops the steps that change nothing, and merges each run of resizes into one."""
     kept: list[Step] = []
     for step in steps:
         if isinstance(step, Resize) and kept and isinstance(kept[-1], Resize):

@@ -23,7 +23,7 @@ class Timeline:
     """When the last frame disappears."""
     keyframes: NDArray[np.bool_]
     size: Size
-    """As displayed: upright, and with square pixels."""
+    """The frames' height and width as displayed: upright, and with square pixels."""
     frame_rate: float
     images: bool = False
     """Whether the frames are separate images."""
@@ -44,16 +44,16 @@ class Timeline:
         return self.end_seconds - float(self.pts_seconds[0])
 
     def shown_at(self, seconds: NDArray[np.float64]) -> FrameIndices:
-        """The frame that is on screen at each of these moments."""
+        """Returns the index of the frame that is on screen at each of these moments."""
         return np.searchsorted(self.pts_seconds, seconds + TOLERANCE_SECONDS, side="right") - 1
 
     def scenes(self) -> list[FrameIndices]:
-        """The frames of each stretch between cuts."""
+        """Splits the frame indices into scenes, at the cuts."""
         frames = np.arange(len(self))
         return [frames] if self.cuts is None else np.split(frames, frames[1:][self.cuts[1:]])
 
     def select(self, indices: FrameIndices) -> "Timeline":
-        """Only these frames, which must be in order."""
+        """Returns the timeline of only these frames, whose indices must be ascending."""
         following = int(indices[-1]) + 1
         end = self.pts_seconds[following] if following < len(self) else self.end_seconds
         return replace(

@@ -28,7 +28,7 @@ def for_reading(
     cache_dir: str | os.PathLike[str] | None = None,
     cache_gb: float | None = None,
 ) -> Storage:
-    """What a reader of this version should read from. A local storage comes back unchanged."""
+    """Wraps a remote storage in the local shard cache. A local storage comes back unchanged."""
     if cache_gb is not None and not 0 <= cache_gb < math.inf:
         raise UsageError(f"cache_gb={cache_gb} is not a size. Give gigabytes, or 0 for no cache.")
     if not files.is_url(storage.root) or cache_gb == 0:
@@ -39,7 +39,7 @@ def for_reading(
 
 
 class _Hints:
-    """One process's shards to fetch ahead. A thread works through them, and ends with them."""
+    """The queue of shards that one process fetches ahead, in a thread that ends with it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -48,7 +48,7 @@ class _Hints:
 
 
 class _Cached(Storage):
-    """A shard that cannot be kept is read a sample at a time, which has checksums of its own."""
+    """Reads shards from the cache. One that does not fit there is fetched a sample at a time."""
 
     def __init__(self, remote: Storage, shards: dict[str, Shard], shelf: Shelf) -> None:
         super().__init__(remote.root)

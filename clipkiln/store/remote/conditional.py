@@ -15,7 +15,7 @@ class Seen:
     data: bytes
     etag: str
     age_seconds: float
-    """By the server's clock alone."""
+    """The time since the object was written, measured by the server's clock alone."""
 
 
 def get(url: str) -> Seen | None:
@@ -36,7 +36,7 @@ def get(url: str) -> Seen | None:
 
 
 def swap(url: str, etag: str | None, data: bytes) -> str | None:
-    """Writes if the object has this ETag, or for None is absent. Gives the new one, or None."""
+    """Writes if the object still has `etag` (None: is absent). Returns the new ETag, or None."""
     system, _ = locate(url)
     bucket, key = bucket_and_key(url)
     asked = {"Bucket": bucket, "Key": key, "Body": data}

@@ -18,10 +18,10 @@ _EXPIRY_SECONDS = 60.0
 
 class _Claim(msgspec.Struct):
     holder: str = ""
-    """Empty once it is released."""
+    """The process that holds the lease; empty once it is released."""
     scratch: str = ""
     nonce: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
-    """Gives each write an ETag of its own."""
+    """A random value that gives each write an ETag of its own."""
 
 
 class Lease:
@@ -103,7 +103,7 @@ class Lease:
 
 
 def _claim(seen: conditional.Seen | None) -> _Claim:
-    """A dataset that was copied from a disk has a marker with no claim in it."""
+    """Parses the marker. One that was copied from a disk holds no claim, and counts as free."""
     try:
         return msgspec.json.decode(seen.data if seen else b"", type=_Claim)
     except msgspec.DecodeError:

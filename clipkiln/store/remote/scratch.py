@@ -23,7 +23,7 @@ class Scratch:
 
 
 def is_abandoned(name: str) -> bool | None:
-    """None where that cannot be seen from here, as for another machine's folder."""
+    """Whether the folder's owner has died; None if the folder is not on this machine."""
     try:
         descriptor = os.open(_path(name), os.O_RDONLY | os.O_DIRECTORY)
     except OSError:

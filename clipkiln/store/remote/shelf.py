@@ -49,7 +49,7 @@ class Shelf:
         return file
 
     def add(self, shard: Shard, fill: Callable[[str], None], evict: bool) -> None:
-        """Has `fill` overwrite a file, unless there is no room or another process is at it."""
+        """Caches a shard, which `fill` writes, unless it does not fit or is being fetched."""
         if shard.filesize > self.limit_bytes:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ class Shelf:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        """Files are added, renamed and deleted only inside this."""
+        """Holds the folder's lock, which is needed to add, rename or delete a file."""
         with _opened(self.folder / ".lock") as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from clipkiln.geometry import Crop, Geometry
 from clipkiln.util.heartbeat import beat
-from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails, chain
-from clipkiln.video.scaler import scale
+from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails
+from clipkiln.video.scaler import chain, scale
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
@@ -21,7 +21,7 @@ _BLACK_MEAN, _BLACK_PEAK = 10, 64
 
 
 def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) -> NDArray[np.bool_]:
-    """Which of these frames open a scene. Those between them are looked at too."""
+    """Marks which of `frames` open a new scene. The frames between them are analysed too."""
     every = np.arange(frames[0], frames[-1] + 1)
     detector = chain(f"video_size={SIDE}x{SIDE}:pix_fmt=rgb24", "scdet=threshold=100")
     changes = []
@@ -38,7 +38,7 @@ def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) ->
 
 
 def score(thumbnails: Thumbnails, frames: FrameIndices) -> dict[str, float]:
-    """Mean luma, and its mean change from frame to frame, both from 0 to 255."""
+    """Measures brightness (mean luma) and motion (its mean change per frame), from 0 to 255."""
     frames = np.unique(frames)  # the repeats that pad a short clip are not stillness
     brightness = motion = 0.0
     last = np.empty((0, SIDE, SIDE), np.float32)
@@ -57,7 +57,7 @@ def score(thumbnails: Thumbnails, frames: FrameIndices) -> dict[str, float]:
 def find_pictures(
     source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices]
 ) -> list[Crop]:
-    """For each clip, the box inside the black borders that a few of its frames all have."""
+    """Finds each clip's picture: the box inside the black borders that its frames share."""
     height, width = source.timeline.size
     shrink = min(1.0, _BORDER_SIDE / max(height, width))
     small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
@@ -78,12 +78,12 @@ def find_pictures(
 
 
 def _extent(lit: NDArray[np.bool_], side: int) -> tuple[int, int]:
-    """Where the picture begins and ends, among `side` lines."""
+    """Returns where the picture begins and ends along one axis, which has `side` pixels."""
     lines = np.flatnonzero(lit)
     if not len(lines) or lines[-1] - lines[0] < len(lit) / 4:
         return 0, side  # a dark scene, not a framed one
     first, last = int(lines[0]), int(lines[-1]) + 1
     if len(lit) < side:  # a shrunken line at the edge may be part border
-        first, last = first + (first > 0), last - (last < len(lit))
+        first, last = first + 1 if first else 0, last - 1 if last < len(lit) else last
     begin, end = -(-first * side // len(lit)), last * side // len(lit)
     return (begin, end) if begin < end else (0, side)

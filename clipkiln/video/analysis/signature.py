@@ -23,7 +23,7 @@ _NOISE_LEVELS = 4
 
 
 def signature_frames(span: Timeline) -> FrameIndices:
-    """The frames nearest to fixed moments, so that the frame rate does not matter."""
+    """Picks the frames to hash, at fixed shares of the duration whatever the frame rate."""
     half_frame = span.duration_seconds / len(span) / 2
     return span.shown_at(span.pts_seconds[0] + _MOMENTS * span.duration_seconds + half_frame)
 
@@ -42,7 +42,7 @@ def _cells(plane: NDArray[Any], count: int) -> NDArray[Any]:
 
 
 def distance(one: bytes, other: bytes) -> float:
-    """The root mean square difference over the pictures' contrast: about 1.4 if unrelated."""
+    """Returns two signatures' RMS difference over their contrast: about 1.4 if unrelated."""
     both = np.frombuffer(one + other, np.uint8).reshape(2, -1).astype(float)
     contrast = both[:, :_LUMA_BYTES].reshape(-1, _LUMA_CELLS**2).std(axis=1).mean()
     return float(np.sqrt(np.mean((both[0] - both[1]) ** 2)) / (contrast + _NOISE_LEVELS))
@@ -58,6 +58,6 @@ def bands(signature: bytes) -> list[int]:
 
 @functools.cache
 def _planes() -> NDArray[np.float64]:
-    """Random signs that no release of NumPy can change."""
+    """Returns SimHash's random hyperplanes, drawn so that no NumPy release can change them."""
     noise = hashlib.shake_128(b"clipkiln").digest(_BANDS * _BAND_BITS * _LUMA_BYTES // 8)
     return np.unpackbits(np.frombuffer(noise, np.uint8)).reshape(-1, _LUMA_BYTES) * 2.0 - 1

@@ -10,19 +10,20 @@ from av.filter import Graph
 from numpy.typing import NDArray
 
 from clipkiln.video.pyav import AvSource
+from clipkiln.video.scaler import chain
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
 SIDE = 48
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Pictures = NDArray[np.uint8]
-"""Upright RGB, shaped (T, SIDE, SIDE, 3)."""
+"""Thumbnails as upright RGB, shaped (T, SIDE, SIDE, 3)."""
 
 _BYTES, _CHUNK_FRAMES = 3 * SIDE**2, 512
 
 
 class Thumbnails:
-    """Each frame is decoded at most once. They are kept in a file, as a film has a gigabyte."""
+    """Makes a source's thumbnails on demand, once each, and keeps them in a file to save memory."""
 
     def __init__(self, source: Source, file: IO[bytes], on_decode: Callable[[], None]) -> None:
         self._source, self._file, self._on_decode = source, file, on_decode
@@ -40,7 +41,7 @@ class Thumbnails:
             self._known[index] = True
 
     def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
-        """Whole frames. Never by decord, so that no result depends on `decoder=`."""
+        """Yields full-size frames. It never uses decord, so no result depends on `decoder=`."""
         if wanted := indices.tolist():
             source = self._source
             read = AvSource.frames if isinstance(source, AvSource) else type(source).frames
@@ -50,7 +51,7 @@ class Thumbnails:
                 yield pair
 
     def chunks(self, indices: FrameIndices) -> Iterator[Pictures]:
-        """These frames in this order, a few hundred at a time."""
+        """Yields the thumbnails of these frames in the given order, a few hundred at a time."""
         self.load(indices)
         for start in range(0, len(indices), _CHUNK_FRAMES):
             data = b"".join(map(self._read, indices[start : start + _CHUNK_FRAMES].tolist()))
@@ -74,15 +75,3 @@ def _shrinker(
         "format=rgb24",
         *orientation,
     )
-
-
-def chain(frames: str, *filters: str) -> Graph:
-    """FFmpeg filters in a row, for frames of this description."""
-    graph = Graph()
-    graph.threads = 1
-    nodes = [graph.add("buffer", f"{frames}:time_base=1/1000:pixel_aspect=1")]
-    for text in filters:
-        name, _, arguments = text.partition("=")
-        nodes.append(graph.add(name, arguments or None))
-    graph.link_nodes(*nodes, graph.add("buffersink")).configure()
-    return graph
