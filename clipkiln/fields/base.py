@@ -18,7 +18,7 @@ from clipkiln.fields.members import Members
 from clipkiln.geometry import Geometry
 from clipkiln.records import Record
 from clipkiln.video.plans import ClipPlan
-from clipkiln.video.scaler import Pixels
+from clipkiln.video.scaler import PixelFormat
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
@@ -114,7 +114,7 @@ class Tap:
 
     frame_indices: FrameIndices
     geometry: Geometry
-    pixels: Pixels = "rgb24"
+    pixels: PixelFormat = "rgb24"
 
 
 class Sink(Protocol):
