@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import msgspec
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
+from clipkiln import files
 from clipkiln.conf import groups
-from clipkiln.conf.request import GROUPS, Request, merged
+from clipkiln.conf.request import GROUPS, Request, config_errors, from_values, merged
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError, did_you_mean
 from clipkiln.util.specs import convert, flattened, parameters
@@ -23,6 +23,10 @@ class Config:
     """The settings as JSON values, with the recipe's own keys (such as `mode`)."""
     notes: list[str]
 
+    def as_yaml(self) -> str:
+        """The resolved settings as a config file, without the credentials in URLs."""
+        return files.redact(OmegaConf.to_yaml(from_values(self.resolved)))
+
 
 def compose(request: Request) -> Config:
     chosen = {"recipe": str(request.get("recipe", Settings.recipe))}
@@ -35,13 +39,10 @@ def compose(request: Request) -> Config:
     _check_keys(request, base)
     for key, branches in conditions.items():
         base = merged(base, _branch(key, merged(base, request)[key], branches))
-    try:
+    with config_errors():
         container = OmegaConf.to_container(OmegaConf.create(merged(base, request)), resolve=True)
-    except OmegaConfBaseException as error:
-        cause = str(error).splitlines()[0].rpartition("while resolving interpolation: ")[2]
-        raise UsageError(f"{error.full_key}: {cause}") from None
     resolved = cast(dict[str, Any], container)
-    notes = [note for group in groups.CLASSES for note in _trim(group, resolved, request, base)]
+    notes = [note for one in groups.CLASSES for note in _drop_unused(one, resolved, request, base)]
     return Config(convert(resolved, Settings), request, resolved, notes)
 
 
@@ -60,9 +61,13 @@ def _check_keys(request: Mapping[str, Any], base: Mapping[str, Any]) -> None:
         known |= {f"{group}.{name}": None for cls in classes.values() for name in parameters(cls)}
     known |= {"transform.steps": None}
     # Below these, the keys are the user's: column names, or their own class's parameters.
-    free = [f"{key}." for key, value in known.items() if value == {} or key == "format"]
+    free = [
+        f"{key}." for key, value in known.items() if value in ({}, "${sampling}") or key == "format"
+    ]
     free += [key[: -len("_target_")] for key in flattened(request) if key.endswith("._target_")]
     for key, value in flattened(request).items():
+        if known.get(key) == {} and isinstance(value, list):
+            raise UsageError(f"{key} is a section, not a list. Set {key}.NAME=VALUE.")
         if key in known or key.startswith(tuple(free)):
             continue
         inside = [name for name in known if name.startswith(f"{key}.")]
@@ -77,7 +82,7 @@ def _check_keys(request: Mapping[str, Any], base: Mapping[str, Any]) -> None:
         raise UsageError(f"Unknown config key {key!r}. {hint}")
 
 
-def _trim(group: str, resolved: Request, request: Request, base: Request) -> Iterator[str]:
+def _drop_unused(group: str, resolved: Request, request: Request, base: Request) -> Iterator[str]:
     """Drops the parameters of other members of the group, and says so if the user gave them."""
     spec = resolved[group]
     if "_target_" in spec:

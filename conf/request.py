@@ -4,46 +4,60 @@ Hydra's override grammar trips over commas, brackets, `=` and non-ASCII, all of 
 So it reads only the values of keys that are not text.
 """
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from msgspec import inspect
-from omegaconf import OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from clipkiln import files
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError
-from clipkiln.util.specs import types_at
+from clipkiln.util.specs import flattened, types_at
 
 Request = dict[str, Any]
+ConfigSource = str | os.PathLike[str] | DictConfig
 GROUPS = ("recipe", "sampling", "transform", "runner")
 
 
+@contextlib.contextmanager
+def config_errors() -> Iterator[None]:
+    """Turns OmegaConf's errors into UsageError."""
+    try:
+        yield
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0].rpartition("while resolving interpolation: ")[2]
+        raise UsageError(f"{error.full_key or 'The settings are not valid'}: {cause}") from None
+
+
+@config_errors()
 def merged(*layers: Mapping[str, Any]) -> Request:
-    result: Request = {}
+    """Merges each layer over the ones before it. Interpolations stay unresolved."""
+    result = OmegaConf.create()
     for layer in layers:
-        for key, value in layer.items():
-            below = result.get(key)
-            if isinstance(value, Mapping):
-                # A user's class and a built-in one share no parameters.
-                swaps = isinstance(below, dict) and (
-                    "_target_" in value or ("_target_" in below and "name" in value)
-                )
-                value = merged(below if isinstance(below, dict) and not swaps else {}, value)
-            result[key] = value
-    return result
+        for key in flattened(layer):
+            section, _, last = key.rpartition(".")
+            # A user's class shares no parameters with the class before or after it.
+            target = f"{section}._target_"
+            if key == target or (last == "name" and OmegaConf.select(result, target)):
+                OmegaConf.update(result, section, None)
+        result.merge_with(dict(layer))
+    return cast(Request, OmegaConf.to_container(result))
 
 
-def from_arguments(arguments: Iterable[str]) -> Request:
-    """From `key=value` strings. `input=` may be repeated."""
-    request: Request = {}
+def from_arguments(
+    arguments: Iterable[str], file: str | None = None, literal: bool = True
+) -> Request:
+    """Reads `key=value` strings, over the YAML `file`. `input=` may be repeated."""
+    layers = []
     inputs: list[str] = []
     for argument in arguments:
         key, equals, text = argument.partition("=")
@@ -55,27 +69,37 @@ def from_arguments(arguments: Iterable[str]) -> Request:
         if key == "input" and value is not None:
             inputs += value if isinstance(value, list) else [value]
             value = inputs[0] if len(inputs) == 1 else list(inputs)
-        request = merged(request, from_values({key: value}))
-    return request
+        layers.append(from_values({key: value}, literal or os.path.exists(text)))
+    return merged(from_config(file), merged(*layers))
 
 
 def from_values(values: Mapping[str, Any], literal: bool = True) -> Request:
-    """From Python values under nested or dotted keys. If `literal`, `${` is only text."""
-    request: Request = {}
+    """Reads Python values under nested or dotted keys. If `literal`, `${` is only text."""
+    layers = []
     for key, value in values.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        request = merged(request, _normalized(_plain(value), literal))
-    return request
+        layers.append(_normalized(_plain(value), literal))
+    return merged(*layers)
 
 
-def from_file(path: str | os.PathLike[str]) -> Request:
-    """A file describes a whole build, so it always names a recipe."""
-    return {"recipe": Settings.recipe} | _read_yaml(Path(path).expanduser())
+@config_errors()
+def from_config(config: ConfigSource | None) -> Request:
+    """Reads a YAML file or a Hydra app's config. As a whole build's settings, it names a recipe."""
+    if isinstance(config, DictConfig):  # resolved here, since it may refer to the rest of the app's
+        request = from_values(cast(Request, OmegaConf.to_container(config, resolve=True)))
+    elif config:
+        request = _read_yaml(Path(config).expanduser())
+    else:
+        return {}
+    return {"recipe": Settings.recipe} | request
 
 
 def _read_yaml(path: Path) -> Request:
-    """The file, over the files and group members that its `defaults` list names."""
+    """Reads the file, over the files and group options that its `defaults` list names.
+
+    Hydra's own composer would refuse `override /recipe:` here, and files not named `.yaml`.
+    """
     try:
         loaded: Any = OmegaConf.to_container(OmegaConf.load(path))
     except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException) as error:
@@ -108,7 +132,7 @@ def _parse(key: Sequence[str], text: str) -> Any:
         return None
     if os.path.exists(text) and takes_text:
         return text
-    if takes_list and re.fullmatch(r"\[[^{}]*\]", text) and _holds_paths(key):
+    if takes_list and re.fullmatch(r"\[[^{}]*\]", text) and _path_rule(key):
         return [item.strip().strip("'\"") for item in text[1:-1].split(",") if item.strip()]
     if takes_text:
         quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
@@ -129,7 +153,7 @@ def _plain(value: Any) -> Any:
 
 
 def _normalized(request: Request, literal: bool) -> Request:
-    """With each group's choice under its `name`, and paths made absolute."""
+    """Puts each group's choice under its `name`, and makes paths absolute."""
     for group in GROUPS[1:]:
         if isinstance(request.get(group), list):
             request[group] = {"name": "compose", "steps": request[group]}
@@ -141,9 +165,9 @@ def _normalized(request: Request, literal: bool) -> Request:
             return {name: visit((*key, str(name)), inner) for name, inner in value.items()}
         if isinstance(value, list):
             return [visit(key, inner) for inner in value]
-        if not isinstance(value, str) or not value or ("${" in value and not literal):
+        if not isinstance(value, str) or value in ("", MISSING) or ("${" in value and not literal):
             return value
-        rule = _holds_paths(key)
+        rule = _path_rule(key)
         if rule == "always" or (rule and os.path.exists(os.path.expanduser(value))):
             value = files.absolute(value)
         return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # not an interpolation
@@ -151,7 +175,7 @@ def _normalized(request: Request, literal: bool) -> Request:
     return {key: visit((str(key),), value) for key, value in request.items()}
 
 
-def _holds_paths(key: Sequence[str]) -> str | None:
+def _path_rule(key: Sequence[str]) -> str | None:
     kinds = types_at(Settings, key)
     kinds += [kind.item_type for kind in kinds if isinstance(kind, inspect.ListType)]
     marks = [kind.extra for kind in kinds if isinstance(kind, inspect.Metadata) and kind.extra]

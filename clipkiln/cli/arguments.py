@@ -1,42 +1,39 @@
 """Arguments that several commands share."""
 
-from argparse import ArgumentParser, Namespace
-from typing import Any
+from importlib.resources import files
+from typing import Annotated
 
-_KEYS = """\
-common keys (docs/configuration.md has them all):
-  recipe=t2v                     or open_sora_plan, kinetics, sam2, activitynet, wan, ...
-  input=clips.csv root=FOLDER    a manifest, folder or glob, and where its paths start
-  output=DS                      given alone, it refreshes DS with its stored settings
-  sampling=window                or tile, all, segments, scenes
-  sampling.num_frames=16 sampling.stride=1 sampling.fps=8 sampling.short=drop
-  transform=center_crop_resize transform.size=256
-  frames=mp4                     or jpg, png, npy
-  text.tokenizer=NAME            a hub name, a folder, bytes or null
-  text.encoder=NAME latents.model=NAME features.model=NAME
-  workers=8 max_failed=0.05 shard.max_mb=256
-"""
+from cyclopts import Parameter
 
+_RECIPES = files("clipkiln.conf").joinpath("recipe").iterdir()
+# The names are spelled out because importing their classes is slow. A test keeps them true.
+GROUPS = {
+    "recipe": " ".join(sorted(file.name.removesuffix(".yaml") for file in _RECIPES)),
+    "sampling": "window tile scenes all segments spread objects",
+    "transform": "none resize short_side scale_height scale_width scale crop resized_crop "
+    "center_crop center_square center_crop_resize scale_center_crop random_crop shift_crop "
+    "shift_crop_resize flip random_flip sdxl sdxl_random internvideo adm_center_crop long_side "
+    "stride_crop group_scale multi_scale_crop buckets remove_borders compose",
+    "runner": "local ray",
+}
+_SETTINGS = """\
+Settings, over the file's. docs/configuration.md has them all.
 
-def add_settings(parser: ArgumentParser) -> None:
-    parser.add_argument("-c", "--config", metavar="YAML", help="a file of settings")
-    parser.add_argument(
-        "settings", nargs="*", metavar="key=value", help="settings, over the file's"
-    )
-    parser.epilog = _KEYS
+input=clips.csv root=FOLDER: a manifest, folder or glob, and where its paths start
+output=DS: given alone, it refreshes DS with its stored settings
+sampling.num_frames=16 sampling.stride=1 sampling.fps=8
+transform.size=256 frames=mp4 (or jpg, png, npy)
+text.tokenizer=NAME: a hub name, a folder, bytes or null
+text.encoder=NAME latents.model=NAME features.model=NAME
+workers=8 max_failed=0.05 shard.max_mb=256
 
+The groups, and their options:
+""" + "\n".join(f"{group}: {options}" for group, options in GROUPS.items())
 
-def request_from(args: Namespace) -> dict[str, Any]:
-    from clipkiln.conf.request import from_arguments, from_file, merged
-
-    return merged(from_file(args.config) if args.config else {}, from_arguments(args.settings))
-
-
-def add_dataset(parser: ArgumentParser, version: bool = True) -> None:
-    parser.add_argument("dataset", metavar="DS", help="the dataset's folder or URL")
-    if version:
-        parser.add_argument("--version", type=int, metavar="N", help="instead of the current one")
-
-
-def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+Setting = Annotated[str, Parameter(name="KEY=VALUE", help=_SETTINGS)]
+ConfigFile = Annotated[str | None, Parameter(alias="-c", help="A YAML file of settings.")]
+Location = Annotated[str, Parameter(help="The dataset's folder or URL.")]
+# cyclopts would round 1.5, and so name another version.
+Whole = Parameter(converter=lambda _, tokens: int(tokens[0].value))
+VersionNumber = Annotated[int | None, Whole, Parameter(help="By default the current version.")]
+AsJson = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]

@@ -1,6 +1,5 @@
 import shlex
 import sys
-from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +9,14 @@ _MARKER = ".clipkiln-demo"
 _TOKENIZER = "google-t5/t5-small"
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", default="demo", metavar="DIR", help="default: demo")
-
-
-def run(args: Namespace) -> None:
+def demo(folder: Path = Path("demo"), /) -> None:
+    """Build and read small datasets from generated videos."""
     import clipkiln
     from clipkiln.cli.demo_data import generate
     from clipkiln.conf.request import from_values
     from clipkiln.flows.launch import launch
     from clipkiln.flows.server.connection import prefect_api
 
-    folder = Path(args.folder)
     if folder.is_file() or (any(folder.glob("*")) and not (folder / _MARKER).exists()):
         raise ClipkilnError(f"{folder} holds other files. Name a new folder: clipkiln demo DIR")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,27 +1,32 @@
+import dataclasses
 import json
-from argparse import ArgumentParser, Namespace
 
-from clipkiln.cli.arguments import add_dataset, add_json
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_dataset(parser)
-    parser.add_argument("folder", metavar="DIR", help="a new or empty folder on this machine")
-    parser.add_argument("--copy", action="store_true", help="copy shards instead of linking them")
-    add_json(parser)
+from clipkiln.cli.arguments import AsJson, Location, VersionNumber
+from clipkiln.util.wording import counted
 
 
-def run(args: Namespace) -> None:
-    import dataclasses
+def export(
+    dataset: Location,
+    folder: str,
+    /,
+    *,
+    version: VersionNumber = None,
+    copy: bool = False,
+    as_json: AsJson = False,
+) -> None:
+    """Lay a version out for other readers.
 
-    from clipkiln.export.shards import export
+    Args:
+        folder: A new or empty folder on this machine.
+        copy: Copy shards instead of linking them.
+    """
+    from clipkiln.export import shards
     from clipkiln.store.index import open_version
     from clipkiln.store.opening import open_storage
-    from clipkiln.util.wording import counted
 
-    storage = open_storage(args.dataset)
-    done = export(storage, open_version(storage, args.version), args.folder, args.copy)
-    if args.json:
+    storage = open_storage(dataset)
+    done = shards.export(storage, open_version(storage, version), folder, copy)
+    if as_json:
         print(json.dumps(dataclasses.asdict(done), ensure_ascii=False))
         return
     print(f"Exported version {done.version} of {storage} to {done.folder}")

@@ -1,30 +1,33 @@
-from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Annotated
 
-from clipkiln.cli.arguments import add_dataset
+from cyclopts import Parameter
+
+from clipkiln.cli.arguments import Location, VersionNumber
 from clipkiln.errors import UsageError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_dataset(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="the page (default: NAME-report.html, in this folder)",
-    )
+def report(
+    dataset: Location,
+    /,
+    *,
+    version: VersionNumber = None,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
+) -> None:
+    """Write an HTML page about a dataset.
 
-
-def run(args: Namespace) -> None:
+    Args:
+        output: The page's file. By default NAME-report.html, in this folder.
+    """
     from clipkiln import files
     from clipkiln.store.index import open_version
     from clipkiln.store.opening import open_storage
 
-    storage = open_storage(args.dataset)
-    version = open_version(storage, args.version)
-    if args.output and files.is_url(args.output):
-        raise UsageError(f"--output must be a local file, not {files.redact(args.output)}.")
-    page = Path(args.output or ".").expanduser().resolve()
+    storage = open_storage(dataset)
+    opened = open_version(storage, version)
+    if output and files.is_url(output):
+        raise UsageError(f"--output must be a local file, not {files.redact(output)}.")
+    page = Path(output or ".").expanduser().resolve()
     if page.is_dir():
         page /= f"{files.name(storage.root)}-report.html"
     if not files.is_url(storage.root) and page.is_relative_to(Path(storage.root).resolve()):
@@ -32,7 +35,7 @@ def run(args: Namespace) -> None:
 
     from clipkiln.report.page import render
 
-    text = render(storage, version)
+    text = render(storage, opened)
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(text, encoding="utf-8", errors="replace")
     print(page)

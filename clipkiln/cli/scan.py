@@ -1,30 +1,27 @@
 import json
 import sys
-from argparse import ArgumentParser, Namespace
 
-from clipkiln.cli.arguments import add_settings, request_from
+from clipkiln.cli.arguments import ConfigFile, Setting
 from clipkiln.util.wording import amount
 
 _PATHS_CHECKED = 200
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_settings(parser)
-
-
-def run(args: Namespace) -> int:
+def scan(*settings: Setting, config: ConfigFile = None) -> int:
+    """Print a manifest's records as they are understood."""
     import msgspec
 
     from clipkiln import files
+    from clipkiln.conf.request import from_arguments
     from clipkiln.conf.stored import configure
     from clipkiln.engine.compare.scanning import format_notes, open_scan, row_identity
     from clipkiln.records import Rejection
 
-    scan = open_scan(configure(request_from(args)).settings)
+    entries = open_scan(configure(from_arguments(settings, config)).settings)
     seen: set[int] = set()
     bad = repeated = 0
     missing: list[str] = []
-    for entry in scan:
+    for entry in entries:
         if isinstance(entry, Rejection):
             bad += 1
             print(f"{entry} ({entry.reason})", file=sys.stderr)
@@ -51,7 +48,7 @@ def run(args: Namespace) -> int:
         row |= {name: value for name, value in rare.items() if value not in (None, ())}
         print(json.dumps(msgspec.to_builtins(row), ensure_ascii=False))
     counts = amount(len(seen), "record"), amount(bad, "bad row"), amount(repeated, "duplicate row")
-    lines = [*format_notes(scan.formats), *scan.notes, f"{', '.join(counts)}."]
+    lines = [*format_notes(entries.formats), *entries.notes, f"{', '.join(counts)}."]
     if len(missing) > min(len(seen), _PATHS_CHECKED) / 2:
         lines.append(f"Most paths are missing, such as {missing[0]}. Set root=FOLDER to move them.")
     print("\n".join(lines), file=sys.stderr)

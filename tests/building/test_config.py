@@ -4,11 +4,15 @@ import subprocess
 import sys
 
 import pytest
-from helpers import CLIPKILN, by_source, write_csv, write_video
+from helpers import CLIPKILN, by_source, corpus, pictures, write_csv, write_video
 
+import clipkiln
+from clipkiln.cli import main
+from clipkiln.cli.arguments import GROUPS
 from clipkiln.conf.composition import compose
 from clipkiln.conf.groups import choices
-from clipkiln.conf.request import from_arguments, from_file, merged
+from clipkiln.conf.request import from_arguments
+from clipkiln.conf.sweeps import sweep
 from clipkiln.engine.pipeline import make_pipeline
 
 
@@ -28,6 +32,7 @@ from clipkiln.engine.pipeline import make_pipeline
         ("transform.size=big", "transform.size"),
         ("workers=many", "workers=many is not valid"),
         ("shard=3", "Set one of: shard.max_mb"),
+        ("columns=[a]", "columns is a section"),
         ("clips.csv", "not of the form key=value"),
         ("read.layout=tsn frames=null", "Leave out frames=null"),
         ("transform=buckets sample_on_read=true", "Buckets are assigned at the build"),
@@ -61,8 +66,8 @@ def test_arguments_lie_over_the_file_and_the_file_over_the_recipe(tmp_path):
         "mode: valid\nsampling:\n  num_segments: 3\n  segment_length: ${seed}\n"
         "shard.max_samples: 4\n"
     )
-    arguments = from_arguments(["seed=7", "transform.size=[100,120]", "columns.path={a}/{b}.mp4"])
-    settings = compose(merged(from_file(tmp_path / "my.yaml"), arguments)).settings
+    words = ["seed=7", "transform.size=[100,120]", "columns.path={a}/{b}.mp4"]
+    settings = compose(from_arguments(words, tmp_path / "my.yaml")).settings
 
     assert (settings.recipe, settings.frames, settings.split.default) == (
         "kinetics",
@@ -93,22 +98,93 @@ def test_every_recipe_composes(recipe):
     assert make_pipeline(compose(from_arguments(words)).settings).settings.recipe == recipe
 
 
-def test_building_inside_a_hydra_app_leaves_it_alone(tmp_path):
+def test_a_hydra_app_builds_from_its_own_config(prefect_url, tmp_path):
     import hydra
 
-    (tmp_path / "app.yaml").write_text("rate: 3\n")
+    (tmp_path / "app.yaml").write_text(
+        "length: 4\nfolder: ???\n"
+        "data:\n  input: ${folder}/clips.csv\n  output: ???\n  text: {tokenizer: null}\n"
+        "  sampling: {name: tile, num_frames: '${length}'}\n  transform: none\n"
+    )
+    corpus(tmp_path, 1)
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
-        assert compose({}).settings.sampling["num_frames"] == 16
-        assert hydra.compose("app").rate == 3
+        app = hydra.compose("app", [f"folder='{tmp_path}'", "length=8"])
+        assert clipkiln.build(config=app.data, output=tmp_path / "ds")["samples"] == 24 // 8
+        assert hydra.compose("app").length == 4
+        with pytest.raises(clipkiln.UsageError, match="folder"):
+            clipkiln.build(config=hydra.compose("app").data)
+
+
+@pytest.mark.parametrize("recipe", sorted(choices()["recipe"]))
+def test_cfg_prints_a_file_that_gives_the_same_settings(capsys, tmp_path, recipe):
+    words = [f"recipe={recipe}", "input=1e3 ${x}.csv", f"output={tmp_path / 'ds'}", "seed=4"]
+    assert main(["build", "--cfg", *words]) == 0
+    (tmp_path / "all.yaml").write_text(capsys.readouterr().out)
+    again = compose(from_arguments([], tmp_path / "all.yaml")).settings
+    assert again == compose(from_arguments(words)).settings and again.seed == 4
+    assert not (tmp_path / "ds").exists()
+
+
+def test_multirun_builds_each_combination(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = [
+        f"input={corpus(tmp_path / 'a,b é', 1)}",
+        "text.tokenizer=null",
+        "transform.size=16,32",
+    ]
+    status, out, _ = cli("build", "--multirun", *words, "output=ds${transform.size}", "--json")
+    assert status == 0
+    assert [json.loads(line)["output"] for line in out.splitlines()] == ["ds16", "ds32"]
+    for size in (16, 32):
+        assert pictures(by_source(f"ds{size}")["v0.mp4"]).shape[1:3] == (size, size)
+
+
+def test_sweeps_follow_hydras_grammar():
+    words = ["recipe=glob(*_video)", "seed=range(1,3)", "read.mean=[0,0,0],[1,1,1]"]
+    configs = sweep([*words, "output=${recipe}-${seed}-${read.mean[0]}"])
+    assert [config.settings.output for config in configs] == [
+        f"{recipe}_video-{seed}-{mean}"
+        for recipe in ("hunyuan", "ltx")
+        for seed in (1, 2)
+        for mean in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("build -m seed=1,2 output=ds", "share the output"),
+        ("build -m seed=1,2 workers=1,2 output=ds${seed}", "share the output"),
+        ("build -m seed=1,x output=ds${seed}", "seed=x is not valid"),
+        ("build -m seed=range(1,1000000000) output=ds${seed}", "more than 1,000 builds"),
+        ("build -m seed=interval(1,2) output=ds${seed}", "gives no values"),
+        ("biuld", "Did you mean build?"),
+        ("gc ds --kep 1", "--keep"),
+        ("rollback ds 1.5", "1.5"),
+        ("schedule output=ds", "--cron or --every"),
+        ("", "rollback"),
+    ],
+)
+def test_wrong_usage_exits_2(capsys, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(words.split()) == 2
+    out, err = capsys.readouterr()
+    assert message in err and not out and not os.listdir()
+
+
+def test_the_help_lists_every_groups_options(capsys):
+    listed = {group: sorted(options.split()) for group, options in GROUPS.items()}
+    assert listed == {group: sorted(options) for group, options in choices().items()}
+    assert main(["build", "--help"]) == 0
+    assert "remove_borders" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("code", "banned"),
     [
         (
-            "import importlib, clipkiln.cli as cli\n"
-            "for name in cli.COMMANDS: importlib.import_module('clipkiln.cli.' + name)\n"
-            "try: cli.main(['build', '--help'])\nexcept SystemExit: pass",
+            "import clipkiln.cli as cli\n"
+            "for words in ['--help'], ['build', '--help']: assert cli.main(words) == 0",
             ["torch", "prefect", "numpy"],
         ),
         (

@@ -1,0 +1,111 @@
+"""The commands that look after a dataset's versions: verify, rollback and gc."""
+
+import contextlib
+import sys
+from typing import Annotated
+
+from clipkiln.cli.arguments import Location, VersionNumber, Whole
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.store import notes
+from clipkiln.store.index import Version, open_version
+from clipkiln.store.opening import open_storage
+from clipkiln.store.storage import Storage
+from clipkiln.util.wording import amount, size_text
+
+_MOST_LISTED = 50
+
+
+def verify(dataset: Location, /, *, version: VersionNumber = None, decode: bool = False) -> int:
+    """Check a dataset's shards.
+
+    Args:
+        decode: Also decode every sample.
+    """
+    from clipkiln.manage.verifying import damaged_shards
+
+    storage = open_storage(dataset)
+    opened = open_version(storage, version)
+    damaged = dict(damaged_shards(storage, opened, decode))
+    for url, fault in damaged.items():
+        print(f"{storage}/{url} {fault}.")
+    if len(opened.splits) > 1:
+        _report_straddling(storage, opened)
+    counts = f"{amount(opened.samples, 'sample')} in {amount(len(opened.shardlist), 'shard')}"
+    if not damaged:
+        print(f"Version {opened.version} is whole: {counts}.")
+        return 0
+    remedy = "Restore them from a copy, or verify again when the dataset can be written to."
+    with contextlib.suppress(ClipkilnError, OSError), storage.writer():
+        notes.note_damaged(storage, notes.damaged_shards(storage) | damaged.keys())
+        remedy = f"Make them again with: clipkiln build output={storage}"
+    print(f"Damaged shards: {len(damaged):,}, of {counts}. {remedy}", file=sys.stderr)
+    return 1
+
+
+def _report_straddling(storage: Storage, version: Version) -> None:
+    from clipkiln.engine.compare.duplicates import straddling
+    from clipkiln.filters import Filters
+    from clipkiln.store import tables
+
+    latest = notes.latest(storage, version)  # hashes may have been added since it was published
+    assert latest is not None
+    filters = latest.config.get("filter", {})
+    distance = filters.get("duplicate_distance", Filters.duplicate_distance)
+    count = 0
+    for one, other in straddling(tables.read_outcomes(storage, latest.records), distance):
+        count += 1
+        if count <= _MOST_LISTED:
+            how = one.likeness(other)
+            print(f"{one.source} ({one.split}) {how} {other.source} ({other.split}).")
+    if count:
+        print(
+            f"Duplicates that straddle splits: {count:,}. Put them in one split, or build with "
+            "filter.duplicates=similar to keep one file of each."
+        )
+    elif filters.get("duplicates") not in ("similar", "mark"):
+        print(
+            "No exact copy straddles splits. To look for re-encoded ones too, build with "
+            "filter.duplicates=mark."
+        )
+
+
+def rollback(dataset: Location, version: Annotated[int | None, Whole] = None, /) -> None:
+    """Make an earlier version current.
+
+    Args:
+        version: By default the one before the current.
+    """
+    from clipkiln.manage import versions
+
+    storage = open_storage(dataset)
+    current = versions.rollback(storage, version)
+    print(f"{storage} is at version {current.version}, with {amount(current.samples, 'sample')}.")
+
+
+def gc(
+    dataset: Location,
+    /,
+    *,
+    keep: Annotated[int, Whole] = 2,
+    unfinished: bool = False,
+    dry_run: bool = False,
+) -> None:
+    """Delete old versions, and the shards that only they use.
+
+    Args:
+        keep: How many of the newest versions to spare. The current one is always spared.
+        unfinished: Also delete work that a build could resume from.
+        dry_run: List what would go, and delete nothing.
+    """
+    from clipkiln.manage.versions import collect_garbage
+
+    if keep < 1:
+        raise UsageError(f"--keep is {keep}. Give 1 or more.")
+    garbage = collect_garbage(open_storage(dataset), keep, unfinished, dry_run)
+    for path in garbage.files if dry_run else ():
+        print(path)
+    print(
+        f"{'Would delete' if dry_run else 'Deleted'} {amount(len(garbage.files), 'file')} "
+        f"({size_text(sum(garbage.files.values()))}); "
+        f"versions: {', '.join(map(str, garbage.versions)) or 'none'}."
+    )
