@@ -14,8 +14,25 @@ from clipkiln.errors import UsageError, did_you_mean
 T = TypeVar("T")
 Spec = dict[str, Any]
 
-Count = Annotated[int, msgspec.Meta(ge=1)]
+# Every number in the settings has one of these types, or a range of its own. Each range is far
+# wider than real use, and keeps a slip from taking all memory or overflowing.
+Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
+"""Of things that are held in memory together, such as a clip's frames or a caption's tokens."""
+LargeCount = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
+"""A ceiling, which costs nothing until it is reached."""
+Parallel = Annotated[int, msgspec.Meta(ge=1, le=4096)]
+"""Of processes, threads or requests at once."""
+Side = Annotated[int, msgspec.Meta(ge=1, le=16_384)]
+"""A picture's height or width, in pixels."""
+Offset = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
+Seed = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Factor = Annotated[float, msgspec.Meta(ge=0.001, le=100)]
+Fps = Annotated[float, msgspec.Meta(ge=0.0001, le=1000)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1_000_000)]
+Positive = Annotated[float, msgspec.Meta(ge=1e-9, le=1e12)]
+Number = Annotated[float, msgspec.Meta(ge=-1e18, le=1e18)]
+
 # Settings of these two types are stored as absolute paths, the second only if that path exists.
 Path = Annotated[str, msgspec.Meta(min_length=1, extra={"path": "always"})]
 NameOrPath = Annotated[str, msgspec.Meta(min_length=1, extra={"path": "if_exists"})]
