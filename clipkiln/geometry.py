@@ -24,16 +24,23 @@ Kernel = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Crop:
+class _Step:
+    def __repr__(self) -> str:
+        # This text is hashed into stored fingerprints, so it must never change.
+        values = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__.removesuffix('Step')}({values})"
+
+
+@dataclass(frozen=True, repr=False)
+class CropStep(_Step):
     top: int
     left: int
     height: int
     width: int
 
 
-@dataclass(frozen=True)
-class Resize:
+@dataclass(frozen=True, repr=False)
+class ResizeStep(_Step):
     height: int
     width: int
     kernel: Kernel = "bilinear"
@@ -41,12 +48,12 @@ class Resize:
     """Where set, positions are read at this factor instead of at the ratio of the sizes."""
 
 
-@dataclass(frozen=True)
-class Flip:
+@dataclass(frozen=True, repr=False)
+class FlipStep(_Step):
     """Mirrors left and right."""
 
 
-Step = Crop | Resize | Flip
+GeometryStep = CropStep | ResizeStep | FlipStep
 
 
 @dataclass(frozen=True)
@@ -54,24 +61,24 @@ class Geometry:
     """What happens to every frame of a clip whose displayed size is `input_size`."""
 
     input_size: Size
-    steps: tuple[Step, ...] = ()
+    steps: tuple[GeometryStep, ...] = ()
     conditioning: tuple[int, int, int, int] | None = None
     """Height, width, top and left as an SDXL step reported them."""
-    picture: Crop | None = None
+    picture: CropStep | None = None
     """The input without its black borders. Only set for transforms with `needs_picture`."""
 
     @property
     def size(self) -> Size:
-        """The size after the last step."""
+        """The frames' size after the last step."""
         for step in reversed(self.steps):
-            if not isinstance(step, Flip):
+            if not isinstance(step, FlipStep):
                 return step.height, step.width
         return self.input_size
 
     @property
     def is_identity(self) -> bool:
         return all(
-            not isinstance(step, Flip) and (step.height, step.width) == self.input_size
+            not isinstance(step, FlipStep) and (step.height, step.width) == self.input_size
             for step in self.steps
         )
 
@@ -81,10 +88,10 @@ class Geometry:
 
     @property
     def crop_top_left(self) -> Size:
-        """The last SDXL step's offsets, or else those of the last crop."""
+        """The offsets that the last SDXL step reported, or else those of the last crop."""
         if self.conditioning:
             return self.conditioning[2:]
-        crops = [step for step in self.steps if isinstance(step, Crop)]
+        crops = [step for step in self.steps if isinstance(step, CropStep)]
         return (crops[-1].top, crops[-1].left) if crops else (0, 0)
 
     def crop(self, top: int, left: int, height: int, width: int) -> "Geometry":
@@ -95,17 +102,17 @@ class Geometry:
                 f"a {height}x{width} crop at top {top}, left {left} does not fit in a "
                 f"{rows}x{columns} frame. Lower transform.size, or use a transform that resizes.",
             )
-        return self._then(Crop(top, left, height, width))
+        return self._then(CropStep(top, left, height, width))
 
     def resize(
         self, height: int, width: int, kernel: Kernel = "bilinear", scale: float | None = None
     ) -> "Geometry":
-        return self._then(Resize(height, width, kernel, scale))
+        return self._then(ResizeStep(height, width, kernel, scale))
 
     def flip(self) -> "Geometry":
-        return replace(self, steps=(*self.steps, Flip()))
+        return replace(self, steps=(*self.steps, FlipStep()))
 
-    def _then(self, step: Crop | Resize) -> "Geometry":
+    def _then(self, step: CropStep | ResizeStep) -> "Geometry":
         if min(step.height, step.width) < 1:
             rows, columns = self.size
             raise BadInput(

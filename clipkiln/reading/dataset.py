@@ -13,8 +13,8 @@ import xxhash
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.reading import shapes
-from clipkiln.reading.layouts import make_layout, normalized
-from clipkiln.reading.ordering import Rows
+from clipkiln.reading.layouts import make_layout
+from clipkiln.reading.ordering import Integers
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
 from clipkiln.store import tars
@@ -63,12 +63,11 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     @property
     def classes(self) -> dict[str, int]:
-        """Class ids by name."""
+        """The id of each class, by its name."""
         return dict(self._version.classes)
 
     @property
     def shard_urls(self) -> list[str]:
-        """The shards of this version and split."""
         return [self._origin.url(shard.url) for shard in self._table.shards]
 
     def set_epoch(self, epoch: int) -> None:
@@ -93,17 +92,17 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise ClipkilnError(str(error)) from None
 
     def collate(self, samples: Sequence[dict[str, Any]]) -> Any:
-        """The recipe's batch. Pass it to a DataLoader as `collate_fn`."""
+        """Joins samples into the recipe's batch. Pass it to a DataLoader as `collate_fn`."""
         return self._layout.collate(samples)
 
     def normalize(self, video: torch.Tensor) -> torch.Tensor:
-        """A sample's or a batch's uint8 video in the recipe's range, on the device it is on."""
+        """Maps a sample's or a batch's uint8 video to the recipe's range, on its own device."""
         if video.dtype != torch.uint8:
             raise UsageError(
                 f"normalize takes uint8 pixels, not {video.dtype}. Open the dataset with "
                 "normalize=False, or use its videos as they come."
             )
-        return normalized(self._layout, video)
+        return self._layout.normalize_video(video)
 
     def webdataset(self, **options: Any) -> Any:
         """A `webdataset.WebDataset(shard_urls, **options)`, whose samples are the raw members."""
@@ -143,8 +142,8 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
                 ) from None
         return samples
 
-    def _buckets(self, batch_size: int) -> Rows | None:
-        """Each sample's bucket number; None if any samples can share a batch."""
+    def _buckets(self, batch_size: int) -> Integers | None:
+        """Returns each sample's bucket number, or None if any samples can share a batch."""
         if self._layout.pads:
             return None
         spec, frames = self._layout.spec, bool(self._version.config["frames"])

@@ -14,7 +14,6 @@ from torch import Tensor
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading import ordering
 from clipkiln.reading.dataset import Dataset
-from clipkiln.reading.layouts import can_normalize_late, mark_padding, normalized
 
 _CACHED_VALUES = 1 << 19
 """About as many floats as stay in the processor's cache between two passes over them."""
@@ -28,7 +27,7 @@ class BatchOrder(NamedTuple):
 
 
 class Schedule:
-    """One rank's requests for the pass that was last started."""
+    """Tells the DataLoader which batches one rank reads in the pass that was last started."""
 
     def __init__(self, data: Dataset, rank: int, world_size: int) -> None:
         self._data, self._rank, self._world_size = data, rank, world_size
@@ -48,32 +47,32 @@ class Schedule:
         stride = max(1, window * len(steps) // max(4 * len(table), 1))
         for step in range(first, len(steps)):
             if (step - first) % stride == 0:
-                self._hint(steps.between(step, step + 2 * stride))
+                self._prefetch(steps.between(step, step + 2 * stride))
             yield BatchOrder(
                 *ordering.share(steps[step], self._rank, self._world_size), seed, epoch
             )
 
-    def _hint(self, rows: ordering.Rows) -> None:
+    def _prefetch(self, rows: ordering.Integers) -> None:
         table = self._data._table
         shards, firsts = np.unique(table.shard_numbers(rows), return_index=True)
         self._data._storage.prefetch([table.shards[n].url for n in shards[np.argsort(firsts)]])
 
 
 class Fetcher(torch.utils.data.Dataset[Any]):
-    """Where it changes no value, clips stay uint8 until they are written into their batch.
+    """Reads whole batches, keeping clips uint8 until they are stacked if that changes no value.
 
     Floats are four times the size, and each fresh copy of them costs as much as decoding does.
     """
 
     def __init__(self, data: Dataset) -> None:
-        self._late = can_normalize_late(data._layout)
+        self._late = data._layout.can_normalize_late()
         self._data = copy.copy(data)
         if self._late:
             self._data._layout = copy.copy(data._layout)
             self._data._layout.normalizes = False
 
     def __getitem__(self, request: BatchOrder) -> Any:
-        """The batch, or our own error: raised in a worker, torch would rebuild it from text."""
+        """Returns a ClipkilnError instead of raising it, since torch would rebuild it from text."""
         try:
             samples = self._data._load(request.rows, request.seed, request.epoch)
         except ClipkilnError as error:
@@ -82,14 +81,14 @@ class Fetcher(torch.utils.data.Dataset[Any]):
         if self._late and "video" in samples[0]:
             fields = batch if isinstance(batch, dict) else vars(batch)
             fields["video"] = self._floats(fields["video"])
-        return mark_padding(batch, request.padding)
+        return self._data._layout.mark_padding(batch, torch.tensor(request.padding, device="cpu"))
 
     def _floats(self, pixels: Tensor) -> Tensor:
         floats = _new_floats(pixels.shape)
         step = max(1, _CACHED_VALUES // pixels[0, 0].numel())
         for clip, target in zip(pixels, floats, strict=True):
             for part, place in zip(clip.split(step), target.split(step), strict=True):
-                place.copy_(normalized(self._data._layout, part))
+                place.copy_(self._data._layout.normalize_video(part))
         return floats
 
 

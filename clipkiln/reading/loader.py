@@ -27,11 +27,11 @@ class _State(msgspec.Struct, frozen=True):
     seed: int
     epoch: int
     progress: list[list[int]]
-    """The epoch so far: each global batch size that it ran under, with the steps taken."""
+    """Each global batch size that this epoch has run under, with the steps taken at it."""
 
 
 class Loader:
-    """A dataset's batches, each of one shape. docs/reading.md is its manual.
+    """Iterates over a dataset in batches of one shape each. docs/reading.md is its manual.
 
     `batch_size` is one rank's. `drop_last` follows `shuffle` unless it is given: training drops
     what cannot fill a step, and evaluation sees every sample, with repeats marked in `padding`.
@@ -94,7 +94,7 @@ class Loader:
         )
 
     def __len__(self) -> int:
-        """The steps of a whole epoch."""
+        """The number of steps in a whole epoch."""
         return int(ordering.step_counts(self._sizes, self._batch, self._state.drop_last).sum())
 
     def __repr__(self) -> str:
@@ -144,7 +144,7 @@ class Loader:
             yield batch
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch handed over: plain values, the same on every rank."""
+        """Returns the place after the last batch yielded, as plain values equal on all ranks."""
         state: dict[str, Any] = msgspec.to_builtins(self._state)
         return state
 
@@ -188,7 +188,7 @@ def _whole(name: str, value: Any, least: int) -> int:
 
 
 def _place_in_job(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """What is not given comes from torch.distributed, or else from torchrun's variables."""
+    """Fills in a missing rank or world size from torch.distributed, or torchrun's variables."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         job = torch.distributed.get_rank(), torch.distributed.get_world_size()
     else:

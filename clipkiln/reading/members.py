@@ -25,7 +25,7 @@ def holds_frames(suffix: str) -> bool:
 def decode_frames(
     members: Mapping[str, bytes], positions: Sequence[int], size: Sequence[int]
 ) -> NDArray[np.uint8]:
-    """The stored frames at these positions, as (T, H, W, 3) RGB. Others are not converted."""
+    """Decodes only the stored frames at these positions, to (T, H, W, 3) RGB."""
     if "frames.npy" in members:
         stored: NDArray[np.uint8] = np.load(io.BytesIO(members["frames.npy"]), allow_pickle=False)
         return stored[list(positions)]
@@ -68,7 +68,7 @@ def _decode_mp4(data: bytes, positions: Sequence[int], frames: NDArray[np.uint8]
 
 
 def decode_member(suffix: str, data: bytes) -> tuple[str, Any]:
-    """The member's name in a sample, and its value."""
+    """Returns the key that a tar member gets in a sample, and its decoded value."""
     name, _, kind = suffix.rpartition(".")
     if suffix == "txt":
         return "caption", data.decode()

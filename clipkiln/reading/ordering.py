@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Rows = NDArray[np.integer[Any]]
+Integers = NDArray[np.integer[Any]]
 
 WINDOW_SHARDS = 16
 """How many shards are shuffled together, and so are being read at one time."""
 _PIECE_ROWS = 1 << 17
 
 
-def epoch_order(starts: Rows, seed: int | None, epoch: int) -> Rows:
-    """Every row once; in stored order without a seed. `starts` is as in `SampleTable`."""
+def epoch_order(starts: Integers, seed: int | None, epoch: int) -> Integers:
+    """Shuffles the row numbers, unless `seed` is None. `starts` holds each shard's first row."""
     total = int(starts[-1])
-    rows: Rows = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
+    rows: Integers = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
     if seed is None or not total:
         return rows
     rng = np.random.default_rng([seed % 2**64, epoch])
@@ -35,35 +35,35 @@ def epoch_order(starts: Rows, seed: int | None, epoch: int) -> Rows:
 class Steps:
     """Step i is `rows[firsts[i] : ends[i]]`, for all ranks together."""
 
-    rows: Rows
-    firsts: Rows
-    ends: Rows
+    rows: Integers
+    firsts: Integers
+    ends: Integers
 
     def __len__(self) -> int:
         return len(self.firsts)
 
-    def __getitem__(self, step: int) -> Rows:
+    def __getitem__(self, step: int) -> Integers:
         return self.rows[self.firsts[step] : self.ends[step]]
 
-    def between(self, start: int, stop: int) -> Rows:
-        """The rows of these steps, in order."""
+    def between(self, start: int, stop: int) -> Integers:
+        """Returns the rows of the steps from `start` up to `stop`, in order."""
         firsts, ends = self.firsts[start:stop], self.ends[start:stop]
         return self.rows[_ranges(firsts, ends - firsts)]
 
 
-def bucket_sizes(buckets: Rows) -> Rows:
+def bucket_sizes(buckets: Integers) -> Integers:
     sizes = np.zeros(int(buckets.max(initial=0)) + 1, np.int64)
     for piece in _pieces(len(buckets)):
         sizes += np.bincount(buckets[piece], minlength=len(sizes))
     return sizes
 
 
-def step_counts(sizes: Rows, batch: int, drop_last: bool) -> Rows:
+def step_counts(sizes: Integers, batch: int, drop_last: bool) -> Integers:
     return sizes // batch if drop_last else -(-sizes // batch)
 
 
-def cut(order: Rows, buckets: Rows | None, batch: int, drop_last: bool) -> Steps:
-    """Steps of `batch` rows from one bucket. Each is taken when `order` has filled it."""
+def cut(order: Integers, buckets: Integers | None, batch: int, drop_last: bool) -> Steps:
+    """Cuts `order` into steps of `batch` rows of one bucket, in the order that they fill up."""
     if buckets is None or batch == 1:
         stop = len(order) - batch + 1 if drop_last else len(order)
         firsts = np.arange(0, stop, batch, dtype=order.dtype)
@@ -82,9 +82,9 @@ def cut(order: Rows, buckets: Rows | None, batch: int, drop_last: bool) -> Steps
 
 
 def remaining(
-    order: Rows, buckets: Rows | None, earlier: Sequence[Sequence[int]], drop_last: bool
-) -> Rows:
-    """`order` without the rows of `earlier` runs, each a global batch size and its steps."""
+    order: Integers, buckets: Integers | None, earlier: Sequence[Sequence[int]], drop_last: bool
+) -> Integers:
+    """Removes the rows that `earlier` runs have read. A run is (global batch size, steps)."""
     unseen = np.ones(len(order) if earlier else 0, bool)
     for batch, steps in earlier:
         unseen[cut(order, buckets, batch, drop_last).between(0, steps)] = False
@@ -92,15 +92,15 @@ def remaining(
     return order
 
 
-def share(step: Rows, rank: int, world_size: int) -> tuple[list[int], list[bool]]:
-    """A rank's rows, and which of them are repeats that only even out a short step."""
+def share(step: Integers, rank: int, world_size: int) -> tuple[list[int], list[bool]]:
+    """Returns a rank's rows of a step, and which are repeats that only even out a short step."""
     size = -(-len(step) // world_size)
     slots = np.arange(rank * size, (rank + 1) * size)
     return step[slots % len(step)].tolist(), (slots >= len(step)).tolist()
 
 
-def _sort_positions(labels: Rows, sizes: Rows, out: Rows) -> None:
-    """A stable argsort, without its 16 bytes a row."""
+def _sort_positions(labels: Integers, sizes: Integers, out: Integers) -> None:
+    """Writes a stable argsort of `labels` to `out`, without np.argsort's 16 bytes a row."""
     free = np.cumsum(sizes) - sizes
     for piece in _pieces(len(labels)):
         counts = np.bincount(labels[piece], minlength=len(sizes))
@@ -109,13 +109,13 @@ def _sort_positions(labels: Rows, sizes: Rows, out: Rows) -> None:
 
 
 def _pieces(length: int) -> Iterator[slice]:
-    """NumPy widens indices to 64 bits, which for a whole table would double its memory."""
+    """Splits a range into slices, since NumPy would widen all indices to 64 bits at once."""
     return (slice(start, start + _PIECE_ROWS) for start in range(0, length, _PIECE_ROWS))
 
 
-def _ranges(firsts: Rows, lengths: Rows) -> Rows:
-    """`range(first, first + length)` for each pair, joined."""
+def _ranges(firsts: Integers, lengths: Integers) -> Integers:
+    """Concatenates `range(first, first + length)` over all pairs."""
     before = np.cumsum(lengths, dtype=firsts.dtype) - lengths
-    joined: Rows = np.repeat(firsts - before, lengths)
+    joined: Integers = np.repeat(firsts - before, lengths)
     joined += np.arange(len(joined), dtype=joined.dtype)
     return joined

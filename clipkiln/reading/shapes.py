@@ -9,11 +9,12 @@ import numpy as np
 
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.geometry import Geometry, Size
-from clipkiln.reading.ordering import Rows
+from clipkiln.reading.ordering import Integers
 from clipkiln.reading.precomputed import TEXT
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.reading.table import SampleTable
-from clipkiln.sampling import All, Sampler
+from clipkiln.sampling import All, Sampler, Tile
+from clipkiln.sampling.base import HasLength, HasRate
 from clipkiln.store import tars
 from clipkiln.store.storage import Storage
 from clipkiln.video.timeline import Timeline
@@ -24,8 +25,10 @@ Shape = tuple[int, int, int]
 _BITS = 21
 
 
-def find_buckets(storage: Storage, table: SampleTable, spec: ReadSpec, frames: bool) -> Rows | None:
-    """Each row's bucket, or None for a single one. `frames` says whether samples hold any."""
+def find_buckets(
+    storage: Storage, table: SampleTable, spec: ReadSpec, frames: bool
+) -> Integers | None:
+    """Returns each row's bucket, or None if there is one. `frames` is whether any are kept."""
     stored, examples = _stored_shapes(table)
     read = list(map(_shape_after(spec), examples))
     shapes = read if frames else [(0, 0, 0)] * len(read)
@@ -41,7 +44,7 @@ def find_buckets(storage: Storage, table: SampleTable, spec: ReadSpec, frames: b
 
 def require_known_lengths(storage: Storage, spec: ReadSpec) -> None:
     sampler = spec.sampler()
-    if getattr(sampler, "fps", None) and not _fixes_length(sampler):
+    if isinstance(sampler, HasRate) and sampler.fps and not _fixes_length(sampler):
         raise UsageError(
             f"{storage} draws frames by time on reading and keeps short clips, so a clip's length "
             "is unknown until it is read. Use batch_size=1, or build with sample_on_read=false "
@@ -50,13 +53,13 @@ def require_known_lengths(storage: Storage, spec: ReadSpec) -> None:
 
 
 def _fixes_length(sampler: Sampler | None) -> bool:
-    return (
-        sampler is not None and type(sampler) is not All and getattr(sampler, "short", "") != "keep"
-    )
+    if isinstance(sampler, Tile):
+        return sampler.short != "keep"
+    return sampler is not None and not isinstance(sampler, All)
 
 
-def _stored_shapes(table: SampleTable) -> tuple[Rows, dict[Shape, int]]:
-    """Each row's position among the distinct shapes, and those with a row that has each."""
+def _stored_shapes(table: SampleTable) -> tuple[Integers, dict[Shape, int]]:
+    """Numbers the distinct stored shapes. Returns each row's number, and a row of each shape."""
     numbers: dict[int, int] = {}
     examples: dict[Shape, int] = {}
     stored = np.empty(len(table), np.int32)
@@ -74,7 +77,7 @@ def _stored_shapes(table: SampleTable) -> tuple[Rows, dict[Shape, int]]:
 
 
 def _unlike_arrays(storage: Storage, table: SampleTable, examples: Mapping[Shape, int]) -> set[str]:
-    """The arrays, such as latents, that follow the stored shape, judged by its extremes."""
+    """Names the arrays, such as latents, whose shapes differ between the extreme clips."""
     shapes, rows = np.array(list(examples)), np.array(list(examples.values()))
     extremes = np.unique(rows[[*shapes.argmin(axis=0), *shapes.argmax(axis=0)]])
     found = {
@@ -87,7 +90,7 @@ def _unlike_arrays(storage: Storage, table: SampleTable, examples: Mapping[Shape
 
 
 def _shape_after(spec: ReadSpec) -> Callable[[Shape], Shape]:
-    """What the read part makes of a stored shape. No draw changes a built-in step's result size."""
+    """Makes a function from a stored shape to the shape as read, which no draw changes."""
     sampler, transform, rng = spec.sampler(), spec.steps(), np.random.default_rng(0)
     objects = spec.options.get("sampling", {}) if spec.layout == "vos" else {}
 
@@ -97,13 +100,13 @@ def _shape_after(spec: ReadSpec) -> Callable[[Shape], Shape]:
             return int(objects["num_frames"])
         if sampler is None or not frames:
             return frames
-        rate = getattr(sampler, "fps", None) or 1.0
+        rate = sampler.fps if isinstance(sampler, HasRate) and sampler.fps else 1.0
         times, keyframes = np.arange(frames) / rate, np.ones(frames, bool)
         timeline = Timeline(times, frames / rate, keyframes, (1, 1), rate, still=frames == 1)
         try:
             return len(next(sampler.sample(timeline, rng)))
         except Filtered:  # only at the rate assumed here, since the build kept it
-            return int(getattr(sampler, "num_frames", frames))
+            return sampler.num_frames if isinstance(sampler, HasLength) else frames
 
     @functools.cache
     def size(stored: Size) -> Size:

@@ -16,7 +16,7 @@ class ReadSpec:
     layout: Literal["clip", "open_sora_plan", "tsn", "vos"] = "clip"
     """How a sample and a batch are shaped."""
     sampling: Spec | None = None
-    """Draws among the stored frames, anew each epoch."""
+    """The sampler that draws among the stored frames, anew each epoch."""
     transform: list[Spec] = field(default_factory=list)
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[float, float, float] = (1.0, 1.0, 1.0)
@@ -24,7 +24,7 @@ class ReadSpec:
     """An autoencoder whose input range replaces `mean` and `std`."""
     latents: Literal["sample", "mean"] = "sample"
     options: Spec = field(default_factory=dict)
-    """The layout's own."""
+    """Settings that only the chosen layout reads."""
 
     def sampler(self) -> Sampler | None:
         return create(self.sampling, SAMPLERS, "sampling") if self.sampling else None
@@ -48,5 +48,5 @@ class ReadSpec:
 
 
 def latent_timeline(frames: int) -> Timeline:
-    """Latent frames, for a sampler to draw among. They have no times, so each counts a second."""
+    """Makes a timeline of latent frames for a sampler. They have no times, so each lasts 1 s."""
     return replace(Timeline.of_images(frames, 1, (1, 1)), still=frames == 1)

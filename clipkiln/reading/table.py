@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from numpy.typing import ArrayLike, NDArray
 
@@ -38,7 +39,7 @@ class SampleTable:
         return int(self.starts[-1])
 
     def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.Table]]:
-        """These columns, a range of rows at a time."""
+        """Reads these columns a row group at a time, and yields each with its range of rows."""
         done = 0
         for piece in read_groups(self._storage, self._folder, "samples", [*columns, "shard"]):
             kept = self._chosen[piece["shard"].to_numpy()]
@@ -53,13 +54,9 @@ class SampleTable:
             )
 
     def ranks(self, column: str) -> torch.Tensor:
-        """Each row's position among the column's sorted, distinct values."""
+        """Returns each row's position among the column's sorted, distinct values."""
         chunks = [chunk for _, piece in self.pieces([column]) for chunk in piece[column].chunks]
-        if not chunks:
-            return torch.empty(0, dtype=torch.int64, device="cpu")
-        import pyarrow.compute
-
-        ranks = pyarrow.compute.rank(pa.chunked_array(chunks), tiebreaker="dense")
+        ranks = pc.rank(pa.chunked_array(chunks, pa.string()), tiebreaker="dense")
         return torch.from_numpy(ranks.to_numpy().astype(np.int64) - 1)
 
     def shard_numbers(self, rows: ArrayLike) -> NDArray[Any]:

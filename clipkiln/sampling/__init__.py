@@ -5,17 +5,7 @@ from clipkiln.sampling.grids import All, Tile, Window
 from clipkiln.sampling.published import Objects, Segments, Spread
 from clipkiln.sampling.scenes import Scenes
 
-__all__ = [
-    "SAMPLERS",
-    "All",
-    "Objects",
-    "Sampler",
-    "Scenes",
-    "Segments",
-    "Spread",
-    "Tile",
-    "Window",
-]
+__all__ = ["SAMPLERS", "All", "Objects", "Sampler", "Segments", "Spread", "Tile", "Window"]
 
 SAMPLERS: dict[str, type[Sampler]] = {
     "window": Window,

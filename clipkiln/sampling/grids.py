@@ -18,7 +18,7 @@ Rate = Annotated[float, Meta(gt=0, le=1000)]
 
 @dataclass(frozen=True)
 class All:
-    """One clip of every frame, every `stride`th, or those on screen `fps` times a second."""
+    """Takes one clip of every `stride`th frame, or of those on screen `fps` times a second."""
 
     stride: Count = 1
     fps: Rate | None = None
@@ -36,7 +36,7 @@ class All:
 
 @dataclass(frozen=True)
 class Tile(All):
-    """Back-to-back clips; a tail too short for a clip is left out."""
+    """Takes back-to-back clips; a tail too short for a clip is left out."""
 
     num_frames: Count = 16
     short: Literal["drop", "loop", "pad", "keep"] = "drop"
@@ -49,7 +49,7 @@ class Tile(All):
             yield grid[start : start + self.num_frames]
 
     def stretched(self, timeline: Timeline) -> FrameIndices:
-        """The clip of a timeline that is too short for one."""
+        """Returns the clip that `short` asks for when the timeline has too few frames."""
         if self.short == "keep" or (self.short == "drop" and timeline.still):
             return self.grid(timeline)
         steps = np.arange(self.num_frames)
@@ -81,7 +81,7 @@ class Tile(All):
 
 @dataclass(frozen=True)
 class Window(Tile):
-    """One clip. `start=keyframe` draws among the key frames, which are cheapest to decode from."""
+    """Takes one clip. `start=keyframe` starts it at a key frame, which is cheapest to decode."""
 
     start: Literal["random", "center", "first", "keyframe"] = "random"
 

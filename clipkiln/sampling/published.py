@@ -14,7 +14,7 @@ from clipkiln.video.timeline import FrameIndices, Timeline
 
 @dataclass(frozen=True)
 class Segments:
-    """TSN: a few consecutive frames from each of `num_segments` equal parts."""
+    """Takes a few consecutive frames from each of `num_segments` equal parts, as TSN does."""
 
     num_segments: Count = 8
     segment_length: Count = 1
@@ -31,7 +31,7 @@ class Segments:
 
 @dataclass(frozen=True)
 class Spread:
-    """`num_frames` spread over a random window of `num_frames * stride`; short videos repeat."""
+    """Spreads `num_frames` over a random window of `num_frames * stride`; short videos repeat."""
 
     num_frames: Count = 16
     stride: Count = 1
@@ -50,7 +50,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Objects:
-    """SAM 2's training: every frame is stored, and the reader draws frames and objects."""
+    """Stores every frame, so that the reader can draw frames and objects as SAM 2 trains."""
 
     num_frames: Count = 8
     max_num_objects: Count = 3

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from numbers import Integral
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Protocol, get_args, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +15,16 @@ if TYPE_CHECKING:
 
 SizeOption = int | tuple[int, int]
 """One integer for a square, or (height, width)."""
+
+
+@runtime_checkable
+class Plannable(Protocol):
+    def plan(self, geometry: Geometry, rng: Generator) -> Geometry: ...
+
+
+@runtime_checkable
+class HasKernel(Protocol):
+    mode: Kernel
 
 
 class Transform(ABC):
@@ -30,14 +40,14 @@ class Transform(ABC):
 
     @abstractmethod
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
-        """`geometry` followed by this transform's steps, with any random choice drawn."""
+        """Appends this transform's steps to `geometry`, drawing any random choice from `rng`."""
 
     def __call__(self, clip: "Tensor", rng: Generator | None = None) -> "Tensor":
         """Transforms a (T,C,H,W) clip. Without `rng`, draws follow `torch.manual_seed`."""
         return self.apply(clip, rng)[0]
 
     def apply(self, clip: "Tensor", rng: Generator | None = None) -> tuple["Tensor", Geometry]:
-        """As a call, but also returns the plan, whose `conditioning` is SDXL's four numbers."""
+        """Returns the transformed clip and its plan, which holds SDXL's `conditioning`."""
         from clipkiln.transforms.pixels import apply_geometry
 
         geometry = self.plan(Geometry(frame_size(clip)), rng or torch_seeded())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.random import Generator
 
 from clipkiln.geometry import Geometry, frame_size
-from clipkiln.transforms.base import Transform, torch_seeded
+from clipkiln.transforms.base import Plannable, Transform, torch_seeded
 from clipkiln.transforms.values import Normalize, ToFloat
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Compose(Transform):
 
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         for step in self.transforms:
-            if hasattr(step, "plan"):
+            if isinstance(step, Plannable):
                 geometry = step.plan(geometry, rng)
             elif not isinstance(step, ToFloat | Normalize):
                 raise TypeError(f"{step!r} has no plan method. Call the Compose on a tensor.")
@@ -45,7 +45,7 @@ class Compose(Transform):
 
         rng = rng or torch_seeded()
         whole = Geometry(frame_size(clip))
-        for geometric, steps in groupby(self.transforms, lambda step: hasattr(step, "plan")):
+        for geometric, steps in groupby(self.transforms, lambda step: isinstance(step, Plannable)):
             if geometric:
                 start = Geometry(whole.size, conditioning=whole.conditioning)
                 part = Compose(list(steps)).plan(start, rng)

@@ -141,7 +141,7 @@ class MultiScaleCrop(Transform):
     fix_crop: bool = True
     """Place the box at the corners or the centre, rather than anywhere."""
     more_fix_crop: bool = True
-    """Also at the middles of the edges and of the quarters."""
+    """Also place the box at the middles of the edges and of the quarters."""
     mode: Kernel = "pillow_bilinear"
 
     def __post_init__(self) -> None:

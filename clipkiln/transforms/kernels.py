@@ -5,13 +5,13 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.geometry import Kernel, Resize
+from clipkiln.geometry import Kernel, ResizeStep
 
 PILLOW_SUPPORT: dict[Kernel, float] = {"pillow_box": 0.5, "pillow_bilinear": 1, "pillow_bicubic": 2}
 
 
-def nearest_indices(n: int, m: int, step: Resize) -> NDArray[np.int64]:
-    """For each of `m` outputs, the one of `n` inputs that the step's kernel is centred on."""
+def nearest_indices(n: int, m: int, step: ResizeStep) -> NDArray[np.int64]:
+    """Returns, for each of `m` output pixels, the nearest of the `n` input pixels."""
     doubled = 2 * np.arange(m) + 1
     if m == n:
         return np.arange(m)
@@ -26,7 +26,7 @@ def nearest_indices(n: int, m: int, step: Resize) -> NDArray[np.int64]:
 
 @lru_cache(maxsize=64)
 def pillow_taps(n: int, m: int, kernel: Kernel) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Input indices and their weights, both (taps, m), as Pillow computes them."""
+    """Returns the input indices and weights of Pillow's resize from `n` to `m`, as (taps, m)."""
     ratio = n / m
     stretch = max(ratio, 1.0)
     support = PILLOW_SUPPORT[kernel] * stretch
@@ -37,12 +37,12 @@ def pillow_taps(n: int, m: int, kernel: Kernel) -> tuple[NDArray[np.int64], NDAr
     x = (indices - centres + 0.5) * (1 / stretch)
     distance = np.abs(x)
     if kernel == "pillow_box":
-        weights = ((x > -0.5) & (x <= 0.5)).astype(np.float64)
+        weights = np.where((x > -0.5) & (x <= 0.5), 1.0, 0.0)
     elif kernel == "pillow_bilinear":
         weights = np.maximum(1 - distance, 0)
     else:
         near = (1.5 * distance - 2.5) * distance * distance + 1
         far = (((distance - 5) * distance + 8) * distance - 4) * -0.5
         weights = np.where(distance < 1, near, np.where(distance < 2, far, 0))
-    weights *= indices < stop
+    weights[indices >= stop] = 0
     return np.minimum(indices, n - 1), weights / weights.sum(0)

@@ -1,19 +1,22 @@
 """Runs a planned `Geometry` on a tensor, on whichever device holds it."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
+from torchvision.transforms.v2 import InterpolationMode, functional
 
-from clipkiln.geometry import Crop, Flip, Geometry, Kernel, Resize, frame_size
+from clipkiln.geometry import CropStep, FlipStep, Geometry, Kernel, ResizeStep, frame_size
 from clipkiln.transforms.kernels import PILLOW_SUPPORT, nearest_indices, pillow_taps
 
 _PILLOW_BITS = 22
 
 
 def apply_geometry(clip: Tensor, geometry: Geometry) -> Tensor:
-    """The (T,C,H,W) `clip` after the plan's steps, with its dtype and on its device.
+    """Applies the plan's steps to a (T,C,H,W) clip, keeping its dtype and device.
 
     uint8 is rounded once at the end, except that Pillow's kernels round as Pillow does. A plan
     that only crops returns a view. No frame's result depends on the other frames.
@@ -23,7 +26,7 @@ def apply_geometry(clip: Tensor, geometry: Geometry) -> Tensor:
             f"The plan is for frames of {geometry.input_size}, but the (T,C,H,W) clip is "
             f"{tuple(clip.shape)}. Plan it from Geometry({frame_size(clip)})."
         )
-    if not any(isinstance(step, Resize) for step in geometry.steps):
+    if not any(isinstance(step, ResizeStep) for step in geometry.steps):
         return _run(clip, geometry)
     if clip.dtype != torch.uint8 and not clip.is_floating_point():
         raise TypeError(f"Cannot resize a clip of {clip.dtype}. Convert it to uint8 or float.")
@@ -38,10 +41,10 @@ def apply_geometry(clip: Tensor, geometry: Geometry) -> Tensor:
 def _run(clip: Tensor, geometry: Geometry) -> Tensor:
     frames = clip
     for step in geometry.steps:
-        if isinstance(step, Crop):
-            frames = frames.narrow(2, step.top, step.height).narrow(3, step.left, step.width)
-        elif isinstance(step, Flip):
-            frames = frames.flip(3)
+        if isinstance(step, CropStep):
+            frames = functional.crop_video(frames, step.top, step.left, step.height, step.width)
+        elif isinstance(step, FlipStep):
+            frames = functional.horizontal_flip_video(frames)
         elif frame_size(frames) == (step.height, step.width):
             continue
         elif step.kernel == "nearest":
@@ -69,36 +72,39 @@ def _cast(frames: Tensor, dtype: torch.dtype) -> Tensor:
     return frames.to(dtype)
 
 
-def _nearest(frames: Tensor, step: Resize) -> Tensor:
+def _nearest(frames: Tensor, step: ResizeStep) -> Tensor:
+    # torchvision finds these indices in floats, and now and then differs from the masks' by one.
     for axis, length in ((2, step.height), (3, step.width)):
         indices = nearest_indices(frames.shape[axis], length, step)
         frames = frames.index_select(axis, torch.tensor(indices, device=frames.device))
     return frames
 
 
-def _interpolate(frames: Tensor, step: Resize) -> Tensor:
+def _interpolate(frames: Tensor, step: ResizeStep) -> Tensor:
     size = [step.height, step.width]
     if step.kernel == "open_sora":
         return interpolate(frames, size, mode="bilinear", align_corners=True, antialias=True)
-    # `interpolate` takes a size or a factor, but a step may hold both.
+    if step.scale is None:
+        mode = InterpolationMode(step.kernel)
+        return cast(Tensor, functional.resize_video(frames, size, mode, antialias=False))
+    # Only torch's own operators take both a size and the factor that positions are read at.
     factors = [None if m == n else step.scale for n, m in zip(frames.shape[2:], size, strict=True)]
-    operator = getattr(torch.ops.aten, f"upsample_{step.kernel}2d").default
-    resized: Tensor = operator(frames, size, False, *factors)
-    return resized
+    aten = torch.ops.aten
+    operator = aten.upsample_bicubic2d if step.kernel == "bicubic" else aten.upsample_bilinear2d
+    return cast(Tensor, operator.default(frames, size, False, *factors))
 
 
-def _pillow(frames: Tensor, step: Resize) -> Tensor:
-    resample = Image.Resampling[step.kernel.removeprefix("pillow_").upper()]
+def _pillow(frames: Tensor, step: ResizeStep) -> Tensor:
+    size, mode = [step.height, step.width], InterpolationMode(step.kernel.removeprefix("pillow_"))
     rgb = frames.shape[1] == 3
     images = frames.permute(0, 2, 3, 1) if rgb else frames.flatten(0, 1)
-    size = (step.width, step.height)
-    resized = [Image.fromarray(image).resize(size, resample) for image in images.numpy()]
+    resized = [functional.resize(Image.fromarray(image), size, mode) for image in images.numpy()]
     stack = torch.from_numpy(np.stack([np.asarray(image) for image in resized]))
-    return stack.permute(0, 3, 1, 2) if rgb else stack.view(*frames.shape[:2], *size[::-1])
+    return stack.permute(0, 3, 1, 2) if rgb else stack.view(*frames.shape[:2], *size)
 
 
-def _convolve(frames: Tensor, step: Resize) -> Tensor:
-    """Pillow's resize in torch: along the rows, then along the columns."""
+def _convolve(frames: Tensor, step: ResizeStep) -> Tensor:
+    """Resizes as Pillow does, but in torch: along the rows, then along the columns."""
     for axis, length in ((3, step.width), (2, step.height)):
         if frames.shape[axis] != length:
             frames = _convolve_axis(frames, axis, length, step.kernel)

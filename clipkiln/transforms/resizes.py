@@ -88,7 +88,7 @@ class LongSide(Transform):
 
     size: SizeOption = 256
     skip_low_resolution: bool = False
-    """Never enlarge."""
+    """Leaves frames whose long side is below `size` as they are."""
     stride: int = 1
     mode: Kernel = "bilinear"
 

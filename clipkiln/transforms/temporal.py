@@ -9,13 +9,14 @@ from clipkiln.transforms.base import at_least
 def temporal_crop(
     total: int, length: int, rng: Generator, skip_last_window: bool = False
 ) -> tuple[int, int]:
-    """A uniformly drawn window of `length` frames out of `total`, as (begin, exclusive end).
+    """Draws a window of `length` frames out of `total`, and returns (begin, exclusive end).
 
     A shorter video is taken whole. `skip_last_window` never draws the window that ends on the
     last frame, as in Latte and Open-Sora-Plan.
     """
     at_least(1, total=total, length=length)
-    begin = int(rng.integers(max(0, total - length - skip_last_window) + 1))
+    latest = total - length - 1 if skip_last_window else total - length
+    begin = int(rng.integers(max(0, latest) + 1))
     return begin, min(begin + length, total)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from clipkiln.geometry import frame_size
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ToFloat:
-    """uint8 from 0 to 255 becomes float32 from 0 to 1, in the same layout."""
+    """Converts uint8 from 0 to 255 to float32 from 0 to 1, in the same layout."""
 
     def __call__(self, clip: "Tensor") -> "Tensor":
         import torch
@@ -21,12 +21,12 @@ class ToFloat:
         frame_size(clip)
         if clip.dtype != torch.uint8:
             raise TypeError(f"ToFloat takes uint8, but the clip is {clip.dtype}. Leave it out.")
-        return clip.float().div_(255)
+        return clip.float().div_(255)  # torchvision multiplies by 1/255, which rounds differently
 
 
 @dataclass(frozen=True)
 class Normalize:
-    """(x - mean) / std, with one value for each channel or one for all."""
+    """Computes (x - mean) / std, with one value for each channel or one for all."""
 
     mean: float | Sequence[float]
     std: float | Sequence[float]
@@ -37,22 +37,20 @@ class Normalize:
             raise ValueError(f"std is {self.std!r}. Give finite numbers other than 0.")
 
     def __call__(self, clip: "Tensor") -> "Tensor":
+        from torchvision.transforms.v2.functional import normalize_video
+
         frame_size(clip)
         if not clip.is_floating_point():
             raise TypeError(f"Normalize takes floats, not {clip.dtype}. Put ToFloat() before it.")
-        mean, std = _per_channel("mean", self.mean, clip), _per_channel("std", self.std, clip)
-        return (clip.sub_(mean) if self.inplace else clip - mean).div_(std)
+        mean, std = _listed(self.mean), _listed(self.std)
+        for name, values in (("mean", mean), ("std", std)):
+            if len(values) not in (1, clip.shape[1]):
+                raise ValueError(
+                    f"{name} has {len(values)} values, but the (T,C,H,W) clip {tuple(clip.shape)} "
+                    f"has {clip.shape[1]} channels. Give one value, or one for each channel."
+                )
+        return cast("Tensor", normalize_video(clip, mean, std, self.inplace))
 
 
 def _listed(values: float | Sequence[float]) -> list[float]:
     return [values] if isinstance(values, int | float) else [float(value) for value in values]
-
-
-def _per_channel(name: str, values: float | Sequence[float], clip: "Tensor") -> "Tensor":
-    listed = _listed(values)
-    if len(listed) not in (1, clip.shape[1]):
-        raise ValueError(
-            f"{name} has {len(listed)} values, but the (T,C,H,W) clip {tuple(clip.shape)} has "
-            f"{clip.shape[1]} channels. Give one value, or one for each channel."
-        )
-    return clip.new_tensor(listed).view(-1, 1, 1)

@@ -7,7 +7,7 @@ from PIL import Image
 from torch.nn.functional import interpolate
 
 from clipkiln import transforms as T
-from clipkiln.geometry import Geometry, Kernel, Resize
+from clipkiln.geometry import Geometry, Kernel, ResizeStep
 from clipkiln.transforms import pixels
 from clipkiln.transforms.pixels import apply_geometry
 
@@ -40,7 +40,7 @@ def test_pillow_kernels_match_pillow(kernel, size):
     for clip in (noise(2, 3, 37, 53), noise(2, 4, 37, 53)):
         assert torch.equal(apply_geometry(clip, geometry), pillow(clip))
         # The form that runs on other devices.
-        assert torch.equal(pixels._convolve(clip, Resize(*size, kernel)), pillow(clip))
+        assert torch.equal(pixels._convolve(clip, ResizeStep(*size, kernel)), pillow(clip))
         torch.testing.assert_close(apply_geometry(clip / 255, geometry), pillow(clip / 255))
 
 

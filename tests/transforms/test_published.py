@@ -131,7 +131,7 @@ def test_geometry(case):
         plan = transform.plan(start, draws)
         assert case["steps"] == [
             ["crop", *vars(step).values()]
-            if isinstance(step, steps.Crop)
+            if isinstance(step, steps.CropStep)
             else ["resize", step.height, step.width]
             for step in plan.steps
         ]

@@ -9,11 +9,12 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from clipkiln.geometry import Geometry, Resize
+from clipkiln.geometry import Geometry, ResizeStep
 from clipkiln.reading.members import decode_frames, decode_member, holds_frames
 from clipkiln.reading.precomputed import TEXT, drawn_latents, padded_embedding, stack_padded
 from clipkiln.reading.spec import ReadSpec, latent_timeline
 from clipkiln.sampling import Sampler
+from clipkiln.transforms.base import HasKernel
 from clipkiln.transforms.pixels import apply_geometry
 from clipkiln.video.timeline import Timeline
 
@@ -49,7 +50,7 @@ class ClipLayout:
         return drawn_latents(chosen, rng if self.spec.latents == "sample" else None)
 
     def fields(self, key: str, members: Mapping[str, bytes]) -> Sample:
-        """All but the video."""
+        """Decodes every member but the frames."""
         decoded = (
             decode_member(*member) for member in members.items() if not holds_frames(member[0])
         )
@@ -99,18 +100,32 @@ class ClipLayout:
 
     def _pixels(self, video: Tensor, geometry: Geometry) -> Tensor:
         # As published: Pillow's kernels work on uint8, and torch's on floats.
-        kernels = [step.kernel for step in geometry.steps if isinstance(step, Resize)]
+        kernels = [step.kernel for step in geometry.steps if isinstance(step, ResizeStep)]
         if self.normalizes and any(not kernel.startswith("pillow") for kernel in kernels):
             video = video / 255
         video = apply_geometry(video, geometry) if geometry.steps else video
         return self.normalize(video) if self.normalizes else video
 
     def normalize(self, video: Tensor) -> Tensor:
-        """(...,3,H,W) pixels, uint8 or from 0 to 1, in the model's range; on any device."""
+        """Maps (...,3,H,W) pixels, uint8 or from 0 to 1, to the model's range."""
         mean, std = self._mean.to(video.device), self._std.to(video.device)
         scale = 255 if video.dtype == torch.uint8 else 1
         result = torch.empty(video.shape, dtype=torch.float32, device=video.device).copy_(video)
         return result.mul_(1 / (scale * std)).sub_(mean / std)
+
+    def normalize_video(self, video: Tensor) -> Tensor:
+        """Normalizes the `video` of a finished sample or batch, wherever its channels are."""
+        return self.normalize(torch.unflatten(video, -3, (-1, 3))).flatten(-4, -3)
+
+    def can_normalize_late(self) -> bool:
+        """Whether normalizing a uint8 batch gives the same values as normalizing each sample."""
+        steps: Sequence[object] = self._transform.transforms
+        kernels = [step.mode for step in steps if isinstance(step, HasKernel)]
+        exact = all(kernel.startswith("pillow") for kernel in kernels)
+        return self.normalizes and self.spec.layout in ("clip", "tsn") and exact
+
+    def mark_padding(self, batch: Any, padding: Tensor) -> Any:
+        return batch | {"padding": padding}
 
     def collate(self, samples: Sequence[Sample]) -> Any:
         return {name: _stack(name, [one[name] for one in samples]) for name in samples[0]}

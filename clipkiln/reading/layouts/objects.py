@@ -59,6 +59,10 @@ class VosLayout(ClipLayout):
         steps = steps % length if training.short == "loop" else np.minimum(steps, length - 1)
         return Selection(tuple(frames[step] for step in steps), objects)
 
+    def mark_padding(self, batch: Any, padding: torch.Tensor) -> Any:
+        batch.padded_videos.copy_(padding)
+        return batch
+
     def collate(self, samples: Sequence[Sample]) -> Any:
         batch = vos.collate([one["datapoint"] for one in samples], self.spec.options["dict_key"])
         batch.key = tuple(one["key"] for one in samples)

@@ -20,7 +20,7 @@ from clipkiln.transforms import frame_spread
 
 _TEXT = ("input_ids", "attention_mask", *TEXT)
 _CLIPS = {"video": "images", "latents": "image_latents"}
-"""The names of each kind of clip and of its stills."""
+"""The sample's key for each kind of clip, and the key of its stills."""
 
 
 class OpenSoraPlanLayout(ClipLayout):
@@ -65,7 +65,7 @@ class OpenSoraPlanLayout(ClipLayout):
     def _own_stills(
         self, sample: Sample, members: Mapping[str, bytes], rng: Generator
     ) -> list[Sample]:
-        """Frames of the clip, with its text. With precomputed features they are random ones."""
+        """Takes stills from the clip itself: evenly spread, or random with precomputed inputs."""
         stills = [dict(sample) for _ in range(self._count)]
         if "video" in sample:
             video = sample["video"]
@@ -85,6 +85,9 @@ class OpenSoraPlanLayout(ClipLayout):
         if "video" in sample:
             sample["video"] = sample["video"].transpose(0, 1)
         return sample | {name: sample[name][None] for name in _TEXT if name in sample}
+
+    def normalize_video(self, video: Tensor) -> Tensor:
+        return self.normalize(video.transpose(-4, -3)).transpose(-4, -3).contiguous()
 
     def collate(self, samples: Sequence[Sample]) -> Any:
         special = {*_CLIPS, *_CLIPS.values(), *_TEXT, *(f"image_{name}" for name in _TEXT)}
@@ -108,32 +111,24 @@ class OpenSoraPlanLayout(ClipLayout):
     def _padded(
         self, samples: Sequence[Sample], name: str, size: list[int], across: int, along: int
     ) -> tuple[Tensor, Tensor]:
-        """The clips with their stills, and the mask on a grid with these strides."""
+        """Pads clips and stills into one tensor, and masks them on a grid with these strides."""
         options, stills = self.spec.options, _CLIPS[name]
         clips = [clip for one in samples for clip in (one[name], *one[stills])]
-        height, width = (
-            _round_up(
-                max(side, *(clip.shape[axis] for clip in clips)), across * options["patch_size"]
-            )
-            for axis, side in zip((2, 3), size, strict=True)
-        )
+        largest = map(max, size, *(clip.shape[2:] for clip in clips))
+        height, width = (_round_up(side, across * options["patch_size"]) for side in largest)
         longest = max(clip.shape[1] for clip in clips)
         length = 1 + _round_up(longest - 1, along * options["patch_size_t"])
         latent_length = (length - 1) // along + 1
-        pixels = clips[0].new_zeros(
-            len(samples), len(clips[0]), length + self._count, height, width
-        )
-        mask = torch.zeros(
-            len(samples), latent_length + self._count, height // across, width // across
-        )
+        count, channels = len(samples), len(clips[0])
+        pixels = clips[0].new_zeros(count, channels, length + self._count, height, width)
+        mask = torch.zeros(count, latent_length + self._count, height // across, width // across)
 
         def place(row: int, clip: Tensor, frame: int, latent_frame: int) -> None:
             _, frames, rows, columns = clip.shape
             pixels[row, :, frame : frame + frames, :rows, :columns] = clip
             end = latent_frame + math.ceil((frames - 1) / along) + 1
-            mask[
-                row, latent_frame:end, : math.ceil(rows / across), : math.ceil(columns / across)
-            ] = 1
+            bottom, right = math.ceil(rows / across), math.ceil(columns / across)
+            mask[row, latent_frame:end, :bottom, :right] = 1
 
         for row, sample in enumerate(samples):
             place(row, sample[name], 0, 0)

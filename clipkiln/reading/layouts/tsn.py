@@ -13,7 +13,7 @@ from clipkiln.reading.layouts.clip import ClipLayout, Sample
 
 @dataclass
 class TsnBatch:
-    """A sequence of (array, label) pairs, as published, which also has them stacked."""
+    """A batch that is Paddle's sequence of (array, label) pairs, and also has them stacked."""
 
     key: list[str]
     video: Tensor
@@ -50,6 +50,9 @@ class TsnLayout(ClipLayout):
             label = meta.get("video_id", meta["source"] if label < 0 else label)
         sample["label"] = label
         return sample
+
+    def mark_padding(self, batch: Any, padding: Tensor) -> Any:
+        return replace(batch, padding=padding)
 
     def collate(self, samples: Sequence[Sample]) -> Any:
         names = ("key", "video", "meta")

@@ -113,7 +113,7 @@ class VosBatch(TensorClass):
 
     @property
     def metadata(self) -> VosMetadata:
-        """Two of the fields, where SAM 2's own code looks for them."""
+        """The object identifiers and source sizes, under the name that SAM 2's code reads."""
         return VosMetadata(self.unique_objects_identifier, self.frame_orig_size)
 
 
