@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
-from clipkiln.geometry import Crop, Flip, Geometry, Size
+from clipkiln.geometry import CropStep, FlipStep, Geometry, Size
 from clipkiln.masks import rle
 from clipkiln.masks.model import Masks
 from clipkiln.transforms.kernels import nearest_indices
@@ -67,9 +67,9 @@ def _sources(geometry: Geometry) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     rows: NDArray[np.int64] = np.arange(geometry.input_size[0])
     columns: NDArray[np.int64] = np.arange(geometry.input_size[1])
     for step in geometry.steps:
-        if isinstance(step, Flip):
+        if isinstance(step, FlipStep):
             columns = columns[::-1]
-        elif isinstance(step, Crop):
+        elif isinstance(step, CropStep):
             rows, columns = rows[step.top :][: step.height], columns[step.left :][: step.width]
         else:
             rows = rows[nearest_indices(len(rows), step.height, step)]

@@ -10,7 +10,7 @@ from av import VideoFrame
 from av.filter import Graph
 
 from clipkiln.errors import BadInput
-from clipkiln.geometry import Crop, Flip, Geometry, Resize, Size, Step
+from clipkiln.geometry import CropStep, FlipStep, Geometry, GeometryStep, ResizeStep, Size
 from clipkiln.video.display import turned
 
 PixelFormat = Literal["rgb24", "gray", "yuv", "jpeg"]
@@ -64,11 +64,11 @@ def _graph(
     stored: _Stored,
     orientation: tuple[str, ...],
     displayed: Size,
-    steps: tuple[Step, ...],
+    steps: tuple[GeometryStep, ...],
     pixels: PixelFormat,
 ) -> Graph:
     size = turned((stored.height, stored.width), orientation)
-    geometry = Geometry(size, _simplified(size, (Resize(*displayed), *steps)))
+    geometry = Geometry(size, _simplified(size, (ResizeStep(*displayed), *steps)))
     frames = (
         f"video_size={stored.width}x{stored.height}:pix_fmt={stored.format}:"
         f"colorspace={stored.matrix}:range={stored.colour_range}"
@@ -121,15 +121,15 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterat
     subsampled = layout.chroma_width(4) < 4 or layout.chroma_height(4) < 4
     size, current = geometry.input_size, None
     for position, step in enumerate(geometry.steps, 1):
-        if isinstance(step, Resize):
+        if isinstance(step, ResizeStep):
             size, subsampled = (step.height, step.width), False
             current = target if position == len(geometry.steps) else whole
             yield from convert(size, step.kernel, current)
             continue
-        if subsampled and (step.top | step.left if isinstance(step, Crop) else size[1]) % 2:
+        if subsampled and (step.top | step.left if isinstance(step, CropStep) else size[1]) % 2:
             current, subsampled = whole, False
             yield from convert(size, "bilinear", whole)
-        if isinstance(step, Crop):
+        if isinstance(step, CropStep):
             size = (step.height, step.width)
             yield f"crop={step.width}:{step.height}:{step.left}:{step.top}:exact=1"
         else:
@@ -142,12 +142,15 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterat
         yield f"colorspace=iall=bt709:all=bt709:fast=1:irange=pc:range=pc:{matrices}"
 
 
-def _simplified(size: Size, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+def _simplified(size: Size, steps: tuple[GeometryStep, ...]) -> tuple[GeometryStep, ...]:
     """Drops the steps that change nothing, and merges each run of resizes into one."""
-    kept: list[Step] = []
+    kept: list[GeometryStep] = []
     for step in steps:
-        if isinstance(step, Resize) and kept and isinstance(kept[-1], Resize):
+        if isinstance(step, ResizeStep) and kept and isinstance(kept[-1], ResizeStep):
             kept.pop()
-        if isinstance(step, Flip) or (step.height, step.width) != Geometry(size, tuple(kept)).size:
+        if (
+            isinstance(step, FlipStep)
+            or (step.height, step.width) != Geometry(size, tuple(kept)).size
+        ):
             kept.append(step)
     return tuple(kept)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from clipkiln.engine.costs import ANALYSIS, Costs
-from clipkiln.geometry import Crop
+from clipkiln.geometry import CropStep
 from clipkiln.video.analysis import measures, signature
 from clipkiln.video.analysis.thumbnails import Thumbnails
 from clipkiln.video.source import Source
@@ -31,7 +31,7 @@ class Analyst:
             cuts = measures.find_cuts(self._thumbnails, usable, threshold)
         return replace(self._source.timeline.select(usable), cuts=cuts)
 
-    def pictures(self, clips: Sequence[FrameIndices]) -> Sequence[Crop]:
+    def pictures(self, clips: Sequence[FrameIndices]) -> Sequence[CropStep]:
         """Returns each clip's box inside its black borders."""
         with self._costs.timing(ANALYSIS):
             return measures.find_pictures(self._source, self._thumbnails, clips)

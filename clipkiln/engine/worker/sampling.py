@@ -15,7 +15,7 @@ from clipkiln.engine.worker.encoding import make_clip_members
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput, Filtered, reading_input
 from clipkiln.fields.base import ClipField
-from clipkiln.geometry import Crop, Geometry
+from clipkiln.geometry import CropStep, Geometry
 from clipkiln.sampling.base import HasRate, StartsAtOffset, TrimsClips
 from clipkiln.store.outcomes import Facts, sample_key
 from clipkiln.util.hashing import fingerprint
@@ -123,7 +123,7 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
         for step in pipeline.transform.transforms:
             if isinstance(step, TrimsClips):
                 clips[number] = clips[number][: step.fit_frames(len(clips[number]))]
-    pictures: Sequence[Crop | None] = [None] * len(clips)
+    pictures: Sequence[CropStep | None] = [None] * len(clips)
     if analysis.borders:
         pictures = inputs.analyst().pictures([usable[chosen] for chosen in clips])
     plans = []

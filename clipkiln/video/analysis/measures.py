@@ -7,7 +7,7 @@ from av import VideoFrame
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from clipkiln.geometry import Crop, Geometry
+from clipkiln.geometry import CropStep, Geometry
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails
 from clipkiln.video.scaler import chain, scale
@@ -56,7 +56,7 @@ def score(thumbnails: Thumbnails, frames: FrameIndices) -> dict[str, float]:
 
 def find_pictures(
     source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices]
-) -> list[Crop]:
+) -> list[CropStep]:
     """Finds each clip's picture: the box inside the black borders that its frames share."""
     height, width = source.timeline.size
     shrink = min(1.0, _BORDER_SIDE / max(height, width))
@@ -73,7 +73,7 @@ def find_pictures(
             _extent(np.any([lit[index][axis] for index in frames.tolist()], axis=0), side)
             for axis, side in enumerate((height, width))
         )
-        boxes.append(Crop(top, left, bottom - top, right - left))
+        boxes.append(CropStep(top, left, bottom - top, right - left))
     return boxes
 
 
