@@ -65,7 +65,7 @@ class Geometry:
     conditioning: tuple[int, int, int, int] | None = None
     """Height, width, top and left as an SDXL step reported them."""
     picture: CropStep | None = None
-    """The input without its black borders. Only set for transforms with `needs_picture`."""
+    """The input without its black borders. Only set for `remove_borders`."""
 
     @property
     def size(self) -> Size:

@@ -1,7 +1,6 @@
 """Removal of black borders, which the builder measures before it plans a clip."""
 
 from dataclasses import astuple, dataclass
-from typing import ClassVar
 
 from numpy.random import Generator
 
@@ -12,8 +11,6 @@ from clipkiln.transforms.base import Transform
 @dataclass(frozen=True)
 class RemoveBorders(Transform):
     """Crops letterbox and pillarbox bars. It must be a build's first step."""
-
-    needs_picture: ClassVar[bool] = True
 
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         box = geometry.picture

@@ -119,7 +119,8 @@ def _connected(server: Server | None) -> Iterator[Server | None]:
         return
     # Prefect reads the environment once, on import; its profiles may also name a server.
     if url := os.environ.get("PREFECT_API_URL") or PREFECT_API_URL.value():
-        with temporary_settings({PREFECT_API_URL: url}):
+        known = url == PREFECT_API_URL.value()  # changing Prefect's settings takes a while
+        with contextlib.nullcontext() if known else temporary_settings({PREFECT_API_URL: url}):
             try:
                 with get_client(sync_client=True) as client:
                     client.hello()
