@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import sys
 import tarfile
 from pathlib import Path
@@ -13,6 +14,8 @@ import numpy as np
 from PIL import Image
 
 CLIPKILN = [sys.executable, "-P", "-m", "clipkiln"]
+PYTHONPATH = f"{Path(__file__).parent}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
+"""Lets another process import plugins.py."""
 
 
 def write_frames(path, frames, fps=24, lossless=False, gop=12):

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from helpers import PYTHONPATH
 
 # The process namespace ends every Ray process along with the tests.
 ISOLATED = [
@@ -27,7 +28,7 @@ def test_on_a_cluster():
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         settings = {
             "HOME": home,
-            "PYTHONPATH": str(Path(__file__).parents[1]),  # nodes need the tests' own fields
+            "PYTHONPATH": PYTHONPATH,  # nodes need the tests' own fields
             "RAY_TMPDIR": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",

@@ -6,16 +6,15 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
-from helpers import CLIPKILN, corpus, index, samples, write_csv
+from helpers import CLIPKILN, PYTHONPATH, corpus, index, samples, write_csv
 
 import clipkiln
 
 SETTINGS = ["recipe=t2v", "text.tokenizer=null", "transform.size=32", "shard.max_samples=8"]
-ENV = {"PYTHONPATH": str(Path(__file__).parents[1])}
+ENV = {"PYTHONPATH": PYTHONPATH}
 KILL_BEFORE = """
 import os, sys
 from clipkiln.cli import main
