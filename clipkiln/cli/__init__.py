@@ -1,5 +1,5 @@
 """The command line. A command is a function of its name: cyclopts reads its arguments from the
-signature and its help from the docstring. It may return an exit status.
+signature and its help from the docstring. It prints with `say`, and may return an exit status.
 
 Commands import what is slow inside the function, so that `--help` is quick.
 """

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from clipkiln.cli.arguments import AsJson, ConfigFile, Setting
 from clipkiln.errors import UsageError
+from clipkiln.util.wording import printable
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -92,7 +93,7 @@ def plan(
     from clipkiln.dryrun.estimating import plan_build
 
     result = plan_build(configure(from_arguments(settings, config)), seconds)
-    print(json.dumps(result.as_json(), ensure_ascii=False) if as_json else result)
+    print(printable(json.dumps(result.as_json(), ensure_ascii=False)) if as_json else result)
 
 
 def schedule(

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from clipkiln.errors import ClipkilnError
+from clipkiln.util.wording import say
 
 _MARKER = ".clipkiln-demo"
 _TOKENIZER = "google-t5/t5-small"
@@ -22,23 +23,25 @@ def demo(folder: Path = Path("demo"), /) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     with prefect_api() as connect:
-        print(f"Generating videos, masks and features in {folder} ...", file=sys.stderr)
+        say(f"Generating videos, masks and features in {folder} ...", file=sys.stderr)
         recipes, tokenizer = generate(folder), _tokenizer()
         with connect():
             for recipe, settings in recipes.items():
                 output = folder / "datasets" / recipe
-                print(f"\nrecipe={recipe} input={settings['input']}", flush=True)
+                say("", f"recipe={recipe} input={settings['input']}")
+                sys.stdout.flush()
                 settings |= {"recipe": recipe, "output": output, "text.tokenizer": tokenizer}
                 print(launch(from_values(settings)))
                 batch = next(iter(clipkiln.Loader(clipkiln.Dataset(output), 4, num_workers=0)))
-                print(f"  A batch: {_shapes(batch)}")
+                say(f"  A batch: {_shapes(batch)}")
     program, dataset = _program(), shlex.quote(str(folder / "datasets" / "t2v"))
-    print(
-        "\nTry next:\n"
-        f"  {program} report {dataset}\n"
-        f"  {program} build output={dataset}\n"
-        f"      after you edit a caption in {folder / 'clips.csv'}: no frame is decoded again\n"
-        f"  {program} build recipe=t2v input=YOUR_CLIPS.csv output=my_dataset"
+    say(
+        "",
+        "Try next:",
+        f"  {program} report {dataset}",
+        f"  {program} build output={dataset}",
+        f"      after you edit a caption in {folder / 'clips.csv'}: no frame is decoded again",
+        f"  {program} build recipe=t2v input=YOUR_CLIPS.csv output=my_dataset",
     )
 
 
@@ -47,7 +50,7 @@ def _tokenizer() -> str:
 
     if is_available(_TOKENIZER):
         return _TOKENIZER
-    print("The model hub is out of reach, so the demo uses the bytes tokenizer.", file=sys.stderr)
+    say("The model hub is out of reach, so the demo uses the bytes tokenizer.", file=sys.stderr)
     return "bytes"
 
 

@@ -2,7 +2,7 @@ import dataclasses
 import json
 
 from clipkiln.cli.arguments import AsJson, Location, VersionNumber
-from clipkiln.util.wording import counted
+from clipkiln.util.wording import counted, say
 
 
 def export(
@@ -27,8 +27,8 @@ def export(
     storage = open_storage(dataset)
     done = shards.export(storage, open_version(storage, version), folder, copy)
     if as_json:
-        print(json.dumps(dataclasses.asdict(done), ensure_ascii=False))
+        say(json.dumps(dataclasses.asdict(done), ensure_ascii=False))
         return
-    print(f"Exported version {done.version} of {storage} to {done.folder}")
-    print(f"  samples  {counted(done.splits)}")
-    print(f"  shards   {counted(done.shards)}")
+    say(f"Exported version {done.version} of {storage} to {done.folder}")
+    say(f"  samples  {counted(done.splits)}")
+    say(f"  shards   {counted(done.shards)}")

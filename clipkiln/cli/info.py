@@ -8,7 +8,7 @@ from clipkiln.store import notes
 from clipkiln.store.index import current_version, open_version
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import Storage
-from clipkiln.util.wording import counted, size_text
+from clipkiln.util.wording import counted, say, size_text
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 _MOST_SHOWN = 50
@@ -47,7 +47,7 @@ def info(
             "versions": kept,
             "config": shown.config,
         }
-        print(json.dumps(facts, ensure_ascii=False))
+        say(json.dumps(facts, ensure_ascii=False))
         return
     config = shown.config
     rows = {
@@ -64,8 +64,8 @@ def info(
         },
         "versions": ", ".join(map(str, kept)),
     }
-    print(f"{storage}, version {shown.version}")
-    print("\n".join(f"  {name:10}{value}" for name, value in rows.items() if value))
+    say(f"{storage}, version {shown.version}")
+    say(*(f"  {name:10}{value}" for name, value in rows.items() if value))
 
 
 def _list_rejected(storage: Storage, number: int | None) -> None:
@@ -75,7 +75,7 @@ def _list_rejected(storage: Storage, number: int | None) -> None:
     folder = (latest and latest.rejected) or open_version(storage, number).folder
     for rejection in tables.read_rejections(storage, folder):
         row = {name: getattr(rejection, name) for name in ("source", "line", "status", "reason")}
-        print(json.dumps(row | {"message": str(rejection)}, ensure_ascii=False))
+        say(json.dumps(row | {"message": str(rejection)}, ensure_ascii=False))
 
 
 def diff(
@@ -104,17 +104,17 @@ def diff(
     settings = changed_keys(before.config, after.config)
     if as_json:
         facts = {"old": before.version, "new": after.version, **sources, "settings": settings}
-        print(json.dumps(facts, ensure_ascii=False))
+        say(json.dumps(facts, ensure_ascii=False))
         return
     shared = len(set(before.shardlist) & set(after.shardlist))
-    print(f"Version {before.version} to {after.version} of {storage}")
-    print(f"  records   {counted({change: len(names) for change, names in sources.items()})}")
-    print(f"  samples   {before.samples:,} to {after.samples:,}")
-    print(f"  shards    {len(before.shardlist):,} to {len(after.shardlist):,}, {shared:,} in both")
+    say(f"Version {before.version} to {after.version} of {storage}")
+    say(f"  records   {counted({change: len(names) for change, names in sources.items()})}")
+    say(f"  samples   {before.samples:,} to {after.samples:,}")
+    say(f"  shards    {len(before.shardlist):,} to {len(after.shardlist):,}, {shared:,} in both")
     if settings:
-        print(f"  settings  {', '.join(settings)}")
+        say(f"  settings  {', '.join(settings)}")
     for change, names in sources.items():
         for name in names[:_MOST_SHOWN]:
-            print(f"{_MARKS[change]} {name}")
+            say(f"{_MARKS[change]} {name}")
         if names[_MOST_SHOWN:]:
-            print(f"{_MARKS[change]} and {len(names) - _MOST_SHOWN:,} more; --json lists them all")
+            say(f"{_MARKS[change]} and {len(names) - _MOST_SHOWN:,} more; --json lists them all")

@@ -2,7 +2,7 @@ import sys
 from typing import Literal
 
 from clipkiln.errors import UsageError
-from clipkiln.util.wording import amount
+from clipkiln.util.wording import amount, say
 
 
 def pool(
@@ -28,7 +28,7 @@ def pool(
 
             rejections += pool_flow(rgb, flow, dest, output_format).rejections
     for rejection in rejections:
-        print(f"{rejection} ({rejection.reason})", file=sys.stderr)
+        say(f"{rejection} ({rejection.reason})", file=sys.stderr)
     written = amount(total - len(rejections), "file")
-    print(f"Wrote {written} to {dest}; {len(rejections):,} failed.")
+    say(f"Wrote {written} to {dest}; {len(rejections):,} failed.")
     return 1 if rejections else 0

@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 from clipkiln.cli.arguments import Location, VersionNumber
 from clipkiln.errors import UsageError
+from clipkiln.util.wording import say
 
 
 def report(
@@ -38,4 +39,4 @@ def report(
     text = render(storage, opened)
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(text, encoding="utf-8", errors="replace")
-    print(page)
+    say(page)

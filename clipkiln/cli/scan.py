@@ -2,7 +2,7 @@ import json
 import sys
 
 from clipkiln.cli.arguments import ConfigFile, Setting
-from clipkiln.util.wording import amount
+from clipkiln.util.wording import amount, say
 
 _PATHS_CHECKED = 200
 
@@ -24,12 +24,12 @@ def scan(*settings: Setting, config: ConfigFile = None) -> int:
     for entry in entries:
         if isinstance(entry, Rejection):
             bad += 1
-            print(f"{entry} ({entry.reason})", file=sys.stderr)
+            say(f"{entry} ({entry.reason})", file=sys.stderr)
             continue
         identity = int(row_identity(entry), 16)
         if identity in seen:
             repeated += 1
-            print(f"{entry.manifest}:{entry.line}: a duplicate of an earlier row", file=sys.stderr)
+            say(f"{entry.manifest}:{entry.line}: a duplicate of an earlier row", file=sys.stderr)
             continue
         seen.add(identity)
         local = not files.is_url(entry.path)
@@ -46,10 +46,10 @@ def scan(*settings: Setting, config: ConfigFile = None) -> int:
         }
         rare = {name: getattr(entry, name) for name in ("first_frame", "frame_count", "segments")}
         row |= {name: value for name, value in rare.items() if value not in (None, ())}
-        print(json.dumps(msgspec.to_builtins(row), ensure_ascii=False))
+        say(json.dumps(msgspec.to_builtins(row), ensure_ascii=False))
     counts = amount(len(seen), "record"), amount(bad, "bad row"), amount(repeated, "duplicate row")
     lines = [*format_notes(entries.formats), *entries.notes, f"{', '.join(counts)}."]
     if len(missing) > min(len(seen), _PATHS_CHECKED) / 2:
         lines.append(f"Most paths are missing, such as {missing[0]}. Set root=FOLDER to move them.")
-    print("\n".join(lines), file=sys.stderr)
+    say(*lines, file=sys.stderr)
     return 0 if seen else 1

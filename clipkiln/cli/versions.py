@@ -10,7 +10,7 @@ from clipkiln.store import notes
 from clipkiln.store.index import Version, open_version
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import Storage
-from clipkiln.util.wording import amount, size_text
+from clipkiln.util.wording import amount, say, size_text
 
 _MOST_LISTED = 50
 
@@ -27,18 +27,18 @@ def verify(dataset: Location, /, *, version: VersionNumber = None, decode: bool 
     opened = open_version(storage, version)
     damaged = dict(damaged_shards(storage, opened, decode))
     for url, fault in damaged.items():
-        print(f"{storage}/{url} {fault}.")
+        say(f"{storage}/{url} {fault}.")
     if len(opened.splits) > 1:
         _report_straddling(storage, opened)
     counts = f"{amount(opened.samples, 'sample')} in {amount(len(opened.shardlist), 'shard')}"
     if not damaged:
-        print(f"Version {opened.version} is whole: {counts}.")
+        say(f"Version {opened.version} is whole: {counts}.")
         return 0
     remedy = "Restore them from a copy, or verify again when the dataset can be written to."
     with contextlib.suppress(ClipkilnError, OSError), storage.writer():
         notes.note_damaged(storage, notes.damaged_shards(storage) | damaged.keys())
         remedy = f"Make them again with: clipkiln build output={storage}"
-    print(f"Damaged shards: {len(damaged):,}, of {counts}. {remedy}", file=sys.stderr)
+    say(f"Damaged shards: {len(damaged):,}, of {counts}. {remedy}", file=sys.stderr)
     return 1
 
 
@@ -56,14 +56,14 @@ def _report_straddling(storage: Storage, version: Version) -> None:
         count += 1
         if count <= _MOST_LISTED:
             how = one.likeness(other)
-            print(f"{one.source} ({one.split}) {how} {other.source} ({other.split}).")
+            say(f"{one.source} ({one.split}) {how} {other.source} ({other.split}).")
     if count:
-        print(
+        say(
             f"Duplicates that straddle splits: {count:,}. Put them in one split, or build with "
             "filter.duplicates=similar to keep one file of each."
         )
     elif filters.get("duplicates") not in ("similar", "mark"):
-        print(
+        say(
             "No exact copy straddles splits. To look for re-encoded ones too, build with "
             "filter.duplicates=mark."
         )
@@ -79,7 +79,7 @@ def rollback(dataset: Location, version: Annotated[int | None, Whole] = None, /)
 
     storage = open_storage(dataset)
     current = versions.rollback(storage, version)
-    print(f"{storage} is at version {current.version}, with {amount(current.samples, 'sample')}.")
+    say(f"{storage} is at version {current.version}, with {amount(current.samples, 'sample')}.")
 
 
 def gc(
@@ -103,8 +103,8 @@ def gc(
         raise UsageError(f"--keep is {keep}. Give 1 or more.")
     garbage = collect_garbage(open_storage(dataset), keep, unfinished, dry_run)
     for path in garbage.files if dry_run else ():
-        print(path)
-    print(
+        say(path)
+    say(
         f"{'Would delete' if dry_run else 'Deleted'} {amount(len(garbage.files), 'file')} "
         f"({size_text(sum(garbage.files.values()))}); "
         f"versions: {', '.join(map(str, garbage.versions)) or 'none'}."

@@ -1,6 +1,25 @@
-"""Numbers and stock phrases, as people read them."""
+"""Numbers, stock phrases and lines of output, as people read them."""
 
+import json
+import re
 from collections.abc import Mapping
+from typing import TextIO
+
+# Control characters, line separators, and the marks that reverse the direction of text.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(*lines: object) -> str:
+    """Joins the lines, spelling out the control characters in each as JSON does.
+
+    A file's name then cannot drive the terminal or forge a line, and JSON stays valid.
+    """
+    return "\n".join(_CONTROLS.sub(lambda c: json.dumps(c[0])[1:-1], str(line)) for line in lines)
+
+
+def say(*lines: object, file: TextIO | None = None) -> None:
+    """Prints each argument as exactly one line. Commands use it in place of `print`."""
+    print(printable(*lines), file=file)
 
 
 def size_text(size: float) -> str:
