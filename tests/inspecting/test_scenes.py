@@ -1,7 +1,7 @@
 """Cuts are found at their exact frames, and no clip crosses one."""
 
-import io
 import itertools
+import tempfile
 
 import av
 import numpy as np
@@ -24,9 +24,10 @@ UNCUT = [
 
 
 def cuts_in(path):
-    with open_source(str(path)) as source:
-        thumbnails = Thumbnails(source, io.BytesIO(), lambda: None)
+    with open_source(str(path)) as source, tempfile.NamedTemporaryFile() as file:
+        thumbnails = Thumbnails(source, file.name, lambda: None)
         cuts = find_cuts(thumbnails, np.arange(len(source.timeline)), Scenes().cut_threshold)
+        thumbnails.close()
     return np.flatnonzero(cuts).tolist()
 
 

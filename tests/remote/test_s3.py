@@ -190,8 +190,8 @@ def test_a_missing_extra_is_named(bucket, cli, monkeypatch):
 
 def test_local_builds_load_no_remote_library(tmp_path):
     code = (
-        "import sys; from clipkiln import files; from clipkiln.engine import isolated, run\n"
-        "from clipkiln.remote import cache; from clipkiln.flows import launch\n"
+        "import sys; from clipkiln import files; from clipkiln.engine import run\n"
+        "from clipkiln.store.remote import cache; from clipkiln.flows import launch\n"
         "files.Stamper().stamp('.'); run.open_storage('ds')\n"
         "assert not {'fsspec', 'aiohttp', 'botocore', 'ray'} & set(sys.modules)"
     )

@@ -119,7 +119,7 @@ def test_the_summary_counts_files_that_decord_would_misread(cli, tmp_path):
     words = [f"input={manifest}", f"output={tmp_path / 'ds'}", "text.tokenizer=null"]
     _, out, _ = cli("build", *words, "decoder=decord", "transform.size=32")
     assert "3 files that decord would misread" in out
-    assert "1 samples are HDR" in out
+    assert "1 sample is HDR" in out
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,5 @@ class Summary:
         if self.costs.fallbacks:
             yield f"{amount(self.costs.fallbacks, 'file')} that decord would misread went to PyAV."
         if hdr := self.counts.samples - self.counts.colours["sdr"]:
-            yield (
-                f"HDR is not tone-mapped in {amount(hdr, 'sample')}, whose metadata has "
-                '"colour": "pq" or "hlg".'
-            )
+            subject = "1 sample is" if hdr == 1 else f"{hdr:,} samples are"
+            yield f'{subject} HDR, and not tone-mapped: see "colour" in the metadata.'
