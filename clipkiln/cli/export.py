@@ -1,8 +1,11 @@
-import dataclasses
 import json
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from clipkiln.cli.arguments import AsJson, Location, VersionNumber
-from clipkiln.util.wording import counted, say
+from clipkiln.exports.request import Exported, FormatName
+from clipkiln.util.wording import say
 
 
 def export(
@@ -10,25 +13,28 @@ def export(
     folder: str,
     /,
     *,
+    format: FormatName | None = None,
+    split: str | None = None,
+    where: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     version: VersionNumber = None,
     copy: bool = False,
     as_json: AsJson = False,
 ) -> None:
-    """Lay a version out for other readers.
+    """Lay a dataset out for a trainer or another reader.
 
     Args:
-        folder: A new or empty folder on this machine.
+        folder: A folder on this machine. An earlier export in it is brought up to date.
+        format: Without it, WebDataset shards go to a new or empty folder.
+        split: Export only this split.
+        where: Export only the samples that meet a condition, such as "frames >= 49".
         copy: Copy shards instead of linking them.
     """
-    from clipkiln.export import shards
-    from clipkiln.store.index import open_version
-    from clipkiln.store.opening import open_storage
+    from clipkiln.exports import running
 
-    storage = open_storage(dataset)
-    done = shards.export(storage, open_version(storage, version), folder, copy)
+    result = running.export(
+        dataset, folder, format, version=version, split=split, where=where, copy=copy
+    )
     if as_json:
-        say(json.dumps(dataclasses.asdict(done), ensure_ascii=False))
-        return
-    say(f"Exported version {done.version} of {storage} to {done.folder}")
-    say(f"  samples  {counted(done.splits)}")
-    say(f"  shards   {counted(done.shards)}")
+        say(json.dumps(result, ensure_ascii=False))
+    else:
+        say(*Exported(**result).lines())

@@ -9,16 +9,20 @@ from clipkiln.util.wording import amount
 
 # musubi-tuner's and the LTX trainers'. Both train on whatever is cached, not on the folder.
 _CACHES = ("cache/*/*.safetensors", ".precomputed/**/*.pt")
-_NAME_ENDING = re.compile(r"-\d{5,}-[0-9a-f]{12}(?![0-9a-f])")
+_CLIP_PATH = re.compile(r"(splits/[^/]+/)?.*-\d{5,}-([0-9a-f]{12})(?![0-9a-f])")
 
 
 def stale_cache_notes(folder: Folder) -> list[str]:
     """Lists the stale cache files for the user to delete, since an export did not write them."""
-    root, stale = Path(folder.root), []
-    for top in (root, *root.glob("splits/*")):
-        if cached := [str(file) for pattern in _CACHES for file in top.glob(pattern)]:
-            current = {"", *(_ending(path) for path in folder.paths() if _top(root, path) == top)}
-            stale += [file for file in cached if _ending(file) not in current]
+    root = Path(folder.root)
+    cached = [
+        str(file.relative_to(root))
+        for top in (root, *root.glob("splits/*"))
+        for pattern in _CACHES
+        for file in top.glob(pattern)
+    ]
+    current = {None, *map(_clip_of, folder.paths())} if cached else set()
+    stale = [root / path for path in cached if _clip_of(path) not in current]
     listing = folder.state / "stale-caches.txt"
     if not stale:
         listing.unlink(missing_ok=True)
@@ -30,11 +34,7 @@ def stale_cache_notes(folder: Folder) -> list[str]:
     ]
 
 
-def _top(root: Path, path: str) -> Path:
-    """Returns the folder of the split that an exported file belongs to."""
-    return root / "splits" / path.split("/")[1] if path.startswith("splits/") else root
-
-
-def _ending(path: str) -> str:
-    """Returns the part of a clip's name that its content decides, or "" for another file."""
-    return "".join(_NAME_ENDING.findall(path.rpartition("/")[2])[-1:])
+def _clip_of(path: str) -> tuple[str | None, ...] | None:
+    """Returns the split's folder and the hash in a path, if it is named after a clip."""
+    found = _CLIP_PATH.match(path)
+    return found.groups() if found else None

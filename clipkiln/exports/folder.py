@@ -17,7 +17,7 @@ import msgspec
 import xxhash
 
 from clipkiln import files
-from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.errors import ClipkilnError
 from clipkiln.exports.request import Exported
 
 STATE = ".clipkiln-export"
@@ -49,11 +49,6 @@ class Folder:
     """Within `updating`, `keep` or `add` every file that the export consists of, then `commit`."""
 
     def __init__(self, location: str) -> None:
-        if files.is_url(location):
-            raise UsageError(
-                f"{files.redact(location)} is a URL. Export to a folder on this machine, and "
-                "upload that."
-            )
         self.root = os.path.realpath(files.absolute(location))
         if os.path.isfile(self.root):
             raise ClipkilnError(f"{self.root} exists and is not an empty folder. Name a new one.")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from clipkiln import files
+from clipkiln.errors import UsageError
 from clipkiln.util.specs import Path
 from clipkiln.util.wording import counted
 
@@ -33,6 +35,13 @@ class ExportRequest:
     where: str | None = None
     copy: bool = False
     """Whether `webdataset` copies shards that it could link."""
+
+    def __post_init__(self) -> None:
+        if files.is_url(files.absolute(self.to)):
+            raise UsageError(
+                f"{files.redact(self.to)} is a URL. Export to a folder on this machine, and "
+                "upload that."
+            )
 
 
 @dataclass

@@ -57,11 +57,12 @@ def _write(
     storage: Storage, version: Version, request: ExportRequest, folder: Folder, asked: str
 ) -> Exported:
     # Imported here, since an export with nothing to do would spend most of its time on them.
-    from clipkiln.exports import clips, selection, shards
+    from clipkiln.exports import selection, shards
+    from clipkiln.exports.clips import writing
 
     rows = selection.select(storage, version, request)
     result = Exported(folder.root, version.version, request.format)
-    add_files = shards.add_shards if request.format == "webdataset" else clips.add_clips
+    add_files = shards.add_shards if request.format == "webdataset" else writing.add_clips
     with folder.updating():
         add_files(storage, version, request, rows, folder, result)
         folder.commit(asked, result)

@@ -3,16 +3,18 @@
 import pytest
 from trainers import sources
 
+import clipkiln
+
 
 @pytest.fixture(scope="session")
-def dataset_of(build, tmp_path_factory):
+def dataset_of(prefect_url, tmp_path_factory):
     """Builds the dataset that a function in trainers/sources.py describes, once."""
     built = {}
 
     def dataset_of(kind):
         if kind not in built:
             folder = tmp_path_factory.mktemp(kind)
-            build(None, output=folder / "ds", workers=1, **getattr(sources, kind)(folder))
+            clipkiln.build(output=folder / "ds", workers=1, **getattr(sources, kind)(folder))
             built[kind] = folder / "ds"
         return built[kind]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import helpers
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 from trainers.sources import CAPTIONS
 
@@ -45,7 +46,9 @@ def test_videos_are_the_stored_bytes_and_stills_are_pictures(captioned, tmp_path
     clipkiln.export(captioned, tmp_path, "diffsynth")
     rows = [json.loads(line) for line in (tmp_path / "metadata.jsonl").read_text().splitlines()]
     assert [row["prompt"] for row in rows] == CAPTIONS
-    for row, (source, sample) in zip(rows, sorted(helpers.by_source(captioned).items())):
+    for row, (source, sample) in zip(
+        rows, sorted(helpers.by_source(captioned).items()), strict=True
+    ):
         path = tmp_path / row["video"]
         assert source_of(path) + path.suffix == source
         assert path.with_suffix(".txt").read_text("utf-8") == row["prompt"]
@@ -118,9 +121,10 @@ def test_mmaction_gets_labelled_videos_encoded_from_pictures(dataset_of, tmp_pat
     assert "model.cls_head.num_classes=2" in result["usage"][-1]
     lines = [line.split() for line in (tmp_path / "train.txt").read_text().splitlines()]
     assert [label for _, label in lines] == ["1", "0", "1"]
-    for (name, _), source in zip(lines, sorted(helpers.by_source(dataset_of("labelled")).items())):
+    stored = helpers.by_source(dataset_of("labelled"))
+    for name, _ in lines:
         video = {"mp4": (tmp_path / "videos" / name).read_bytes()}
-        assert helpers.shown_ids(video) == helpers.shown_ids(source[1])
+        assert helpers.shown_ids(video) == helpers.shown_ids(stored[f"{source_of(name)}.mp4"])
 
 
 def test_mmaction_gets_pooled_features_with_their_segments(dataset_of, tmp_path):
@@ -142,6 +146,18 @@ def test_sam2_gets_back_the_files_that_were_read(dataset_of, tmp_path):
             exported = tmp_path / original.parts[-3] / name / original.name
             np.testing.assert_array_equal(Image.open(exported), Image.open(original))
     assert len(list(tmp_path.glob("*/*/000*"))) == 12
+
+
+def test_actionformer_puts_each_row_at_its_stored_time(dataset_of, tmp_path):
+    clipkiln.export(dataset_of("unpooled"), tmp_path, "actionformer")
+    config = yaml.safe_load((tmp_path / "actionformer.yaml").read_text())["dataset"]
+    expected = {"feat_stride": 4, "num_frames": 16, "input_dim": 4, "num_classes": 2}
+    assert config.items() >= expected.items()
+    name, video = max(json.loads(Path(config["json_file"]).read_text())["database"].items())
+    assert (video["fps"], video["duration"], video["subset"]) == (pytest.approx(24), 5, "train")
+    assert [one["label_id"] for one in video["annotations"]] == [0, 1]
+    original = np.load(dataset_of("unpooled").with_name("rgb") / "v_b.npy")
+    np.testing.assert_allclose(np.load(f"{config['feat_folder']}/{name}.npy"), original, 1e-6)
 
 
 @pytest.mark.parametrize(

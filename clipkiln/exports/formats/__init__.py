@@ -1,1 +1,1 @@
-"""A module for each format, named after it. See format.py for what one holds."""
+"""A module for each format, named after it. clips/format.py says what one holds."""

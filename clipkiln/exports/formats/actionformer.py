@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from clipkiln.exports.features import annotations, duration_seconds, features
-from clipkiln.exports.format import Files, Format, Index, Sample, splits_together
-from clipkiln.exports.needs import Unsuitable
+from clipkiln.exports.clips.features import annotations, duration_seconds, features
+from clipkiln.exports.clips.format import Format, Index
+from clipkiln.exports.clips.layout import Files, Sample, splits_together
+from clipkiln.exports.clips.needs import Unsuitable
 
 
 def _files(sample: Sample) -> Files:

@@ -1,17 +1,10 @@
-"""modelscope/DiffSynth-Studio. The index is JSON, since its CSV reader makes NaN of some captions."""
+"""modelscope/DiffSynth-Studio. The index is JSON, since from a CSV it reads `NA` as NaN."""
 
 import shlex
 
-from clipkiln.exports.format import (
-    Files,
-    Format,
-    Index,
-    PairedInput,
-    Sample,
-    captioned_media,
-    json_lines,
-)
-from clipkiln.exports.needs import Needs
+from clipkiln.exports.clips.format import Format, Index, PairedInput, json_lines
+from clipkiln.exports.clips.layout import Files, Sample, captioned_media
+from clipkiln.exports.clips.needs import Needs
 
 
 def _files(sample: Sample) -> Files:

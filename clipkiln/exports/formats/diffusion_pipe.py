@@ -2,8 +2,9 @@
 
 from posixpath import dirname
 
-from clipkiln.exports.format import Format, Index, PairedInput, each_size_apart, toml_table
-from clipkiln.exports.needs import Needs, Unsuitable
+from clipkiln.exports.clips.format import Format, Index, PairedInput, toml_table
+from clipkiln.exports.clips.layout import each_size_apart
+from clipkiln.exports.clips.needs import Needs, Unsuitable
 
 _MODELS_BY_RATE = {16: "Wan", 24: "HunyuanVideo, Wan 2.2 5B or LTX-2", 25: "LTX-Video"}
 

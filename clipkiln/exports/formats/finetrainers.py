@@ -4,8 +4,9 @@ import json
 import shlex
 from posixpath import dirname
 
-from clipkiln.exports.format import Format, Index, same_aspects_apart
-from clipkiln.exports.needs import Needs
+from clipkiln.exports.clips.format import Format, Index
+from clipkiln.exports.clips.layout import same_aspects_apart
+from clipkiln.exports.clips.needs import Needs
 
 
 def _template(index: Index) -> None:

@@ -4,7 +4,8 @@ import functools
 import re
 from collections.abc import Sequence
 
-from clipkiln.exports.format import Format, Index, captioned_media, json_lines
+from clipkiln.exports.clips.format import Format, Index, json_lines
+from clipkiln.exports.clips.layout import captioned_media
 from clipkiln.exports.names import source_name, split_names
 from clipkiln.exports.selection import Row
 

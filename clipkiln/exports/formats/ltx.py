@@ -3,8 +3,9 @@
 import json
 import shlex
 
-from clipkiln.exports.format import Format, Index, PairedInput, same_aspects_apart
-from clipkiln.exports.needs import Needs
+from clipkiln.exports.clips.format import Format, Index, PairedInput
+from clipkiln.exports.clips.layout import same_aspects_apart
+from clipkiln.exports.clips.needs import Needs
 
 
 def _template(index: Index) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from clipkiln.exports import media
-from clipkiln.exports.features import annotations, duration_seconds, features
-from clipkiln.exports.format import Clip, Files, Format, Index, Sample, splits_together
+from clipkiln.exports.clips import media
+from clipkiln.exports.clips.features import annotations, duration_seconds, features
+from clipkiln.exports.clips.format import Clip, Format, Index
+from clipkiln.exports.clips.layout import Files, Sample, splits_together
+from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.names import split_names
-from clipkiln.exports.needs import Unsuitable
 
 _LOADERS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 

@@ -4,8 +4,9 @@ import shlex
 from posixpath import dirname
 from typing import Any
 
-from clipkiln.exports.format import Format, Index, PairedInput, each_size_apart, toml_table
-from clipkiln.exports.needs import Needs
+from clipkiln.exports.clips.format import Format, Index, PairedInput, toml_table
+from clipkiln.exports.clips.layout import each_size_apart
+from clipkiln.exports.clips.needs import Needs
 
 
 def _template(index: Index) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from clipkiln.exports import media
-from clipkiln.exports.format import Files, Format, Index, Sample, splits_together
+from clipkiln.exports.clips import media
+from clipkiln.exports.clips.format import Format, Index
+from clipkiln.exports.clips.layout import Files, Sample, splits_together
+from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.names import split_names
-from clipkiln.exports.needs import Unsuitable
 from clipkiln.masks import Masks, rle
 
 _MAX_OBJECTS = 255

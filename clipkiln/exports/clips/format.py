@@ -1,4 +1,4 @@
-"""What a format consists of, and the choices of layout that formats share.
+"""What a format consists of.
 
 A format is a module in formats/ whose `FORMAT` says what the trainer needs, and whose template
 fills in the trainer's index and config from the exported clips.
@@ -7,33 +7,16 @@ fills in the trainer's index and config from the exported clips.
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any, Literal
 
 import msgspec
 
-from clipkiln.exports import media
+from clipkiln.exports.clips.layout import Files, Sample, captioned_media, held_out_apart
+from clipkiln.exports.clips.needs import Needs
 from clipkiln.exports.folder import Content
-from clipkiln.exports.names import safe_name, split_names
-from clipkiln.exports.needs import Needs
 from clipkiln.exports.selection import Row, Shape
 from clipkiln.geometry import Size
 from clipkiln.store.index import Version
-
-Files = dict[str, bytes]
-"""A clip's files, the main one first. In their paths, `*` stands for the clip's name."""
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A stored sample, on its way to becoming files."""
-
-    members: dict[str, bytes]
-    meta: dict[str, Any]
-    group: str
-    """The subfolder that its size belongs in; may be empty."""
-    config: Mapping[str, Any]
-    """The dataset's settings."""
 
 
 class Clip(msgspec.Struct, frozen=True, array_like=True):
@@ -91,60 +74,6 @@ class Index:
         return {name: path for name, path in found.items() if path}
 
 
-def captioned_media(sample: Sample, videos: str = "videos") -> Files:
-    """Lays out a video or a still, its caption beside it, and its paired media."""
-    members, meta = sample.members, sample.meta
-    if len(meta["frame_indices"]) == 1:
-        folder, (kind, data) = "images", media.still(members, meta)
-    else:
-        folder, kind, data = videos, "mp4", media.video(members, meta)
-    stem = joined(folder, sample.group, "*")
-    files = {f"{stem}.{kind}": data, f"{stem}.txt": caption_of(sample).encode()}
-    for member in members:
-        if member.startswith("paired."):
-            column, _, kind = member.removeprefix("paired.").rpartition(".")
-            files[joined(paired_folder(column), folder, sample.group, f"*.{safe_name(kind)}")] = (
-                members[member]
-            )
-    return files
-
-
-def caption_of(sample: Sample) -> str:
-    stored = sample.members.get("txt")
-    return stored.decode() if stored is not None else sample.meta["caption"] or ""
-
-
-def paired_folder(column: str) -> str:
-    return f"paired/{safe_name(column)}"
-
-
-def each_size_apart(sizes: Collection[Size]) -> dict[Size, str]:
-    return {size: f"{size[0]}x{size[1]}" for size in sizes}
-
-
-def same_aspects_apart(sizes: Collection[Size]) -> dict[Size, str]:
-    """Groups sizes for a trainer that scales every clip to the largest bucket of its aspect.
-
-    The largest size of each aspect has no subfolder, the next is in `smaller-1`, and so on.
-    """
-    groups = {}
-    for size in sizes:
-        larger = sum(Fraction(*one) == Fraction(*size) for one in sizes if one > size)
-        groups[size] = f"smaller-{larger}" if larger else ""
-    return groups
-
-
-def held_out_apart(rows: Sequence[Row]) -> dict[str, str]:
-    """Puts `train`, or the only split, at the top, and any other in a folder of its own."""
-    names = split_names({row.split: None for row in rows})
-    top = "train" if len(names) > 1 else rows[0].split
-    return {split: "" if split == top else f"splits/{name}" for split, name in names.items()}
-
-
-def splits_together(rows: Sequence[Row]) -> dict[str, str]:
-    return {row.split: "" for row in rows}
-
-
 @dataclass(frozen=True)
 class PairedInput:
     """One of a trainer's inputs for paired media. A column of the same name goes there first."""
@@ -159,7 +88,7 @@ class PairedInput:
 class Format:
     trainer: str
     template: Callable[[Index], None]
-    needs: Needs | None = Needs()
+    needs: Needs | None = field(default_factory=Needs)
     """None if the dataset need not have frames."""
     files: Callable[[Sample], Files] = captioned_media
     details: Callable[[Sample], dict[str, Any]] = lambda _: {}
@@ -169,11 +98,6 @@ class Format:
     paired: Mapping[str, PairedInput] | None = None
     """The trainer's inputs by name; None if columns keep their own names."""
     captioned: bool = True
-
-
-def joined(*parts: str) -> str:
-    """Joins the parts of a path that are not empty."""
-    return "/".join(filter(None, parts))
 
 
 def json_lines(rows: Iterable[Any]) -> str:

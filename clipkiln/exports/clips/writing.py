@@ -1,4 +1,4 @@
-"""The layout that the trainers' formats share: files for each clip, named after their content."""
+"""Writes each clip's files under a name that follows their content, then the indexes."""
 
 import contextlib
 import importlib
@@ -9,11 +9,12 @@ from pathlib import Path
 import msgspec
 
 from clipkiln.errors import UsageError
-from clipkiln.exports import paired
+from clipkiln.exports.clips import paired
+from clipkiln.exports.clips.format import Clip, Format, Index
+from clipkiln.exports.clips.layout import Sample, caption_of, joined
+from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.folder import Content, Folder
-from clipkiln.exports.format import Clip, Format, Index, Sample, caption_of, joined
 from clipkiln.exports.names import source_name
-from clipkiln.exports.needs import Unsuitable
 from clipkiln.exports.request import REVISION, Exported, ExportRequest
 from clipkiln.exports.selection import Row
 from clipkiln.store import tars
@@ -96,10 +97,10 @@ def _add_media(
 
 def _read_journal(path: Path, heading: bytes) -> Iterator[Clip]:
     """Yields the clips that earlier runs wrote in this format, up to a line that a kill cut."""
-    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):
-        with open(path, "rb") as file:
-            if file.readline() == heading:
-                yield from map(msgspec.json.Decoder(Clip).decode, file)
+    unreadable = (FileNotFoundError, msgspec.DecodeError, UnicodeError)
+    with contextlib.suppress(*unreadable), open(path, "rb") as file:
+        if file.readline() == heading:
+            yield from map(msgspec.json.Decoder(Clip).decode, file)
 
 
 def _add_clip(format: Format, row: Row, sample: Sample, prefix: str, folder: Folder) -> Clip:

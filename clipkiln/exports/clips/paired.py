@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from clipkiln.exports.format import Clip, Format, PairedInput, paired_folder
+from clipkiln.exports.clips.format import Clip, Format, PairedInput
+from clipkiln.exports.clips.layout import paired_folder
 
 
 def assign(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.exports.format import Sample
-from clipkiln.exports.needs import Unsuitable
+from clipkiln.exports.clips.layout import Sample
+from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.models.floats import BFLOAT16
 
 

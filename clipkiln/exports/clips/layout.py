@@ -1,0 +1,85 @@
+"""Where a clip's files go. A format chooses among these functions, or brings its own."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from clipkiln.exports.clips import media
+from clipkiln.exports.names import safe_name, split_names
+from clipkiln.exports.selection import Row
+from clipkiln.geometry import Size
+
+Files = dict[str, bytes]
+"""A clip's files, the main one first. In their paths, `*` stands for the clip's name."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A stored sample, on its way to becoming files."""
+
+    members: dict[str, bytes]
+    meta: dict[str, Any]
+    group: str
+    """The subfolder that its size belongs in; may be empty."""
+    config: Mapping[str, Any]
+    """The dataset's settings."""
+
+
+def captioned_media(sample: Sample, videos: str = "videos") -> Files:
+    """Lays out a video or a still, its caption beside it, and its paired media."""
+    members, meta = sample.members, sample.meta
+    if len(meta["frame_indices"]) == 1:
+        folder, (kind, data) = "images", media.still(members, meta)
+    else:
+        folder, kind, data = videos, "mp4", media.video(members, meta)
+    stem = joined(folder, sample.group, "*")
+    files = {f"{stem}.{kind}": data, f"{stem}.txt": caption_of(sample).encode()}
+    for member in members:
+        if member.startswith("paired."):
+            column, _, kind = member.removeprefix("paired.").rpartition(".")
+            files[joined(paired_folder(column), folder, sample.group, f"*.{safe_name(kind)}")] = (
+                members[member]
+            )
+    return files
+
+
+def caption_of(sample: Sample) -> str:
+    stored = sample.members.get("txt")
+    return stored.decode() if stored is not None else sample.meta["caption"] or ""
+
+
+def paired_folder(column: str) -> str:
+    return f"paired/{safe_name(column)}"
+
+
+def each_size_apart(sizes: Collection[Size]) -> dict[Size, str]:
+    return {size: f"{size[0]}x{size[1]}" for size in sizes}
+
+
+def same_aspects_apart(sizes: Collection[Size]) -> dict[Size, str]:
+    """Groups sizes for a trainer that scales every clip to the largest bucket of its aspect.
+
+    The largest size of each aspect has no subfolder, the next is in `smaller-1`, and so on.
+    """
+    groups = {}
+    for size in sizes:
+        larger = sum(Fraction(*one) == Fraction(*size) for one in sizes if one > size)
+        groups[size] = f"smaller-{larger}" if larger else ""
+    return groups
+
+
+def held_out_apart(rows: Sequence[Row]) -> dict[str, str]:
+    """Puts `train`, or the only split, at the top, and any other in a folder of its own."""
+    names = split_names({row.split: None for row in rows})
+    top = "train" if len(names) > 1 else rows[0].split
+    return {split: "" if split == top else f"splits/{name}" for split, name in names.items()}
+
+
+def splits_together(rows: Sequence[Row]) -> dict[str, str]:
+    return {row.split: "" for row in rows}
+
+
+def joined(*parts: str) -> str:
+    """Joins the parts of a path that are not empty."""
+    return "/".join(filter(None, parts))
