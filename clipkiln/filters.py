@@ -1,6 +1,7 @@
 """Filters, all off by default, in the order of their cost: columns, then probing, then pixels."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from clipkiln.manifests.media import stem
 from clipkiln.records import Record
 from clipkiln.store.outcomes import ClipOutcome, Facts
 from clipkiln.util.specs import Path
+from clipkiln.util.wording import amount
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,24 @@ class Filters:
     def _lists(self) -> tuple[set[str] | None, set[str]]:
         return _names(self.include) if self.include else None, _names(self.exclude)
 
+    @functools.cached_property
+    def _unmatched(self) -> dict[str, set[str]]:
+        included, excluded = self._lists
+        return {"include": set(included or ()), "exclude": set(excluded)}
+
+    def list_notes(self) -> Iterator[str]:
+        """Names the lines of `include` and `exclude` that no record checked so far has matched."""
+        for key, names in self._unmatched.items():
+            if names:
+                shown = ", ".join(map(repr, sorted(names)[:5]))
+                yield f"filter.{key} has {amount(len(names), 'line')} matching no source: {shown}."
+
     def check_record(self, record: Record) -> None:
         included, excluded = self._lists
         if included is not None or excluded:
             names = {record.source, stem(record.source)}
+            for unmatched in self._unmatched.values():
+                unmatched -= names
             if included is not None and names.isdisjoint(included):
                 raise Filtered("not_included", "filter.include does not list it.")
             if names & excluded:

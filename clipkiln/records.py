@@ -56,3 +56,8 @@ class Rejection:
     def __str__(self) -> str:
         place = f"{self.manifest}:{self.line}" if self.line else self.manifest
         return f"{place}: {self.message}"
+
+
+def record_span(record: Record) -> tuple[float | None, float | None, int | None, int | None]:
+    """Returns the part of its source that a record names, in seconds and in frames."""
+    return record.start, record.end, record.first_frame, record.frame_count

@@ -1,6 +1,7 @@
 """Serves the build flow as a Prefect deployment with a schedule."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
@@ -11,9 +12,10 @@ from typing import Any
 
 from clipkiln import files
 from clipkiln.conf.request import Request
-from clipkiln.errors import UsageError
+from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.flows.runs import SCHEDULER_VARIABLE, new_run
 from clipkiln.flows.server.connection import prefect_api
+from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 
 _DEFAULT_PORT = 4200
@@ -36,7 +38,8 @@ def serve(
             "A URL in the settings holds credentials, which Prefect would store with the "
             "deployment. Give them through the environment instead."
         )
-    output = str(new_run(request).storage)
+    run = new_run(request)
+    output = str(run.storage)
     name = name or re.sub(r"[^\w.-]+", "-", f"{files.name(output)}-{fingerprint(output)[:6]}")
     with prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect, connect() as server:
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
@@ -59,11 +62,36 @@ def serve(
         os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         os.environ[SCHEDULER_VARIABLE] = str(os.getpid())
         runner = DeploymentRunner(name=name, query_seconds=_POLL_SECONDS, prefetch_seconds=0)
-        runner.add_deployment(deployment)
+        _forget_dead_runs(runner.add_deployment(deployment), run.storage)
         when = f"on {cron!r} ({timezone})" if cron else f"every {every}"
         print(f"Refreshing {output} {when}, as the deployment {name}. Ctrl-C stops it.")
         print(f"Prefect UI: {server.address if server else PREFECT_UI_URL.value()}", flush=True)
         asyncio.run(runner.start())
+
+
+def _forget_dead_runs(deployment_id: Any, storage: Storage) -> None:
+    """Frees the slot that a killed scheduler's run holds, which would cancel every later tick.
+
+    That is safe even if a run lives, since the dataset's own lock keeps a second writer out.
+    """
+    from prefect import get_client
+    from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.states import Crashed
+
+    begun = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
+    ours = FlowRunFilter.model_validate(
+        {"deployment_id": {"any_": [deployment_id]}, "state": begun}
+    )
+    with get_client(sync_client=True) as client:
+        if unfinished := client.read_flow_runs(flow_run_filter=ours):
+            with contextlib.suppress(ClipkilnError, OSError), storage.writer():  # so none lives
+                for flow_run in unfinished:
+                    ended = Crashed(message="Its scheduler was stopped.")
+                    client.set_flow_run_state(flow_run.id, ended, force=True)
+        if slots := client.read_deployment(deployment_id).global_concurrency_limit:
+            update = GlobalConcurrencyLimitUpdate(active_slots=0)
+            client.update_global_concurrency_limit(slots.name, update)
 
 
 def _schedule(cron: str | None, every: timedelta | None, timezone: str) -> Any:

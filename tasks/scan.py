@@ -2,6 +2,7 @@
 
 from prefect import get_run_logger
 
+from clipkiln.engine.compare.scanning import format_notes
 from clipkiln.engine.run import Run
 from clipkiln.tasks.stage import stage
 
@@ -10,5 +11,4 @@ from clipkiln.tasks.stage import stage
 def scan(run: Run) -> None:
     """Reads the manifests into records."""
     run.scan()
-    for note in run.input_notes():
-        get_run_logger().info("%s", note)
+    get_run_logger().info("%s", " ".join(format_notes(run.scanned.formats)))

@@ -2,7 +2,9 @@
 
 import uuid
 
+from clipkiln import files
 from clipkiln.engine.batch.samples import SampleWriter
+from clipkiln.engine.batch.stamps import reject_changed
 from clipkiln.engine.batch.workers import Workers, discard_scratch
 from clipkiln.engine.jobs import Batch
 from clipkiln.store import outcomes
@@ -18,10 +20,11 @@ def write(workers: Workers, batch: Batch) -> dict[str, int]:
     """
     storage, name = workers.storage, f"{WORK}/{uuid.uuid4().hex}"
     results: list[outcomes.Outcome] = []
-    temporary = storage.temporary()
+    temporary, stamper = storage.temporary(), files.Stamper()
     with batch.costs.timing("write"):
         with open(temporary, "wb") as file:
             for job in batch.jobs:
+                reject_changed(job, stamper)
                 results += SampleWriter(storage, job, file, f"{name}.part").write()
             size = file.tell()
         storage.put(temporary, f"{name}.part")

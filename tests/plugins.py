@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clipkiln import BadInput
+from clipkiln import BadInput, Filtered
 from clipkiln.fields import PixelField, RecordField
 
 
@@ -114,3 +114,39 @@ class Killed(PixelField):
         if plan.record.source == "v0.mp4" and Path(self.log).read_text().count("v0") <= self.times:
             os.kill(os.getpid(), 9)
         return {"lived.txt": b""}
+
+
+class Start(RecordField):
+    def encode(self, record):
+        return {"start.json": json.dumps([record.start, record.path]).encode()}
+
+
+@dataclass(frozen=True)
+class Weights(PixelField):
+    path: str
+
+    def encode(self, plan, frames):
+        return {"weights.txt": Path(self.path).read_bytes()}
+
+
+class NotTheSecond(PixelField):
+    def encode(self, plan, frames):
+        if plan.frame_indices[0] == 8:
+            raise Filtered("second", "it is the second clip.")
+        return {"kept.txt": b""}
+
+
+@dataclass(frozen=True)
+class Swap(PixelField):
+    """While the file `once` exists, it overwrites v0.mp4 with that and then puts it back."""
+
+    once: str
+
+    def encode(self, plan, frames):
+        if plan.record.source == "v0.mp4" and os.path.exists(self.once):
+            video = Path(plan.record.path)
+            own = video.read_bytes()
+            video.write_bytes(Path(self.once).read_bytes())
+            video.write_bytes(own)
+            os.remove(self.once)
+        return {"swap.txt": b""}

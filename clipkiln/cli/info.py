@@ -1,9 +1,10 @@
 """The commands that describe a dataset: info and diff."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from clipkiln.cli.arguments import AsJson, Location, VersionNumber, Whole
+from clipkiln.records import Rejection
 from clipkiln.store import notes
 from clipkiln.store.index import current_version, open_version
 from clipkiln.store.opening import open_storage
@@ -25,7 +26,7 @@ def info(
     """Describe a dataset, or list its rejected records.
 
     Args:
-        rejected: List the last run's rejected records as JSON lines.
+        rejected: List the last run's rejected records and clips as JSON lines.
     """
     storage = open_storage(dataset)
     if rejected:
@@ -74,8 +75,16 @@ def _list_rejected(storage: Storage, number: int | None) -> None:
     latest = None if number else notes.latest(storage, current_version(storage))
     folder = (latest and latest.rejected) or open_version(storage, number).folder
     for rejection in tables.read_rejections(storage, folder):
-        row = {name: getattr(rejection, name) for name in ("source", "line", "status", "reason")}
-        say(json.dumps(row | {"message": str(rejection)}, ensure_ascii=False))
+        print(json.dumps(_rejection_row(rejection), ensure_ascii=False))
+    records = latest.records if latest else folder
+    for outcome in tables.read_outcomes(storage, records) if records else ():
+        for clip, rejection in outcome.clip_rejections():
+            print(json.dumps(_rejection_row(rejection, clip.span), ensure_ascii=False))
+
+
+def _rejection_row(rejection: Rejection, span: tuple[float, float] | None = None) -> dict[str, Any]:
+    row = {name: getattr(rejection, name) for name in ("source", "line", "status", "reason")}
+    return row | {"message": str(rejection)} | ({"start": span[0], "end": span[1]} if span else {})
 
 
 def diff(
@@ -91,7 +100,7 @@ def diff(
     Args:
         old: By default the version before NEW.
     """
-    from clipkiln.manage.versions import differences, previous_number
+    from clipkiln.manage.versions import differences, previous_number, rejected_clips
     from clipkiln.util.specs import changed_keys
 
     storage = open_storage(dataset)
@@ -102,8 +111,10 @@ def diff(
         sources[change].append(outcome.source)
     sources = {change: sorted(names) for change, names in sources.items()}
     settings = changed_keys(before.config, after.config)
+    clips = sorted(rejected_clips(storage, before, after))
     if as_json:
         facts = {"old": before.version, "new": after.version, **sources, "settings": settings}
+        facts |= {"rejected_clips": clips} if clips else {}
         say(json.dumps(facts, ensure_ascii=False))
         return
     shared = len(set(before.shardlist) & set(after.shardlist))
@@ -113,8 +124,11 @@ def diff(
     say(f"  shards    {len(before.shardlist):,} to {len(after.shardlist):,}, {shared:,} in both")
     if settings:
         say(f"  settings  {', '.join(settings)}")
-    for change, names in sources.items():
+    for mark, names in [
+        *((_MARKS[change], names) for change, names in sources.items()),
+        ("-", clips),
+    ]:
         for name in names[:_MOST_SHOWN]:
-            say(f"{_MARKS[change]} {name}")
+            print(f"{mark} {name}")
         if names[_MOST_SHOWN:]:
-            say(f"{_MARKS[change]} and {len(names) - _MOST_SHOWN:,} more; --json lists them all")
+            print(f"{mark} and {len(names) - _MOST_SHOWN:,} more; --json lists them all")

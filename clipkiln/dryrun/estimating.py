@@ -95,7 +95,7 @@ def _needs_pixels(run: Run, job: Job, probed: Outcome) -> bool:
     )
     return probed.status == "built" and bool(
         planned_blind
-        or (needs.scores and not all(clip.scores for clip in probed.clips))
+        or (needs.scores and not all(clip.scores or clip.refused_by for clip in probed.clips))
         or (needs.signature and not probed.signature)
         or any(map(work_in, probed.clips))
     )

@@ -117,7 +117,9 @@ class Trial:
         storage, work, outcomes = self._workers.storage, Counter[str](), []
         for expected, made in zip(foreseen, read_part(storage, batch.part), strict=True):
             outcomes.append(expected if made.status == "built" else made)
-            for clip, stored in zip(expected.clips, made.clips, strict=True):
+            for number, (clip, stored) in enumerate(zip(expected.clips, made.clips, strict=False)):
+                if stored.reason:
+                    expected.clips[number] = stored
                 if stored.sample and (needed := work_in(clip)):
                     work[needed[0]] += needed[1]
                     self.bytes[needed[0]] += stored.sample.place.size

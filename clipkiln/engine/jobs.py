@@ -11,25 +11,28 @@ import msgspec
 from msgspec.structs import replace
 
 from clipkiln.engine.costs import Costs
-from clipkiln.errors import BadInput
+from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.members import Members
 from clipkiln.records import Record
-from clipkiln.store.outcomes import ClipOutcome, Outcome, StoredSample
+from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, StoredSample
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Probe
 
 
 class PendingClip(msgspec.Struct):
-    """A clip on its way to being a sample. `reuse.decide` fills in all from `reason` on."""
+    """A clip on its way to being a sample. `reuse.decide` fills in all from `refusal` on."""
 
     content: str
     """The fingerprint of the source's bytes and of the clip's plan."""
     shape: tuple[int, int, int]
+    span: tuple[float, float] | None = None
     scores: dict[str, float] = {}
     plan: ClipPlan | None = None
     """None if the clip is known from an earlier run, and its source was not opened for it."""
-    reason: str = ""
-    """The filter that leaves the clip out, if one does."""
+    refusal: BadInput | None = None
+    """Why the clip is left out, if it is."""
+    refused_by: str = ""
+    """As in ClipOutcome; empty if a filter refused it, which is decided anew each time."""
     fields: list[str] = []
     """The fingerprint of each field's members; empty if the clip is not to be stored."""
     stale: list[int] = []
@@ -39,8 +42,29 @@ class PendingClip(msgspec.Struct):
     sample: StoredSample | None = None
     """The sample, if an earlier run has stored it as it would be now."""
 
+    @classmethod
+    def recalled(cls, old: ClipOutcome) -> "PendingClip":
+        clip = cls(old.content, old.shape, old.span, old.scores)
+        if old.refused_by == PLAN:
+            clip.refuse(Filtered(old.reason, old.message), PLAN)
+        return clip
+
+    @property
+    def unfit(self) -> bool:
+        """Whether the transform cannot take the clip, so that it has no plan."""
+        return self.refused_by == PLAN
+
+    def refuse(self, error: BadInput, by: str = "") -> None:
+        """Leaves this clip out, and not the rest of its record."""
+        self.refusal, self.refused_by = error, by
+        self.fields, self.stale, self.sample = [], [], None
+
     def outcome(self) -> ClipOutcome:
-        return ClipOutcome(self.content, self.shape, self.scores, self.reason, self.sample)
+        kept = ClipOutcome(self.content, self.shape, self.scores, "", self.sample, self.span)
+        if (error := self.refusal) is None:
+            return kept
+        why = {"reason": error.reason, "message": error.message, "status": error.status}
+        return replace(kept, refused_by=self.refused_by, **why)
 
 
 class PendingRecord(msgspec.Struct):
@@ -70,6 +94,12 @@ class PendingRecord(msgspec.Struct):
 
     def reject(self, error: BadInput) -> None:
         self.outcome = self.outcome.rejected(error.status, error.reason, error.message)
+
+    def reject_if_empty(self) -> None:
+        """Rejects a record whose clips are all refused, for the first of their reasons."""
+        refusals = [clip.refusal for clip in self.clips if clip.refusal]
+        if refusals and len(refusals) == len(self.clips):
+            self.reject(refusals[0])
 
     def result(self) -> Outcome:
         """Returns the outcome with its clips, as it is stored."""
@@ -146,6 +176,12 @@ class Job(msgspec.Struct, dict=True):
             for _, clip, sample in old.samples():
                 found |= dict.fromkeys([sample.fingerprint, clip.content, *sample.fields], sample)
         return found
+
+    @functools.cached_property
+    def refusals(self) -> dict[str, Filtered]:
+        """What fields have raised for clips in earlier runs, by the field's fingerprint."""
+        clips = (clip for old in self.previous for clip in old.clips if clip.refused_by)
+        return {clip.refused_by: Filtered(clip.reason, clip.message) for clip in clips}
 
     def missing(self, field_numbers: Container[int]) -> dict[str, Missing]:
         """Returns the stale members of these fields that are not yet made, by fingerprint."""

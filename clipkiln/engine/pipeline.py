@@ -1,20 +1,23 @@
 """Turns settings into the sampler, the transform and the fields, and fingerprints them."""
 
 import contextlib
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import msgspec
 
+from clipkiln import errors
 from clipkiln.conf.schema import Settings
-from clipkiln.errors import UsageError
-from clipkiln.fields.base import ClipField, Field, Reads
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.fields.base import ClipField, Field, Reads, RecordField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.sampling import SAMPLERS, Sampler
+from clipkiln.sampling import SAMPLERS, Sampler, Scenes, Tile
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.borders import RemoveBorders
@@ -67,6 +70,30 @@ class Pipeline:
     def clip_fields(self) -> list[int]:
         """The numbers of the fields that are made from a clip of the source."""
         return [number for number, field in enumerate(self.fields) if Reads.CLIP in field.reads]
+
+    @functools.cached_property
+    def whole_record_fields(self) -> list[int]:
+        """The numbers of the record fields that do not say which columns they read."""
+        fields = self.fields_of(RecordField).items()
+        return [n for n, field in fields if type(field).inputs is RecordField.inputs]
+
+    @contextlib.contextmanager
+    def reading_input(self) -> Iterator[None]:
+        """As `errors.reading_input`, but a fault inside a user's own step stops the run."""
+        with errors.reading_input():
+            try:
+                yield
+            except OSError as error:
+                steps = (self.sampler, *self.transform.transforms, *self.fields)
+                modules = {cls.__module__ for step in steps for cls in type(step).__mro__}
+                for frame, line in traceback.walk_tb(error.__traceback__):
+                    module = frame.f_globals.get("__name__", "")
+                    if module in modules and not module.startswith("clipkiln."):
+                        raise ClipkilnError(
+                            f"Your step failed at {frame.f_code.co_filename}:{line}: {error}. "
+                            "Mend it, or raise clipkiln.BadInput there to fail only the record."
+                        ) from error
+                raise
 
     def fields_of(self, kind: type[F]) -> dict[int, F]:
         """The fields of this kind, by their numbers."""
@@ -141,6 +168,8 @@ def make_pipeline(settings: Settings) -> Pipeline:
             for field, one in zip(fields, identities, strict=True)
             if isinstance(field, ClipField)
         ],
+        # Released versions dropped tails, and whole videos for one scene, that buckets now keep.
+        *(["each clip alone"] if trims and type(sampler) in (Tile, Scenes) else []),
     )
     identity = fingerprint(plan, identities, settings.filter)
     return Pipeline(

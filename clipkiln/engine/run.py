@@ -200,6 +200,7 @@ class Run:
         yield from self.config.notes
         yield from format_notes(self.scanned.formats)
         yield from self.scanned.notes
+        yield from self.settings.filter.list_notes()
         if self.settings.text.store and self.scanned.uncaptioned:
             yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
         for key in ("duration", "resolution", "aspect", "fps", "brightness", "motion"):

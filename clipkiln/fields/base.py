@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from clipkiln.errors import BadInput
 from clipkiln.fields.members import Members
 from clipkiln.geometry import Geometry
-from clipkiln.records import Record
+from clipkiln.records import Record, record_span
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.scaler import PixelFormat
 from clipkiln.video.source import Source
@@ -68,7 +68,8 @@ class RecordField(Field):
     reads = Reads.COLUMNS
 
     def inputs(self, record: Record) -> Any:
-        return record.source, record.caption, record.labels, record.segments, record.extra
+        columns = (record.source, record.caption, record.labels, record.segments, record.extra)
+        return *columns, record_span(record), record.path
 
     def encode(self, record: Record) -> Members:
         raise NotImplementedError(f"{type(self).__name__} must define encode(record)")

@@ -13,6 +13,7 @@ from clipkiln.files.paths import absolute as absolute
 from clipkiln.files.paths import join as join
 from clipkiln.files.paths import name as name
 from clipkiln.files.paths import parent as parent
+from clipkiln.files.urls import UNSURE as UNSURE
 from clipkiln.files.urls import is_url as is_url
 from clipkiln.files.urls import is_web
 from clipkiln.files.urls import redact as redact

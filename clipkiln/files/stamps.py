@@ -60,7 +60,9 @@ class RemoteStamper:
         # With no validator only the content can tell, so each run must see a new stamp.
         unsure = not all(entry.validator for entry in found.values())
         token = fingerprint(urls.redact(url), found, (self._run, url) if unsure else None)
-        return token[:16], sum(entry.size for entry in found.values())
+        return (urls.UNSURE if unsure else "") + token[:16], sum(
+            entry.size for entry in found.values()
+        )
 
     def _from_listings(self, url: str) -> Page | None:
         """Returns what `_ask` would, from listings; None if none of them has reached `url` yet."""

@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote
 
+UNSURE = "?"
+"""Begins the stamp of a URL whose server gives no way to tell that it has changed."""
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 # A password may hold a slash, so a colon that begins no port number begins a password.
 _USERINFO = re.compile(r"(?<=://)(?:[^/\s?#]*@|[^/\s:@\[?#]+:(?!\d*(?:[/?#\s]|$))[^\s@]*@)")

@@ -32,6 +32,16 @@ def differences(storage: Storage, old: Version, new: Version) -> Iterator[tuple[
             yield "changed", after
 
 
+def rejected_clips(storage: Storage, old: Version, new: Version) -> Iterator[str]:
+    """Yields the source, span and cause of each clip that `new` leaves out and `old` did not."""
+    sides = (tables.read_outcomes(storage, version.folder) for version in (old, new))
+    for before, after in pair_by_key(*sides):
+        known = {clip.span for clip in before.clips if clip.reason} if before else set()
+        for clip, rejection in after.clip_rejections() if after else ():
+            if clip.span not in known:
+                yield rejection.message
+
+
 def rollback(storage: Storage, number: int | None) -> Version:
     """Makes a kept version current again; by default the one before. Later ones are kept."""
     open_version(storage)

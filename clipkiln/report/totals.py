@@ -28,6 +28,7 @@ class Totals:
     seconds: float = 0
     """The total duration of the built records."""
     clip_reasons: Counter[str] = field(default_factory=Counter)
+    clip_examples: dict[str, list[Rejection]] = field(default_factory=dict)
     reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[tuple[str, str], list[Rejection]] = field(default_factory=dict)
     samples_read: int = 0
@@ -42,6 +43,9 @@ class Totals:
             if facts.frames > 1:
                 self.values["duration"][coarse(round(facts.duration, 2))] += 1
                 self.values["fps"][coarse(round(facts.fps, 2))] += 1
+        for _, rejection in outcome.clip_rejections():
+            if len(examples := self.clip_examples.setdefault(rejection.reason, [])) < _EXAMPLES:
+                examples.append(rejection)
         for clip in outcome.clips:
             if clip.sample is None:
                 self.clip_reasons[clip.reason] += 1

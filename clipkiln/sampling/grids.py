@@ -47,6 +47,9 @@ class Tile(All):
             yield self.stretched(timeline)
         for start in range(0, len(grid) - self.num_frames + 1, self.num_frames):
             yield grid[start : start + self.num_frames]
+        tail = len(grid) % self.num_frames
+        if timeline.keeps_tails and self.short == "keep" and 0 < tail < len(grid):
+            yield grid[-tail:]
 
     def stretched(self, timeline: Timeline) -> FrameIndices:
         """Returns the clip that `short` asks for when the timeline has too few frames."""

@@ -10,8 +10,9 @@ import msgspec
 from clipkiln.records import Rejection
 
 # Causes that may pass by themselves, so that every build tries again.
-TRANSIENT_REASONS = ("missing", "timeout", "io_error", "killed")
+TRANSIENT_REASONS = ("missing", "timeout", "io_error", "killed", "changed")
 DUPLICATE = "duplicate"
+PLAN = "plan"
 
 
 class Place(msgspec.Struct, frozen=True, array_like=True):
@@ -37,9 +38,16 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     """The clip's number of frames, height and width."""
     scores: dict[str, float] = {}
     reason: str = ""
-    """The name of the filter that left the clip out; empty if none did."""
+    """Why the clip is left out, as a short name; empty if it is not."""
     sample: StoredSample | None = None
     """The sample that was stored for the clip; None if it is filtered or not yet written."""
+    span: tuple[float, float] | None = None
+    """When the clip starts and ends in its source, in seconds. Older datasets lack it."""
+    message: str = ""
+    status: str = "filtered"
+    """These two go with `reason`."""
+    refused_by: str = ""
+    """PLAN if the transform cannot take the clip, or the fingerprint of a field that refused it."""
 
 
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -104,6 +112,15 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             reason=self.reason,
             message=self.message,
         )
+
+    def clip_rejections(self) -> Iterator[tuple[ClipOutcome, Rejection]]:
+        """Yields the clips that are left out one by one, each with its span in its message."""
+        for number, clip in enumerate(self.clips if self.clips[1:] else ()):
+            if clip.reason:
+                where = "{:.2f} s to {:.2f} s".format(*clip.span) if clip.span else f"clip {number}"
+                message = f"{self.source}, {where}: {clip.message or clip.reason}"
+                own = {"status": clip.status, "reason": clip.reason, "message": message}
+                yield clip, msgspec.structs.replace(self, **own).rejection()
 
 
 def sample_key(record_key: str, clip_number: int) -> str:

@@ -30,6 +30,8 @@ class Timeline:
     still: bool = False
     cuts: NDArray[np.bool_] | None = None
     """True at each frame that opens a new scene. Only set for samplers with a `cut_threshold`."""
+    keeps_tails: bool = False
+    """Whether buckets will cut the clips to length, so that a short tail may be of use."""
 
     @classmethod
     def of_images(cls, frames: int, frame_rate: float, size: Size) -> "Timeline":

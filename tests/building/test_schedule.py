@@ -67,6 +67,31 @@ def test_a_schedule_survives_a_failure_and_picks_up_new_videos(prefect_url, tmp_
     assert [child for child in left_over if child.status() != psutil.STATUS_ZOMBIE] == []
 
 
+def test_a_killed_schedulers_run_no_longer_blocks_the_next(prefect_url, tmp_path):
+    from prefect import get_client
+    from prefect.client.schemas.objects import ConcurrencyLimitConfig
+    from prefect.states import Pending
+
+    from clipkiln.flows.build import build_flow
+    from clipkiln.flows.schedule import _forget_dead_runs
+    from clipkiln.store.opening import open_storage
+
+    def begin_a_run():
+        run = client.create_flow_run_from_deployment(deployment)
+        return run.id, client.set_flow_run_state(run.id, Pending()).state.type.value
+
+    with get_client(sync_client=True) as client:
+        options = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
+        limit = ConcurrencyLimitConfig.model_validate(options)
+        settings = {"parameters": {"settings": {}}, "concurrency_limit": limit}
+        deployment = build_flow.to_deployment("killed", **settings).apply()
+        dead, _ = begin_a_run()
+        assert begin_a_run()[1] == "CANCELLED"
+        _forget_dead_runs(deployment, open_storage(tmp_path / "ds"))
+        assert client.read_flow_run(dead).state.is_crashed()
+        assert begin_a_run()[1] == "PENDING"
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -60,7 +60,7 @@ def test_tightening_decodes_nothing_and_loosening_ends_as_a_fresh_build(build, c
 
     status, out, _ = cli("build", f"output={ds}", "filter.brightness.min=100")
     assert status == 0 and "decoded  0 frames" in out and "0 written, 2 reused" in out
-    assert "1 clips filtered from records that keep others: brightness" in out
+    assert "1 clip filtered from records that keep others: brightness" in out
     kept = {(meta(s)["source"], meta(s)["frame_indices"][0]) for s in samples(ds).values()}
     assert kept == {("mixed.mp4", 4), ("bright.mp4", 0)}
     assert index(ds)["records"] == {"built": 2, "filtered": 2, "failed": 1}

@@ -24,11 +24,16 @@ def fingerprints(dataset):
     table = pq.read_table(dataset / index(dataset)["folder"] / "records.parquet")
     found = {}
     for outcome in map(json.loads, table["outcome"].to_pylist()):
-        own = [outcome.get(name) for name in ("fingerprint", "plan", "attempt", "span", "reason")]
+        own = [outcome.get(name) for name in ("plan", "span", "reason")]
+        if "words.json" not in str(outcome):
+            own += [outcome["fingerprint"], outcome.get("attempt")]
         own.append(list(outcome.get("files", {}).values()))
         for clip in outcome.get("clips", []):
             sample = clip.get("sample", {})
-            own.append((clip["content"], sample.get("fingerprint"), sample.get("fields")))
+            fields = sample.get("fields", {})
+            # A user's RecordField is now fingerprinted with the record's span and path too.
+            same = {name: kinds for name, kinds in fields.items() if kinds != ["words.json"]}
+            own.append((clip["content"], same == fields and sample.get("fingerprint"), same))
         found[outcome["key"]] = own
     return found
 
@@ -37,9 +42,13 @@ def fingerprints(dataset):
 def test_a_refresh_decodes_and_writes_nothing(build, released, name):
     before = index(released / name)
     result = build(None, config=f"{name}.yaml", output=released / name, workers=1)
-    assert (result["decoded_frames"], result["records"]["built"]) == (0, 0)
-    assert result["shards"] == {"written": 0, "reused": 1}
-    assert index(released / name) == before
+    assert result["decoded_frames"] == 0
+    if name == "own":  # only the record with a span has its user's field made again
+        assert (result["records"]["built"], result["records"]["reused"]) == (1, 1)
+        assert index(released / name)["shardlist"] == before["shardlist"]
+    else:
+        assert result["shards"] == {"written": 0, "reused": 1}
+        assert index(released / name) == before
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
-from clipkiln.errors import BadInput, UsageError
+from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.fields.members import load
 from clipkiln.store import tars
 from clipkiln.store.outcomes import Outcome, Place, StoredSample, sample_key
@@ -42,21 +42,31 @@ class SampleWriter:
     def write(self) -> Iterator[Outcome]:
         """Yields each record's outcome, once its samples are written."""
         for pending in self._job.records:
-            made = (self._job.members.get(name) for clip in pending.clips for name in clip.fields)
-            error = next((one for one in made if isinstance(one, BadInput)), None)
-            if error and not pending.rejected:
-                pending.reject(error)
-            if pending.rejected:
-                yield self._without_scratch(pending.result())
-            else:
-                yield self._write_record(pending)
+            if not pending.rejected:
+                self._apply_errors(pending)
+            result = pending.result() if pending.rejected else self._write_record(pending)
+            yield self._without_scratch(result)
+
+    def _apply_errors(self, pending: PendingRecord) -> None:
+        """Drops each clip that a field has filtered. Any other error fails the whole record."""
+        members = self._job.members
+        for clip in pending.clips:
+            for name in clip.fields:
+                if isinstance(error := members.get(name), Filtered):
+                    clip.refuse(error, name)
+                    break
+        pending.reject_if_empty()
+        for name in (name for clip in pending.clips for name in clip.fields):
+            if isinstance(error := members.get(name), BadInput):
+                return pending.reject(error)
 
     def _without_scratch(self, outcome: Outcome) -> Outcome:
         """Takes a download's folder out of the message, since it differs from run to run."""
+        folder = re.compile(rf"{re.escape(self._job.scratch)}/[^/]+/")
         if not self._job.scratch:
             return outcome
-        folder = rf"{re.escape(self._job.scratch)}/[^/]+/"
-        return replace(outcome, message=re.sub(folder, "", outcome.message))
+        clips = [replace(clip, message=folder.sub("", clip.message)) for clip in outcome.clips]
+        return replace(outcome, clips=clips, message=folder.sub("", outcome.message))
 
     def _write_record(self, pending: PendingRecord) -> Outcome:
         result, meta = pending.result(), pending.meta()

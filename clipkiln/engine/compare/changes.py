@@ -11,7 +11,7 @@ from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.scanning import Scanned, columns_of, with_keys
 from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.errors import BadInput, reading_input
+from clipkiln.errors import BadInput
 from clipkiln.records import Record, Rejection
 from clipkiln.store.outcomes import Outcome
 from clipkiln.util.hashing import fingerprint
@@ -102,7 +102,7 @@ class Comparison:
         try:
             pipeline.settings.filter.check_record(record)
             split = pipeline.settings.split.of(record)
-            with reading_input():
+            with pipeline.reading_input():
                 stamps = {record.path: stamp(record.path)} if pipeline.reads_source else {}
                 read = [dict(field.files(record)) for field in pipeline.fields]
                 stamps |= {path: stamp(path) for paths in read for path in paths.values()}
@@ -111,10 +111,12 @@ class Comparison:
             return PendingRecord(record, outcome, [], None, [], {})
         ids = (self._scanned.class_ids(record), self._scanned.segment_class_ids(record))
         roles, columns = [list(paths) for paths in read], columns_of(record)
+        # Released versions gave a user's field one value for all spans of a video.
+        mended = ["spans"] if pipeline.whole_record_fields and any(columns[0]) else []
         outcome = replace(
             outcome,
             split=split,
-            fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles),
+            fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles, *mended),
             span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
             classes=[one for one in (*ids[0], *(ids[1] or ())) if one >= 0],
             files={one.token: "" for one in stamps.values()},

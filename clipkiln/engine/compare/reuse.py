@@ -13,7 +13,8 @@ from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import Filtered
 from clipkiln.fields.base import ClipField, Reads
-from clipkiln.store.outcomes import TRANSIENT_REASONS, Outcome, sample_key
+from clipkiln.records import Record, record_span
+from clipkiln.store.outcomes import DUPLICATE, TRANSIENT_REASONS, Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 
 
@@ -24,39 +25,50 @@ def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
     covers the field's settings and all that the field declares that it reads.
     """
     digests, meta = _file_digests(job, pending), pending.meta()
-    refusals = []
     for number, clip in enumerate(pending.clips):
+        if clip.unfit:
+            continue
+        clip.refusal, clip.refused_by = None, ""
         try:
             pipeline.settings.filter.check_clip(clip.outcome())
         except Filtered as refusal:
-            refusals.append(refusal)
-            clip.reason, clip.fields, clip.stale, clip.sample = refusal.reason, [], [], None
+            clip.refuse(refusal)
             continue
         clip.fields = [
-            fingerprint(
-                pipeline.field_identities[n],
-                field.inputs(pending.record),
-                digests[n],
-                clip.content if Reads.CLIP in field.reads else None,
-            )
-            for n, field in enumerate(pipeline.fields)
+            _field_fingerprint(pipeline, n, job, pending.record, read, clip.content)
+            for n, read in enumerate(digests)
         ]
         clip.stale = [n for n, name in enumerate(clip.fields) if name not in job.stored]
         key = sample_key(pending.outcome.key, number)
         clip.fingerprint = fingerprint(key, clip.content, clip.fields, meta)
         clip.sample = job.stored.get(clip.fingerprint)
+        if name := next((name for name in clip.fields if name in job.refusals), None):
+            clip.refuse(job.refusals[name], name)
     kept = [clip.fields for clip in pending.clips if clip.fields]
     pending.outcome = replace(
         pending.outcome, attempt=fingerprint(kept)[:16], status="built", reason="", message=""
     )
-    if not kept:
-        pending.reject(refusals[0])
+    pending.reject_if_empty()
+
+
+def _field_fingerprint(
+    pipeline: Pipeline, number: int, job: Job, record: Record, read: dict[str, str], content: str
+) -> str:
+    field, identity = pipeline.fields[number], pipeline.field_identities[number]
+    inputs = field.inputs(record)
+    if number in pipeline.whole_record_fields and not any(record_span(record)):
+        # Released versions left out the span and the path. Without a span, what they made holds.
+        released = fingerprint(identity, inputs[:-2], read, None)
+        if released in job.stored:
+            return released
+    return fingerprint(identity, inputs, read, content if Reads.CLIP in field.reads else None)
 
 
 def is_unchanged(pipeline: Pipeline, old: Outcome, new: Outcome, readable: Collection[str]) -> bool:
     """Whether the row, the settings and the files' stamps are as they were for `old`."""
     return (
         not _is_tried_again(pipeline, old)
+        and not _lost_sound_clips(old)
         and old.fingerprint == new.fingerprint
         and list(old.files) == list(new.files)
         and all(sample.place.file in readable for _, _, sample in old.samples())
@@ -97,7 +109,7 @@ def _known_from(
     if old.facts is None:
         return None
     outcome = replace(pending.outcome, facts=old.facts, signature=old.signature)
-    clips = [PendingClip(clip.content, clip.shape, clip.scores) for clip in old.clips]
+    clips = list(map(PendingClip.recalled, old.clips))
     known = replace(pending, outcome=outcome, clips=clips)
     try:
         pipeline.settings.filter.check_source(old.facts)
@@ -112,8 +124,13 @@ def _known_from(
         decide(pipeline, job, known)
         stale = {number for clip in clips for number in clip.stale}
         all_stored = all(clip.content in job.stored for clip in clips if clip.fields)
+        pairs = zip(clips, old.clips, strict=True)
+        if any(new.refusal and not (new.span or was.reason) for new, was in pairs):
+            return None  # its rejection has to name its span, which older datasets lack
         if all_stored and stale.isdisjoint(pipeline.clip_fields):
             return known
+    if _lost_sound_clips(old):
+        return None
     if old.is_duplicate:  # whether it still is one is decided once every record has its outcome
         stands = pipeline.settings.filter.drops_duplicates and not pending.revived
     else:
@@ -128,7 +145,7 @@ def lacks_measures(pipeline: Pipeline, pending: PendingRecord) -> bool:
     """Whether the record's clips have yet to get scores or a signature that the settings need."""
     analysis = pipeline.analysis
     return bool(pending.clips) and (
-        (analysis.scores and not all(clip.scores for clip in pending.clips))
+        (analysis.scores and not all(clip.scores or clip.unfit for clip in pending.clips))
         or (analysis.signature and not pending.outcome.signature)
     )
 
@@ -141,8 +158,8 @@ def planning_attempt(pipeline: Pipeline) -> str:
 def record_seed(job: Job, pending: PendingRecord) -> str:
     """Returns what seeds a record's draws. Without the folder, moving a tree redraws nothing."""
     record = pending.record
-    span = (record.start, record.end, record.first_frame, record.frame_count)
-    return fingerprint(files.name(record.source), job.digests[pending.stamps[record.path]], span)
+    digest = job.digests[pending.stamps[record.path]]
+    return fingerprint(files.name(record.source), digest, record_span(record))
 
 
 def _plan_fingerprint(pipeline: Pipeline, job: Job, pending: PendingRecord) -> str:
@@ -165,3 +182,10 @@ def _file_digests(job: Job, pending: PendingRecord) -> list[dict[str, str]]:
 def _is_tried_again(pipeline: Pipeline, old: Outcome) -> bool:
     retry = old.reason in TRANSIENT_REASONS or pipeline.settings.retry_failed
     return old.status == "failed" and retry
+
+
+def _lost_sound_clips(old: Outcome) -> bool:
+    """Whether a released version dropped the whole record because a field refused one clip."""
+    of_source = old.reason in ("duration", "resolution", "aspect", "fps", DUPLICATE)
+    several = bool(old.clips[1:]) and not all(clip.reason for clip in old.clips)
+    return old.status == "filtered" and several and not of_source

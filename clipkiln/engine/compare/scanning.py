@@ -11,7 +11,7 @@ from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Ledger
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
-from clipkiln.records import Record, Rejection
+from clipkiln.records import Record, Rejection, record_span
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import parameters
 
@@ -99,7 +99,7 @@ def _class_map(
 
 def columns_of(record: Record) -> Any:
     """Returns all that a record says, apart from where it and its files are."""
-    span = (record.start, record.end, record.first_frame, record.frame_count)
+    span = record_span(record)
     return span, record.caption, record.labels, record.split, record.segments, record.extra
 
 

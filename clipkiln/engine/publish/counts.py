@@ -10,6 +10,7 @@ from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.records import Rejection
 from clipkiln.store.outcomes import Outcome, pair_by_key, same_samples
 from clipkiln.util.hashing import fingerprint
+from clipkiln.util.wording import amount
 
 RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
 _TABLES_OF_RECORDS = ("records", "reasons", "causes")
@@ -30,6 +31,7 @@ class Counts:
     """Samples, by `sdr`, `pq` or `hlg`."""
     clip_reasons: Counter[str] = field(default_factory=Counter)
     """Clips that are filtered from records which keep others, by reason."""
+    clip_examples: dict[str, Rejection] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     """For `plan`: the records to build, by why they need it."""
     work: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -55,6 +57,9 @@ class Counts:
         for clip in outcome.clips:
             if clip.reason:
                 self.clip_reasons[clip.reason] += 1
+                if clip.reason not in self.clip_examples:
+                    named = {one.reason: one for _, one in outcome.clip_rejections()}
+                    self.clip_examples = named | self.clip_examples
             else:
                 self.shapes[clip.shape] += 1
                 self.colours[outcome.facts.colour if outcome.facts else "sdr"] += 1
@@ -62,6 +67,7 @@ class Counts:
     def add(self, other: "Counts", records: float = 1, clips: float = 1) -> None:
         """Adds `other`, with its counts of records and of clips multiplied by these factors."""
         self.examples = other.examples | self.examples
+        self.clip_examples = other.clip_examples | self.clip_examples
         for tables, factor in ((_TABLES_OF_RECORDS, records), (_TABLES_OF_CLIPS, clips)):
             for name in tables:
                 vars(self)[name] += _scaled(vars(other)[name], factor)
@@ -74,7 +80,10 @@ class Counts:
         for (status, reason), count in failures_first[:most]:
             lines += [f"  {count:,} {status}: {reason}", f"    {self.examples[status, reason]}"]
         for reason, count in self.clip_reasons.most_common():
-            lines.append(f"  {count:,} clips filtered from records that keep others: {reason}")
+            lines.append(
+                f"  {amount(count, 'clip')} filtered from records that keep others: {reason}"
+            )
+            lines.append(f"    {self.clip_examples[reason]}")
         return lines
 
 

@@ -53,7 +53,7 @@ class Summary:
         if self.changed_keys:
             lines.append(f"  changed  {', '.join(self.changed_keys)}")
         lines += self.counts.describe_reasons()
-        if self.counts.reasons:
+        if self.counts.reasons or self.counts.clip_reasons:
             lines.append(f"  List them all with: clipkiln info {self.output} --rejected")
         return "\n".join(lines + [f"  Note: {note}" for note in self._all_notes()])
 

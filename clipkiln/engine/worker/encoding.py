@@ -10,7 +10,7 @@ from clipkiln.engine.worker import relay
 from clipkiln.engine.worker.channel import Channel
 from clipkiln.engine.worker.decoding import Feed, decode
 from clipkiln.engine.worker.inputs import Inputs
-from clipkiln.errors import BadInput, reading_input
+from clipkiln.errors import BadInput
 from clipkiln.fields.base import ClipField, FileField, PixelField
 from clipkiln.video.plans import ClipPlan
 
@@ -18,7 +18,7 @@ from clipkiln.video.plans import ClipPlan
 def encode_clips(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job:
     """Makes the members with these fingerprints, in one pass over the source."""
     missing = job.missing(channel.context.clip_fields)
-    with Inputs(channel.context, job) as inputs, _failing(job, *fingerprints):
+    with Inputs(channel.context, job) as inputs, _failing(inputs, *fingerprints):
         make_clip_members(channel, inputs, {n: missing[n] for n in fingerprints if n in missing})
     return replace(job, records=[], previous=[], probe=None)
 
@@ -29,7 +29,7 @@ def encode_files(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job
     missing, inputs = job.missing(fields), Inputs(channel.context, job)
     for name in fingerprints:
         pending, _, number = missing[name]
-        with _failing(job, name), job.costs.timing("encode"):
+        with _failing(inputs, name), job.costs.timing("encode"):
             read = inputs.field_files(pending, number)
             job.members[name] = fields[number].encode(pending.record, read)
     return replace(job, records=[], previous=[], probe=None)
@@ -41,7 +41,7 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
     for name, (pending, clip, number) in missing.items():
         field, plan = pipeline.fields[number], clip.plan
         assert plan is not None
-        with _failing(job, name), job.costs.timing("encode"):
+        with _failing(inputs, name), job.costs.timing("encode"):
             if isinstance(field, ClipField):
                 job.members[name] = field.encode(plan, source, inputs.field_files(pending, number))
             elif isinstance(field, PixelField):
@@ -50,7 +50,7 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
                 else:
                     feeds[name] = _feed(channel, job.scratch, name, number, plan)
     if feeds:
-        with _failing(job, *feeds):
+        with _failing(inputs, *feeds):
             decode(source, list(feeds.values()), job.costs)
             job.members |= {name: f.result for name, f in feeds.items() if f.result is not None}
         if pipeline.settings.decoder == "decord" and source.decoder == "pyav":
@@ -67,10 +67,10 @@ def _feed(channel: Channel, scratch: str, name: str, number: int, plan: ClipPlan
 
 
 @contextlib.contextmanager
-def _failing(job: Job, *fingerprints: str) -> Iterator[None]:
+def _failing(inputs: Inputs, *fingerprints: str) -> Iterator[None]:
     """Puts bad input in the place of these members, so that only their records are rejected."""
     try:
-        with reading_input():
+        with inputs.pipeline.reading_input():
             yield
     except BadInput as rejection:
-        job.members |= dict.fromkeys(fingerprints, rejection)
+        inputs.job.members |= dict.fromkeys(fingerprints, rejection)

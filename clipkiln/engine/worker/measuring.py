@@ -8,12 +8,12 @@ from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker.channel import Channel
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.engine.worker.sampling import usable_frames
-from clipkiln.errors import BadInput, reading_input
+from clipkiln.errors import BadInput
 
 
 def unmeasured(pipeline: Pipeline, job: Job) -> list[PendingRecord]:
     """Returns the records that were planned in this run and lack a needed measure."""
-    planned = (one for one in job.records if one.clips and one.clips[0].plan)
+    planned = (one for one in job.records if any(clip.plan for clip in one.clips))
     sound = (one for one in planned if one.outcome.status != "failed")
     return [one for one in sound if reuse.lacks_measures(pipeline, one)]
 
@@ -24,7 +24,7 @@ def measure_source(channel: Channel, job: Job) -> Job:
     with Inputs(pipeline, job) as inputs:
         for pending in unmeasured(pipeline, job):
             try:
-                with reading_input():
+                with pipeline.reading_input():
                     _measure(inputs, pending)
                 reuse.decide(pipeline, job, pending)
             except BadInput as rejection:
@@ -36,7 +36,7 @@ def measure_source(channel: Channel, job: Job) -> Job:
 
 def _measure(inputs: Inputs, pending: PendingRecord) -> None:
     analysis, known = inputs.pipeline.analysis, pending.outcome.signature
-    unscored = [clip for clip in pending.clips if analysis.scores and not clip.scores]
+    unscored = [clip for clip in pending.clips if analysis.scores and clip.plan and not clip.scores]
     scores, signature = inputs.analyst().measure(
         [clip.plan.frame_indices for clip in unscored if clip.plan],
         usable_frames(inputs, pending) if analysis.signature and not known else None,

@@ -1,5 +1,6 @@
 """The sample stage for one source: probes it, and plans the frames and geometry of its clips."""
 
+import dataclasses
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -9,15 +10,16 @@ from msgspec.structs import replace
 
 from clipkiln.engine.compare import reuse
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
-from clipkiln.engine.pipeline import Analysis
+from clipkiln.engine.pipeline import Analysis, Pipeline
 from clipkiln.engine.worker.channel import Channel
 from clipkiln.engine.worker.encoding import make_clip_members
 from clipkiln.engine.worker.inputs import Inputs
-from clipkiln.errors import BadInput, Filtered, reading_input
+from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField
 from clipkiln.geometry import CropStep, Geometry
-from clipkiln.sampling.base import HasRate, StartsAtOffset, TrimsClips
-from clipkiln.store.outcomes import Facts, sample_key
+from clipkiln.sampling import Scenes, Tile
+from clipkiln.sampling.base import HasLength, HasRate, StartsAtOffset, TrimsClips
+from clipkiln.store.outcomes import PLAN, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
@@ -32,7 +34,7 @@ def sample_source(channel: Channel, job: Job) -> Job:
     with Inputs(pipeline, job) as inputs:
         for pending in job.records:
             try:
-                with reading_input():
+                with pipeline.reading_input():
                     if not pending.sampled:
                         inputs.read_digests(pending)
                         reuse.recall(pipeline, job, pending)
@@ -58,12 +60,9 @@ def _sample_record(
     pipeline.settings.filter.check_source(facts)
     pending.outcome = replace(pending.outcome, attempt=reuse.planning_attempt(pipeline))
 
-    digest = job.digests[pending.stamps[job.path]]
-    for plan in _plan_clips(inputs, pending, usable):
-        meta = msgspec.json.encode(plan.meta()).decode()
-        content = fingerprint(digest, meta, repr(plan.geometry.steps))
-        shape = (len(plan.frame_indices), *plan.geometry.size)
-        pending.clips.append(PendingClip(content, shape, known_scores.get(content, {}), plan))
+    pending.clips = _plan_clips(inputs, pending, usable)
+    for clip in pending.clips:
+        clip.scores = known_scores.get(clip.content, {})
     signatures = (old.signature for old in job.previous if old.plan == pending.outcome.plan)
     pending.outcome = replace(pending.outcome, signature=next(filter(None, signatures), b""))
     reuse.decide(pipeline, job, pending)
@@ -101,12 +100,14 @@ def usable_frames(inputs: Inputs, pending: PendingRecord) -> FrameIndices:
     return usable
 
 
-def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> list[ClipPlan]:
+def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> list[PendingClip]:
     pipeline, source = inputs.pipeline, inputs.source()
     sampler, analysis = pipeline.sampler, Analysis() if inputs.job.blind else pipeline.analysis
     span = source.timeline.select(usable)
     if analysis.cut_threshold is not None:
         span = inputs.analyst().with_cuts(usable, analysis.cut_threshold)
+    trims = any(isinstance(step, TrimsClips) for step in pipeline.transform.transforms)
+    span = dataclasses.replace(span, keeps_tails=trims)
     seed = [pipeline.settings.seed % 2**64, int(reuse.record_seed(inputs.job, pending), 16)]
     clips = [np.asarray(clip) for clip in sampler.sample(span, np.random.default_rng(seed))]
     if not clips:
@@ -117,31 +118,59 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
         firsts = [clip[0] for clip in clips]
         scenes = span.scenes()
         clips, fps = [one for one in scenes if not scenes[1:] or np.isin(firsts, one).any()], None
+    refusals: dict[int, Filtered] = {}
     for number, chosen in enumerate(clips):
         if not len(chosen) or chosen.min() < 0 or chosen.max() >= len(span):
             raise IndexError(f"{sampler} chose {chosen} among {len(span)} frames")
-        for step in pipeline.transform.transforms:
-            if isinstance(step, TrimsClips):
-                clips[number] = clips[number][: step.fit_frames(len(clips[number]))]
+        try:
+            clips[number] = _trimmed(pipeline, chosen, whole=len(chosen) == len(span))
+        except Filtered as refusal:
+            refusals[number] = refusal
     pictures: Sequence[CropStep | None] = [None] * len(clips)
     if analysis.borders:
         pictures = inputs.analyst().pictures([usable[chosen] for chosen in clips])
-    plans = []
-    for number, (chosen, picture) in enumerate(zip(clips, pictures, strict=True)):
+
+    def plan_clip(number: int, frames: FrameIndices) -> PendingClip:
+        if number in refusals:
+            raise refusals[number]
         rng = np.random.default_rng([*seed, number + 1])
-        plans.append(
-            ClipPlan(
-                key=sample_key(pending.outcome.key, number),
-                record=pending.record,
-                frame_indices=usable[chosen],
-                pts_seconds=span.pts_seconds[chosen].round(6).tolist(),
-                geometry=pipeline.transform.plan(Geometry(span.size, picture=picture), rng),
-                fps=float(fps or _frame_rate(source.timeline, usable[chosen])),
-                colour=source.colour,
-                embedded=source.embedded,
-            )
+        plan = ClipPlan(
+            key=sample_key(pending.outcome.key, number),
+            record=pending.record,
+            frame_indices=frames,
+            pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
+            geometry=pipeline.transform.plan(Geometry(span.size, picture=pictures[number]), rng),
+            fps=float(fps or _frame_rate(source.timeline, frames)),
+            colour=source.colour,
+            embedded=source.embedded,
         )
-    return plans
+        meta = msgspec.json.encode(plan.meta()).decode()
+        content = fingerprint(digest, meta, repr(plan.geometry.steps))
+        return PendingClip(content, (len(frames), *plan.geometry.size), plan=plan)
+
+    digest, planned = inputs.job.digests[pending.stamps[inputs.job.path]], []
+    for number, frames in enumerate(usable[chosen] for chosen in clips):
+        try:
+            clip = plan_clip(number, frames)
+        except Filtered as refusal:
+            clip = PendingClip("", (len(frames), *span.size))
+            clip.refuse(refusal, PLAN)
+        shown = source.timeline.select(np.array([frames.min(), frames.max()]))
+        clip.span = (round(float(shown.pts_seconds[0]), 6), round(shown.end_seconds, 6))
+        planned.append(clip)
+    return planned
+
+
+def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndices:
+    """Cuts a clip to the length of its bucket. `whole` says that the clip is all of its record."""
+    sampler = pipeline.sampler
+    wants_stills = isinstance(sampler, HasLength) and sampler.num_frames == 1
+    for step in pipeline.transform.transforms:
+        if isinstance(step, TrimsClips):
+            chosen = chosen[: step.fit_frames(len(chosen))]
+            if len(chosen) == 1 and type(sampler) in (Tile, Scenes) and not (whole or wants_stills):
+                raise Filtered("too_short", "only one frame of it fits a bucket.")
+    return chosen
 
 
 def _frame_rate(timeline: Timeline, indices: FrameIndices) -> float:
