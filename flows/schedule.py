@@ -87,7 +87,7 @@ def _forget_dead_runs(deployment_id: Any, storage: Storage) -> None:
         if unfinished := client.read_flow_runs(flow_run_filter=ours):
             with contextlib.suppress(ClipkilnError, OSError), storage.writer():  # so none lives
                 for flow_run in unfinished:
-                    ended = Crashed(message="Its scheduler was stopped.")
+                    ended: Any = Crashed(message="Its scheduler was stopped.")
                     client.set_flow_run_state(flow_run.id, ended, force=True)
         if slots := client.read_deployment(deployment_id).global_concurrency_limit:
             update = GlobalConcurrencyLimitUpdate(active_slots=0)

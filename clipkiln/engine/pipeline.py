@@ -17,8 +17,9 @@ from clipkiln.fields.base import ClipField, Field, Reads, RecordField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.sampling import SAMPLERS, Sampler, Scenes, Tile
+from clipkiln.sampling import SAMPLERS, Sampler, Tile
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
+from clipkiln.sampling.scenes import Scenes
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.util.hashing import fingerprint

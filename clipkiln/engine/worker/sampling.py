@@ -17,8 +17,9 @@ from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField
 from clipkiln.geometry import CropStep, Geometry
-from clipkiln.sampling import Scenes, Tile
+from clipkiln.sampling import Tile
 from clipkiln.sampling.base import HasLength, HasRate, StartsAtOffset, TrimsClips
+from clipkiln.sampling.scenes import Scenes
 from clipkiln.store.outcomes import PLAN, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
