@@ -40,7 +40,7 @@ def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
 
 
 def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]) -> str:
-    """Writes the card. It names no path or URL of the builder's, since cards get published."""
+    """Writes the card. It names none of the builder's paths or URLs, as cards get published."""
     features = [{"name": name, **members[name]} for name in sorted(members) if members[name]]
     features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
     data_files = [{"split": split, "path": f"{split}-*.tar"} for split in splits]
