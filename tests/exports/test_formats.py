@@ -46,9 +46,8 @@ def test_videos_are_the_stored_bytes_and_stills_are_pictures(captioned, tmp_path
     clipkiln.export(captioned, tmp_path, "diffsynth")
     rows = [json.loads(line) for line in (tmp_path / "metadata.jsonl").read_text().splitlines()]
     assert [row["prompt"] for row in rows] == CAPTIONS
-    for row, (source, sample) in zip(
-        rows, sorted(helpers.by_source(captioned).items()), strict=True
-    ):
+    stored = sorted(helpers.by_source(captioned).items())
+    for row, (source, sample) in zip(rows, stored, strict=True):
         path = tmp_path / row["video"]
         assert source_of(path) + path.suffix == source
         assert path.with_suffix(".txt").read_text("utf-8") == row["prompt"]

@@ -35,12 +35,10 @@ def captioned_media(sample: Sample, videos: str = "videos") -> Files:
         folder, kind, data = videos, "mp4", media.video(members, meta)
     stem = joined(folder, sample.group, "*")
     files = {f"{stem}.{kind}": data, f"{stem}.txt": caption_of(sample).encode()}
-    for member in members:
+    for member, paired in members.items():
         if member.startswith("paired."):
             column, _, kind = member.removeprefix("paired.").rpartition(".")
-            files[joined(paired_folder(column), folder, sample.group, f"*.{safe_name(kind)}")] = (
-                members[member]
-            )
+            files[f"{paired_folder(column)}/{stem}.{safe_name(kind)}"] = paired
     return files
 
 
