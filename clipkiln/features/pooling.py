@@ -48,6 +48,13 @@ def pool(array: ArrayLike, length: int = 100, mode: str = "mean", samples: int =
     return pooled
 
 
+def pool_feature(
+    data: ArrayLike, num_proposals: int = 100, num_sample_bins: int = 3, pool_type: str = "mean"
+) -> NDArray[Any]:
+    """Pools (N, D) features to (num_proposals, D), with the arguments and results of MMAction2."""
+    return pool(data, num_proposals, pool_type, num_sample_bins)
+
+
 def check_shape(array: NDArray[Any], name: str) -> None:
     if array.size == 0:
         raise BadInput(

@@ -1,7 +1,13 @@
 """Finds a video's file in a feature stream: a folder, or a path with `{name}` in it."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
@@ -28,6 +34,33 @@ def find(stream: str, source: str) -> str:
     raise BadInput(
         "missing_stream", f"the stream {stream} has no features named {own}. Extract them."
     )
+
+
+def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Puts streams side by side. One may have a last row more, as RGB has beside optical flow."""
+    lengths = [len(array) for array in arrays]
+    if max(lengths) - min(lengths) > 1:
+        raise BadInput(
+            "feature_shape",
+            f"its streams have {lengths} rows, which cannot stand side by side. Extract them at "
+            "one stride, or pool them with features.length.",
+        )
+    return np.concatenate([array[: min(lengths)] for array in arrays], axis=1)
+
+
+def row_times(count: int, record: Record, window: int | None, stride: int | None) -> NDArray[Any]:
+    """Returns the middle of each row in seconds, or NaN where the manifest gives no way to tell."""
+    fps, duration = (_positive(record.extra.get(name)) for name in ("fps", "duration"))
+    if window and not math.isnan(fps):
+        return (np.arange(count) * (stride or window) + window / 2) / fps
+    return (np.arange(count) + 0.5) * duration / count
+
+
+def _positive(cell: Any) -> float:
+    try:
+        return float(cell) if float(cell) > 0 else math.nan
+    except (TypeError, ValueError):
+        return math.nan
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,11 @@ class Batches:
         self._results: list[NDArray[Any]] = []
 
     def add(self, frame: VideoFrame) -> None:
-        self._frames.append(frame.to_ndarray())
+        self.add_row(frame.to_ndarray())
+
+    def add_row(self, pixels: NDArray[Any]) -> None:
+        """Adds one input of the model: a frame, or a window of them."""
+        self._frames.append(pixels)
         if len(self._frames) == self._size:
             self._flush(_BATCHES_IN_FLIGHT - 1)
 

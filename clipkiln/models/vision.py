@@ -23,16 +23,18 @@ if TYPE_CHECKING:
     from clipkiln.models.device import Device
 
 _KEY = "features.model"
+TORCHVISION = "torchvision/"
+"""What the names of torchvision's video models start with."""
 
 
-class ImageModel(Model):
+class VisionModel(Model):
     preprocessing = Preprocessing()
 
     def forward(self, *batch: "Tensor") -> "Tensor":
-        """From uint8 (B,H,W,3) to (B,D)."""
+        """Encodes uint8 frames (B,H,W,3), or windows (B,T,H,W,3), to one vector each (B,D)."""
         import torch
 
-        pixels = batch[0].permute(0, 3, 1, 2).float()
+        pixels = batch[0].movedim(-1, -3).float()
         mean, std = (
             torch.tensor(values, dtype=torch.float32, device=pixels.device).view(3, 1, 1) * 255
             for values in (self.preprocessing.mean, self.preprocessing.std)
@@ -48,19 +50,22 @@ class ImageModel(Model):
         return self.module(pixels)
 
     def rehearse(self, device: "Device") -> None:
-        self.submit(device, np.zeros((2, *self.preprocessing.crop, 3), np.uint8)).result()
+        rows = (2, self._trial) if self._trial else (2,)
+        self.submit(device, np.zeros((*rows, *self.preprocessing.crop, 3), np.uint8)).result()
 
 
-def image_model(model: str | Spec, dtype: str, trust_remote_code: bool) -> ImageModel:
+def image_model(model: str | Spec, dtype: str, trust_remote_code: bool) -> VisionModel:
     if not isinstance(model, str):
         return OwnModule(model, dtype)
+    if model.startswith(TORCHVISION):
+        raise UsageError(f"{model} names a video model. Set features.window, such as to 16.")
     checkpoint = find(_KEY, model)
     if "architecture" in checkpoint.config():
         return TimmModel(checkpoint, dtype)
     return TransformersModel(checkpoint, dtype, trust_remote_code)
 
 
-class TimmModel(ImageModel):
+class TimmModel(VisionModel):
     def __init__(self, checkpoint: Checkpoint, dtype: str) -> None:
         super().__init__(str(checkpoint), "timm", dtype)
         self._checkpoint = checkpoint
@@ -79,9 +84,18 @@ class TimmModel(ImageModel):
         return module.to(self.torch_dtype(), memory_format=torch.channels_last)
 
 
-class TransformersModel(ImageModel):
-    def __init__(self, checkpoint: Checkpoint, dtype: str, trust_remote_code: bool) -> None:
-        super().__init__(str(checkpoint), "transformers", dtype)
+class TransformersModel(VisionModel):
+    def __init__(
+        self, checkpoint: Checkpoint, dtype: str, trust_remote_code: bool, window: int | None = None
+    ) -> None:
+        super().__init__(str(checkpoint), "transformers", dtype, window)
+        config = checkpoint.config()
+        frames = (config.get("vision_config") or config).get("num_frames")
+        if frames and frames != window:
+            raise UsageError(
+                f"{checkpoint} is a video model that takes {frames} frames at once. "
+                f"Set features.window={frames}."
+            )
         self._checkpoint, self._trust = checkpoint, trust_remote_code
         if not (data := checkpoint.config("preprocessor_config.json")):
             raise UsageError(
@@ -110,13 +124,13 @@ class TransformersModel(ImageModel):
         return output.last_hidden_state[:, 0] if pooled is None else pooled
 
 
-class OwnModule(ImageModel):
+class OwnModule(VisionModel):
     serial = True  # it may keep what a hook saw on itself
 
-    def __init__(self, spec: Spec, dtype: str) -> None:
+    def __init__(self, spec: Spec, dtype: str, window: int | None = None) -> None:
         if not isinstance(spec.get("_target_"), str):
             raise UsageError(f"{_KEY} needs a name or a _target_, but it is {spec}.")
-        super().__init__(f"{_KEY}._target_={spec['_target_']}", "torch", dtype)
+        super().__init__(f"{_KEY}._target_={spec['_target_']}", "torch", dtype, window)
         self._spec = spec
 
     def identity(self) -> Any:
