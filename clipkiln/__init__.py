@@ -6,13 +6,49 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from clipkiln.api import build
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
+    from clipkiln.features.pooling import pool_feature
     from clipkiln.reading.dataset import Dataset
+    from clipkiln.reading.layouts.vos import (
+        VosBatch,
+        VosDatapoint,
+        VosFrame,
+        VosObject,
+        collate_vos,
+    )
     from clipkiln.reading.loader import Loader
+    from clipkiln.reading.mix import Mix
+    from clipkiln.reading.views import VideoScores
 
-__all__ = ["BadInput", "ClipkilnError", "Dataset", "Filtered", "Loader", "UsageError", "build"]
+__all__ = [
+    "BadInput",
+    "ClipkilnError",
+    "Dataset",
+    "Filtered",
+    "Loader",
+    "Mix",
+    "UsageError",
+    "VideoScores",
+    "VosBatch",
+    "VosDatapoint",
+    "VosFrame",
+    "VosObject",
+    "build",
+    "collate_vos",
+    "pool_feature",
+]
 
 # Imported on first use: building needs no torch, and reading needs no Prefect.
-_MODULES = {"build": "api", "Dataset": "reading.dataset", "Loader": "reading.loader"}
+_MODULES = {
+    "build": "api",
+    "Dataset": "reading.dataset",
+    "Loader": "reading.loader",
+    "Mix": "reading.mix",
+    "VideoScores": "reading.views",
+    "pool_feature": "features.pooling",
+    **dict.fromkeys(
+        ("VosBatch", "VosDatapoint", "VosFrame", "VosObject", "collate_vos"), "reading.layouts.vos"
+    ),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -53,7 +53,18 @@ class FlipStep(_Step):
     """Mirrors left and right."""
 
 
-GeometryStep = CropStep | ResizeStep | FlipStep
+@dataclass(frozen=True, repr=False)
+class TorchvisionStep(_Step):
+    """One of torchvision's transforms, which gives frames of this size. Only torch can run it."""
+
+    height: int
+    width: int
+    spec: str
+    """Its name and arguments, as JSON."""
+    seed: int
+
+
+GeometryStep = CropStep | ResizeStep | FlipStep | TorchvisionStep
 
 
 @dataclass(frozen=True)
@@ -78,9 +89,13 @@ class Geometry:
     @property
     def is_identity(self) -> bool:
         return all(
-            not isinstance(step, FlipStep) and (step.height, step.width) == self.input_size
+            isinstance(step, CropStep | ResizeStep) and (step.height, step.width) == self.input_size
             for step in self.steps
         )
+
+    @property
+    def needs_torch(self) -> bool:
+        return any(isinstance(step, TorchvisionStep) for step in self.steps)
 
     @property
     def original_size(self) -> Size:

@@ -1,81 +1,48 @@
 """Random access to one version of a dataset."""
 
+import functools
 import operator
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch.utils.data
-import xxhash
 
 from clipkiln import files
-from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
-from clipkiln.reading import shapes
-from clipkiln.reading.layouts import make_layout
-from clipkiln.reading.ordering import Integers
-from clipkiln.reading.spec import ReadSpec
-from clipkiln.reading.table import SampleTable
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.reading.reader import Reader
+from clipkiln.reading.table import sample_table
 from clipkiln.store import tars
 from clipkiln.store.index import open_version
 from clipkiln.store.opening import open_storage
 from clipkiln.store.remote.cache import for_reading
 
 
-class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
-    """The samples of a dataset, as its recipe reads them. docs/reading.md lists their keys.
+class Samples(torch.utils.data.Dataset[dict[str, Any]]):
+    """What a Dataset and a Mix have in common: indexing, and an epoch that workers follow."""
 
-    It keeps the version that it opened, whatever is published later. Without `normalize`,
-    videos stay uint8. Random draws depend on `seed`, the epoch and the sample's key alone.
-    A remote dataset's shards are kept in `cache_dir`, up to `cache_gb`.
-    """
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        # In shared memory, so that a DataLoader's persistent workers see it change.
+        self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()  # type: ignore[no-untyped-call]
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        version: int | None = None,
-        split: str | None = None,
-        *,
-        normalize: bool = True,
-        seed: int = 0,
-        cache_dir: str | os.PathLike[str] | None = None,
-        cache_gb: float | None = None,
-    ) -> None:
-        self._origin = open_storage(path)
-        self._version = open_version(self._origin, version)
-        self._storage = for_reading(self._origin, self._version, cache_dir, cache_gb)
-        self._split, self._seed, self._epoch = split, seed, 0
-        spec = msgspec.convert(self._version.read, ReadSpec)
-        splits = list(self._version.splits)
-        if split is not None and split not in splits:
-            raise UsageError(
-                f"{self._storage} has no split {split!r}. {did_you_mean(split, splits)}"
-            )
-        beside = spec.options.get("stills_split")  # these join other samples; see the layout
-        chosen = [split] if split else [name for name in splits if name != beside] or splits
-        self._table = SampleTable(self._storage, self._version, chosen)
-        self._layout = make_layout(spec, normalize, self._storage, self._version, self._table)
-
-    @property
-    def version(self) -> int:
-        return self._version.version
-
-    @property
-    def classes(self) -> dict[str, int]:
-        """The id of each class, by its name."""
-        return dict(self._version.classes)
-
-    @property
-    def shard_urls(self) -> list[str]:
-        return [self._origin.url(shard.url) for shard in self._table.shards]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epoch.share_memory_()  # a pickled or deep copy is not shared yet
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the draws of `data[i]`. A Loader has an epoch of its own."""
-        self._epoch = epoch
+        self._epoch.fill_(epoch)
 
     def __len__(self) -> int:
-        return len(self._table)
+        raise NotImplementedError
+
+    def _sample(self, index: int, seed: int, epoch: int) -> dict[str, Any]:
+        raise NotImplementedError
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))
@@ -84,16 +51,88 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There is no sample {index} among {len(self):,}.")
         try:
-            return self._load([operator.index(index) % len(self)], self._seed, self._epoch)[0]
+            return self._sample(operator.index(index) % len(self), self._seed, int(self._epoch))
         except tars.DamagedShard as error:
             if torch.utils.data.get_worker_info() is None:
                 raise
             # torch rebuilds a worker's error from one string, which DamagedShard does not take.
             raise ClipkilnError(str(error)) from None
 
+
+class Dataset(Samples):
+    """The samples of a dataset, as its recipe reads them. docs/reading.md lists their keys.
+
+    It keeps the version that it opened, whatever is published later. `where` is a condition in
+    SQL's syntax over the columns of `table()`. `transform` is a torchvision v2 pipeline or any
+    callable, run on uint8 pixels. Without `normalize`, videos stay as it leaves them. Random
+    draws depend on `seed`, the epoch and the sample's key alone. A remote dataset's shards are
+    kept in `cache_dir`, up to `cache_gb`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        version: int | None = None,
+        split: str | None = None,
+        *,
+        where: str | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        normalize: bool = True,
+        seed: int = 0,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_gb: float | None = None,
+    ) -> None:
+        super().__init__(seed)
+        origin = open_storage(path)
+        opened = open_version(origin, version)
+        storage = for_reading(origin, opened, cache_dir, cache_gb)
+        self._reader = Reader(origin, storage, opened, split, where, transform, normalize)
+        if where is not None and not len(self):
+            warnings.warn(f"No sample of {storage} matches {where!r}.", stacklevel=2)
+
+    @property
+    def version(self) -> int:
+        return self._reader.version.version
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """The id of each class, by its name."""
+        return dict(self._reader.version.classes)
+
+    @property
+    def shard_urls(self) -> list[str]:
+        return list(self._shard_paths())
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __getitem__(self, index: int | str) -> dict[str, Any]:
+        """Reads a sample by its position or by its key."""
+        if not isinstance(index, str):
+            return super().__getitem__(index)
+        if (position := pc.index(self._keys, index).as_py()) < 0:
+            raise KeyError(f"None of these {len(self):,} samples has the key {index!r}.")
+        return super().__getitem__(position)
+
+    def _sample(self, index: int, seed: int, epoch: int) -> dict[str, Any]:
+        return self._reader.samples([index], seed, epoch)[0]
+
+    def table(self) -> pa.Table:
+        """Describes the samples without decoding any. Row i is `data[i]`."""
+        return self._own_rows(sample_table(self._reader.storage, self._reader.version))
+
+    @functools.cached_property
+    def _keys(self) -> pa.ChunkedArray:
+        table = sample_table(self._reader.storage, self._reader.version, ["key"])
+        return self._own_rows(table)["key"].cast(pa.string())
+
+    def _own_rows(self, table: pa.Table) -> pa.Table:
+        in_splits = np.flatnonzero(self._reader.places.in_splits())
+        return table.take(in_splits[self._reader.rows(np.arange(len(self)))])
+
     def collate(self, samples: Sequence[dict[str, Any]]) -> Any:
         """Joins samples into the recipe's batch. Pass it to a DataLoader as `collate_fn`."""
-        return self._layout.collate(samples)
+        return self._reader.layout.collate(samples)
 
     def normalize(self, video: torch.Tensor) -> torch.Tensor:
         """Maps a sample's or a batch's uint8 video to the recipe's range, on its own device."""
@@ -102,7 +141,7 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
                 f"normalize takes uint8 pixels, not {video.dtype}. Open the dataset with "
                 "normalize=False, or use its videos as they come."
             )
-        return self._layout.normalize_video(video)
+        return self._reader.layout.normalize_video(video)
 
     def webdataset(self, **options: Any) -> Any:
         """A `webdataset.WebDataset(shard_urls, **options)`, whose samples are the raw members."""
@@ -110,43 +149,25 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
 
         defaults = {"shardshuffle": False, "empty_check": False}
         plain = webdataset.WebDataset(self.shard_urls, **defaults | options)
-        if files.is_url(self._origin.root):  # webdataset knows few schemes, and no credentials
+        if files.is_url(self._reader.origin.root):  # webdataset knows no credentials
             plain.pipeline = [
                 self._open_shards if isinstance(stage, webdataset.cache.StreamingOpen) else stage
                 for stage in plain.pipeline
             ]
-        return plain
+        if self._reader.subset is None:
+            return plain
+        return plain.select(functools.partial(_is_among, set(self._keys.to_pylist())))
+
+    def _shard_paths(self) -> dict[str, str]:
+        reader = self._reader
+        return {reader.origin.url(one.url): one.url for one in reader.shards(reader.starts[:-1])}
 
     def _open_shards(self, shards: Iterable[dict[str, str]]) -> Iterator[dict[str, Any]]:
-        paths = dict(zip(self.shard_urls, (s.url for s in self._table.shards), strict=True))
+        paths = self._shard_paths()
         for shard in shards:
-            with self._storage.open(paths[shard["url"]]) as stream:
+            with self._reader.storage.open(paths[shard["url"]]) as stream:
                 yield {"url": files.redact(shard["url"]), "stream": stream}
 
-    def _load(self, rows: Sequence[int], seed: int, epoch: int) -> list[dict[str, Any]]:
-        places = [self._table.place(row) for row in rows]
-        samples = []
-        for row, data in zip(rows, tars.read_samples(self._storage, places), strict=True):
-            key = tars.key_of(data)
-            rng = np.random.default_rng(
-                [seed % 2**64, epoch, xxhash.xxh3_64_intdigest(key.encode())]
-            )
-            members = tars.unpack_sample(data)
-            try:
-                samples.append(self._layout.sample(row, key, members, rng))
-            except BadInput as error:
-                source = msgspec.json.decode(members["json"])["source"]
-                raise ClipkilnError(
-                    f"{self._storage}: the sample {key} from {source} cannot be read as the "
-                    f"recipe asks: {error}"
-                ) from None
-        return samples
 
-    def _buckets(self, batch_size: int) -> Integers | None:
-        """Returns each sample's bucket number, or None if any samples can share a batch."""
-        if self._layout.pads:
-            return None
-        spec, frames = self._layout.spec, bool(self._version.config["frames"])
-        if frames and batch_size > 1:
-            shapes.require_known_lengths(self._origin, spec)
-        return shapes.find_buckets(self._origin, self._table, spec, frames)
+def _is_among(keys: set[str], sample: dict[str, Any]) -> bool:
+    return sample["__key__"] in keys

@@ -3,7 +3,6 @@
 A request carries its seed and epoch, so workers keep no state, however they were started.
 """
 
-import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +12,9 @@ from torch import Tensor
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading import ordering
-from clipkiln.reading.dataset import Dataset
+from clipkiln.reading.layouts.clip import ClipLayout
+from clipkiln.reading.mix import MixReader
+from clipkiln.reading.reader import Reader
 
 _CACHED_VALUES = 1 << 19
 """About as many floats as stay in the processor's cache between two passes over them."""
@@ -29,33 +30,28 @@ class BatchOrder(NamedTuple):
 class Schedule:
     """Tells the DataLoader which batches one rank reads in the pass that was last started."""
 
-    def __init__(self, data: Dataset, rank: int, world_size: int) -> None:
-        self._data, self._rank, self._world_size = data, rank, world_size
+    def __init__(self, reader: Reader | MixReader) -> None:
+        self._reader = reader
 
-    def start(self, steps: ordering.Steps, first: int, seed: int, epoch: int) -> None:
-        self._pass = steps, first, seed, epoch
+    def start(
+        self, steps: ordering.Steps, first: int, seed: int, epoch: int, place: tuple[int, int]
+    ) -> None:
+        """`place` is the rank and the world size."""
+        self._pass = steps, first, seed, epoch, place
 
     def __iter__(self) -> Iterator[BatchOrder]:
         return self._requests(*self._pass)
 
     def _requests(
-        self, steps: ordering.Steps, first: int, seed: int, epoch: int
+        self, steps: ordering.Steps, first: int, seed: int, epoch: int, place: tuple[int, int]
     ) -> Iterator[BatchOrder]:
-        table = self._data._table
+        shards = sum(len(reader.starts) - 1 for reader in self._reader.readers)
         # A quarter of the shuffle's window: time to fetch the next shards, but not to evict these.
-        window = len(table) * ordering.WINDOW_SHARDS // max(len(table.shards), 1)
-        stride = max(1, window * len(steps) // max(4 * len(table), 1))
+        stride = max(1, len(steps) * ordering.WINDOW_SHARDS // max(4 * shards, 1))
         for step in range(first, len(steps)):
             if (step - first) % stride == 0:
-                self._prefetch(steps.between(step, step + 2 * stride))
-            yield BatchOrder(
-                *ordering.share(steps[step], self._rank, self._world_size), seed, epoch
-            )
-
-    def _prefetch(self, rows: ordering.Integers) -> None:
-        table = self._data._table
-        shards, firsts = np.unique(table.shard_numbers(rows), return_index=True)
-        self._data._storage.prefetch([table.shards[n].url for n in shards[np.argsort(firsts)]])
+                self._reader.prefetch(steps.between(step, step + 2 * stride))
+            yield BatchOrder(*ordering.share(steps[step], *place), seed, epoch)
 
 
 class Fetcher(torch.utils.data.Dataset[Any]):
@@ -64,32 +60,33 @@ class Fetcher(torch.utils.data.Dataset[Any]):
     Floats are four times the size, and each fresh copy of them costs as much as decoding does.
     """
 
-    def __init__(self, data: Dataset) -> None:
-        self._late = data._layout.can_normalize_late()
-        self._data = copy.copy(data)
-        if self._late:
-            self._data._layout = copy.copy(data._layout)
-            self._data._layout.normalizes = False
+    def __init__(self, reader: Reader | MixReader) -> None:
+        self._reader = reader
+        self._late = all(one.layout.can_normalize_late() for one in reader.readers)
 
     def __getitem__(self, request: BatchOrder) -> Any:
         """Returns a ClipkilnError instead of raising it, since torch would rebuild it from text."""
         try:
-            samples = self._data._load(request.rows, request.seed, request.epoch)
+            samples = self._reader.samples(
+                request.rows, request.seed, request.epoch, normalize=not self._late
+            )
         except ClipkilnError as error:
             return error
-        batch = self._data._layout.collate(samples)
+        layout = self._reader.layout_of(request.rows[0])
+        batch = layout.collate(samples)
         if self._late and "video" in samples[0]:
             fields = batch if isinstance(batch, dict) else vars(batch)
-            fields["video"] = self._floats(fields["video"])
-        return self._data._layout.mark_padding(batch, torch.tensor(request.padding, device="cpu"))
+            fields["video"] = _normalized(layout, fields["video"])
+        return layout.mark_padding(batch, torch.tensor(request.padding, device="cpu"))
 
-    def _floats(self, pixels: Tensor) -> Tensor:
-        floats = _new_floats(pixels.shape)
-        step = max(1, _CACHED_VALUES // pixels[0, 0].numel())
-        for clip, target in zip(pixels, floats, strict=True):
-            for part, place in zip(clip.split(step), target.split(step), strict=True):
-                place.copy_(self._data._layout.normalize_video(part))
-        return floats
+
+def _normalized(layout: ClipLayout, pixels: Tensor) -> Tensor:
+    floats = _new_floats(pixels.shape)
+    step = max(1, _CACHED_VALUES // pixels[0, 0].numel())
+    for clip, target in zip(pixels, floats, strict=True):
+        for part, place in zip(clip.split(step), target.split(step), strict=True):
+            place.copy_(layout.normalize_video(part))
+    return floats
 
 
 def _new_floats(shape: torch.Size) -> Tensor:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clipkiln.errors import UsageError
+
 Integers = NDArray[np.integer[Any]]
 
 WINDOW_SHARDS = 16
@@ -14,13 +16,42 @@ WINDOW_SHARDS = 16
 _PIECE_ROWS = 1 << 17
 
 
-def epoch_order(starts: Integers, seed: int | None, epoch: int) -> Integers:
+def whole(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise UsageError(f"{name} is {value!r}. Give a whole number of {least} or more.")
+    return int(value)
+
+
+def apportion(total: int, weights: Sequence[float] | Integers) -> Integers:
+    """Splits `total` into whole numbers in proportion to `weights`."""
+    ends = np.cumsum(weights, dtype=np.float64)
+    return np.diff(np.round(total * (ends / ends[-1])), prepend=0).astype(np.int64)
+
+
+def turns(buckets: Integers, count: int, epoch: int) -> Integers:
+    """Returns how often each row is read in an epoch that takes `count` of them.
+
+    Every bucket gets its share, and goes round its rows from where the last epoch stopped.
+    """
+    times = np.zeros(len(buckets), np.int64)
+    if count:
+        sizes = bucket_sizes(buckets)
+        groups = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
+        for rows, quota in zip(groups, apportion(count, sizes).tolist(), strict=True):
+            if quota:
+                rounds, rest = divmod(quota, len(rows))
+                times[rows] = rounds
+                times[np.roll(rows, -(epoch * quota % len(rows)))[:rest]] += 1
+    return times
+
+
+def epoch_order(starts: Integers, seed: int | None, *draw: int) -> Integers:
     """Shuffles the row numbers, unless `seed` is None. `starts` holds each shard's first row."""
     total = int(starts[-1])
     rows: Integers = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
     if seed is None or not total:
         return rows
-    rng = np.random.default_rng([seed % 2**64, epoch])
+    rng = np.random.default_rng([seed % 2**64, *draw])
     shards = rng.permutation(len(starts) - 1)
     filled = 0
     for window in np.array_split(shards, -(-len(shards) // WINDOW_SHARDS)):
@@ -85,7 +116,7 @@ def remaining(
     order: Integers, buckets: Integers | None, earlier: Sequence[Sequence[int]], drop_last: bool
 ) -> Integers:
     """Removes the rows that `earlier` runs have read. A run is (global batch size, steps)."""
-    unseen = np.ones(len(order) if earlier else 0, bool)
+    unseen = np.ones(int(order.max(initial=0)) + 1 if earlier else 0, bool)
     for batch, steps in earlier:
         unseen[cut(order, buckets, batch, drop_last).between(0, steps)] = False
         order = order[unseen[order]]

@@ -8,6 +8,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 TEXT = ("text_embedding", "text_embedding_mask")
+PADDED = (*TEXT, "features", "feature_times", "features_mask")
+"""The arrays whose length may differ within a batch, which pads them with zeros."""
 
 
 def padded_embedding(rows: Tensor, masks: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:

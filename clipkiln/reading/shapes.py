@@ -10,11 +10,12 @@ import numpy as np
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.geometry import Geometry, Size
 from clipkiln.reading.ordering import Integers
-from clipkiln.reading.precomputed import TEXT
+from clipkiln.reading.places import SamplePlaces
+from clipkiln.reading.precomputed import PADDED
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.reading.table import SampleTable
-from clipkiln.sampling import All, Sampler, Tile
+from clipkiln.sampling import All, Sampler, Uniform
 from clipkiln.sampling.base import HasLength, HasRate
+from clipkiln.sampling.grids import FixedLength
 from clipkiln.store import tars
 from clipkiln.store.storage import Storage
 from clipkiln.video.timeline import Timeline
@@ -26,7 +27,7 @@ _BITS = 21
 
 
 def find_buckets(
-    storage: Storage, table: SampleTable, spec: ReadSpec, frames: bool
+    storage: Storage, table: SamplePlaces, spec: ReadSpec, frames: bool
 ) -> Integers | None:
     """Returns each row's bucket, or None if there is one. `frames` is whether any are kept."""
     stored, examples = _stored_shapes(table)
@@ -46,19 +47,21 @@ def require_known_lengths(storage: Storage, spec: ReadSpec) -> None:
     sampler = spec.sampler()
     if isinstance(sampler, HasRate) and sampler.fps and not _fixes_length(sampler):
         raise UsageError(
-            f"{storage} draws frames by time on reading and keeps short clips, so a clip's length "
-            "is unknown until it is read. Use batch_size=1, or build with sample_on_read=false "
-            "or sampling.short=loop."
+            f"{storage} draws frames by time on reading and fixes no number of them, so a clip's "
+            "length is unknown until it is read. Use batch_size=1, or build with "
+            "sample_on_read=false or sampling.short=loop."
         )
 
 
 def _fixes_length(sampler: Sampler | None) -> bool:
-    if isinstance(sampler, Tile):
+    if isinstance(sampler, Uniform):
+        return sampler.fps is None
+    if isinstance(sampler, FixedLength):
         return sampler.short != "keep"
     return sampler is not None and not isinstance(sampler, All)
 
 
-def _stored_shapes(table: SampleTable) -> tuple[Integers, dict[Shape, int]]:
+def _stored_shapes(table: SamplePlaces) -> tuple[Integers, dict[Shape, int]]:
     """Numbers the distinct stored shapes. Returns each row's number, and a row of each shape."""
     numbers: dict[int, int] = {}
     examples: dict[Shape, int] = {}
@@ -76,7 +79,9 @@ def _stored_shapes(table: SampleTable) -> tuple[Integers, dict[Shape, int]]:
     return stored, examples
 
 
-def _unlike_arrays(storage: Storage, table: SampleTable, examples: Mapping[Shape, int]) -> set[str]:
+def _unlike_arrays(
+    storage: Storage, table: SamplePlaces, examples: Mapping[Shape, int]
+) -> set[str]:
     """Names the arrays, such as latents, whose shapes differ between the extreme clips."""
     shapes, rows = np.array(list(examples)), np.array(list(examples.values()))
     extremes = np.unique(rows[[*shapes.argmin(axis=0), *shapes.argmax(axis=0)]])
@@ -84,7 +89,7 @@ def _unlike_arrays(storage: Storage, table: SampleTable, examples: Mapping[Shape
         (suffix, np.load(io.BytesIO(member), allow_pickle=False).shape)
         for data in tars.read_samples(storage, [table.place(row) for row in extremes])
         for suffix, member in tars.unpack_sample(data).items()
-        if suffix.endswith(".npy") and suffix.removesuffix(".npy") not in ("frames", *TEXT)
+        if suffix.endswith(".npy") and suffix.removesuffix(".npy") not in ("frames", *PADDED)
     }
     return {suffix for suffix, count in Counter(name for name, _ in found).items() if count > 1}
 

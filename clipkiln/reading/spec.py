@@ -1,12 +1,14 @@
-"""A recipe's read part, as it is stored with the dataset. It can name built-in steps only."""
+"""A recipe's read part, as it is stored with the dataset. It cannot name a user's code."""
 
+import itertools
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from clipkiln.errors import UsageError
 from clipkiln.sampling import SAMPLERS, Sampler
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.autoencoders import autoencoder
+from clipkiln.transforms.named import torchvision_name
 from clipkiln.util.specs import Spec, create
 from clipkiln.video.timeline import Timeline
 
@@ -30,7 +32,22 @@ class ReadSpec:
         return create(self.sampling, SAMPLERS, "sampling") if self.sampling else None
 
     def steps(self) -> Compose:
-        return Compose([create(spec, TRANSFORMS, "transform") for spec in self.transform])
+        """Makes the transforms that can be planned, which are those before any of torchvision's."""
+        planned = itertools.takewhile(lambda spec: not torchvision_name(spec), self.transform)
+        return Compose([create(spec, TRANSFORMS, "transform") for spec in planned])
+
+    def later_steps(self) -> list[Any]:
+        """Makes the rest of the transforms. If there are any, this imports torch."""
+        if not (specs := self.transform[len(self.steps().transforms) :]):
+            return []
+        from clipkiln.transforms.augmenting import create_v2
+
+        return [
+            create_v2(spec, "read.transform")
+            if torchvision_name(spec)
+            else create(spec, TRANSFORMS, "transform")
+            for spec in specs
+        ]
 
     def normalization(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         if self.ae is None:
@@ -39,12 +56,14 @@ class ReadSpec:
         return (model.mean,) * 3, (model.std,) * 3
 
     def check(self) -> None:
-        if any("_target_" in spec for spec in (self.sampling or {}, *self.transform)):
+        ours = [spec for spec in self.transform if not torchvision_name(spec)]
+        if any("_target_" in spec for spec in (self.sampling or {}, *ours)):
             raise UsageError(
-                "Steps that run on reading must be built in, since opening a dataset runs no code "
-                "from it. Set sample_on_read=false and transform_on_read=false to use your own."
+                "Steps that run on reading must be built in or from torchvision.transforms.v2, "
+                "since opening a dataset runs no code from it. To use your own, set "
+                "sample_on_read=false and transform_on_read=false, or use Dataset(transform=)."
             )
-        self.sampler(), self.steps(), self.normalization()
+        self.sampler(), self.later_steps(), self.normalization()
 
 
 def latent_timeline(frames: int) -> Timeline:

@@ -1,68 +1,99 @@
-"""A version's sample table, as flat columns that worker processes share."""
+"""A version's samples as one Arrow table, for looking at them and for choosing among them."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
-from numpy.typing import ArrayLike, NDArray
+import pyarrow.csv
+import pyarrow.parquet as pq
 
-from clipkiln.errors import ClipkilnError
+from clipkiln.store import descriptions
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import Storage
 from clipkiln.store.tables import read_groups
 
+_INDEXED = ("key", "source", "split", "frames", "height", "width")
+"""The columns that are known without the shards' descriptions."""
+_READERS = 8
 
-class SampleTable:
-    """The samples of some splits. Rows are in the order of the shards, and of the bytes in each."""
 
-    def __init__(self, storage: Storage, version: Version, splits: Collection[str]) -> None:
-        self._storage, self._folder = storage, version.folder
-        self.shards = [shard for shard in version.shardlist if shard.split in splits]
-        self.starts = np.cumsum([0, *(shard.nsamples for shard in self.shards)])
-        """Each shard's first row, and last of all the number of rows."""
-        self._chosen = np.array([shard.split in splits for shard in version.shardlist], bool)
-        small = all(shard.filesize < 2**31 for shard in self.shards)
-        # Tensors, because a spawned worker gets them in shared memory, but arrays as copies.
-        self._extents = torch.empty(
-            (2, len(self)), dtype=torch.int32 if small else torch.int64, device="cpu"
-        )
-        self._checksums = torch.empty(len(self), dtype=torch.int64, device="cpu")
-        for rows, piece in self.pieces(["offset", "size", "checksum"]):
-            self._extents.numpy()[:, rows] = piece["offset"].to_numpy(), piece["size"].to_numpy()
-            self._checksums.numpy()[rows] = piece["checksum"].to_numpy().view(np.int64)
+def sample_table(
+    storage: Storage, version: Version, wanted: Collection[str] | None = None
+) -> pa.Table:
+    """Returns a row for each sample, in sample order. docs/reading.md lists the columns.
 
-    def __len__(self) -> int:
-        return int(self.starts[-1])
+    `wanted` names the only columns to read, in lower case. If one of them does not exist, the
+    table has all of them.
+    """
+    if wanted is not None and set(wanted) <= set(_INDEXED):
+        return _indexed(storage, version, [name for name in _INDEXED if name in wanted])
+    files = _descriptions(storage, version)
+    names = _names({name for file in files for name in file.schema_arrow.names})
+    indexed = list(_INDEXED)
+    if wanted is not None and set(wanted) <= {*indexed, *map(str.lower, names.values())}:
+        names = {stored: name for stored, name in names.items() if name.lower() in wanted}
+        indexed = [name for name in indexed if name in wanted]
+    parts = [file.read(list(names), use_threads=False) for file in files]
+    empty = pa.schema(descriptions.COLUMNS).empty_table()
+    described = pa.concat_tables(parts or [empty], promote_options="default")
+    table = _indexed(storage, version, indexed)
+    for stored, name in names.items():
+        is_text = stored == "label" or stored.startswith(descriptions.EXTRA)
+        column = described[stored]
+        table = table.append_column(name, _typed(column) if is_text else column)
+    return table
 
-    def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.Table]]:
-        """Reads these columns a row group at a time, and yields each with its range of rows."""
-        done = 0
-        for piece in read_groups(self._storage, self._folder, "samples", [*columns, "shard"]):
-            kept = self._chosen[piece["shard"].to_numpy()]
-            piece = piece if kept.all() else piece.filter(kept)
-            done += len(piece)
-            if len(piece) and done <= len(self):
-                yield slice(done - len(piece), done), piece
-        if done != len(self):
-            raise ClipkilnError(
-                f"{self._storage}/{self._folder}/samples.parquet lists {done:,} samples, but the "
-                f"index has {len(self):,}. Restore it from a copy, or run clipkiln rollback."
-            )
 
-    def ranks(self, column: str) -> torch.Tensor:
-        """Returns each row's position among the column's sorted, distinct values."""
-        chunks = [chunk for _, piece in self.pieces([column]) for chunk in piece[column].chunks]
-        ranks = pc.rank(pa.chunked_array(chunks, pa.string()), tiebreaker="dense")
-        return torch.from_numpy(ranks.to_numpy().astype(np.int64) - 1)
+def _indexed(storage: Storage, version: Version, names: list[str]) -> pa.Table:
+    stored = ["shard", *(name for name in names if name != "split")]
+    groups = list(read_groups(storage, version.folder, "samples", stored))
+    empty = pa.table({name: pa.array([], pa.int32()) for name in stored})
+    table = pa.concat_tables(groups or [empty])
+    if "split" in names:
+        splits = pa.array([shard.split for shard in version.shardlist], pa.string())
+        table = table.append_column("split", splits.take(table["shard"]))
+    return table.select(names)
 
-    def shard_numbers(self, rows: ArrayLike) -> NDArray[Any]:
-        return np.asarray(np.searchsorted(self.starts, rows, side="right") - 1)
 
-    def place(self, row: int) -> Place:
-        offset, size = self._extents[:, row].tolist()
-        checksum = int(self._checksums[row]) % 2**64
-        return Place(self.shards[int(self.shard_numbers(row))].url, offset, size, checksum)
+def _descriptions(storage: Storage, version: Version) -> list[pq.ParquetFile]:
+    extents = _indexed(storage, version, ["offset", "size", "checksum"])
+    starts = np.cumsum([0, *(shard.nsamples for shard in version.shardlist)]).tolist()
+
+    def read(number: int) -> pq.ParquetFile:
+        shard = version.shardlist[number]
+
+        def places() -> Iterator[Place]:
+            for row in extents.slice(starts[number], shard.nsamples).to_pylist():
+                yield Place(shard.url, **row)
+
+        return descriptions.read(storage, shard, places)
+
+    with ThreadPoolExecutor(_READERS) as threads:
+        return list(threads.map(read, range(len(version.shardlist))))
+
+
+def _names(stored: Iterable[str]) -> dict[str, str]:
+    """Names each stored column. One whose name is taken gets `scores_` or `extra_` before it."""
+    names = {name: name for name in descriptions.COLUMNS}
+    for prefix in (descriptions.SCORES, descriptions.EXTRA):
+        for column in sorted(name for name in stored if name.startswith(prefix)):
+            name = column.removeprefix(prefix)
+            while name.lower() in ("", *_INDEXED, *map(str.lower, names.values())):
+                name = prefix.replace(".", "_") + name
+            names[column] = name
+    return names
+
+
+def _typed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Converts text to numbers or booleans if all of it is, with a CSV's empty cells as nulls."""
+    blanks = pa.array(pyarrow.csv.ConvertOptions().null_values)
+    values = pc.if_else(pc.is_in(text, blanks), None, pc.utf8_trim_whitespace(text))
+    if values.null_count < len(values):
+        for kind in (pa.int64(), pa.float64(), pa.bool_()):
+            with contextlib.suppress(pa.ArrowInvalid):
+                return values.cast(kind)
+    return text

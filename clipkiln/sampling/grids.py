@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -14,6 +14,11 @@ from clipkiln.util.specs import Count
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
 
 Rate = Annotated[float, Meta(gt=0, le=1000)]
+
+
+def unlisted(default: int) -> Any:
+    """Declares a parameter that a config, and so a fingerprint, holds only if it is given."""
+    return field(default_factory=lambda: default, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -35,18 +40,11 @@ class All:
 
 
 @dataclass(frozen=True)
-class Tile(All):
-    """Takes back-to-back clips; a tail too short for a clip is left out."""
+class FixedLength(All):
+    """The base of the samplers whose clips have `num_frames`, unless `short` says otherwise."""
 
     num_frames: Count = 16
     short: Literal["drop", "loop", "pad", "keep"] = "drop"
-
-    def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
-        grid = self.grid(timeline)
-        if len(grid) < self.num_frames:
-            yield self.stretched(timeline)
-        for start in range(0, len(grid) - self.num_frames + 1, self.num_frames):
-            yield grid[start : start + self.num_frames]
 
     def stretched(self, timeline: Timeline) -> FrameIndices:
         """Returns the clip that `short` asks for when the timeline has too few frames."""
@@ -80,10 +78,31 @@ class Tile(All):
 
 
 @dataclass(frozen=True)
-class Window(Tile):
+class Tile(FixedLength):
+    """Takes clips that follow each other; a tail too short for a clip is left out."""
+
+    overlap: Annotated[int, Meta(ge=0)] = unlisted(0)
+    """How many of its frames each clip shares with the next."""
+
+    def __post_init__(self) -> None:
+        if self.overlap >= self.num_frames:
+            raise ValueError(f"overlap is {self.overlap}. Give less than {self.num_frames} frames")
+
+    def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
+        grid = self.grid(timeline)
+        if len(grid) < self.num_frames:
+            yield self.stretched(timeline)
+        for start in range(0, len(grid) - self.num_frames + 1, self.num_frames - self.overlap):
+            yield grid[start : start + self.num_frames]
+
+
+@dataclass(frozen=True)
+class Window(FixedLength):
     """Takes one clip. `start=keyframe` starts it at a key frame, which is cheapest to decode."""
 
     start: Literal["random", "center", "first", "keyframe"] = "random"
+    num_clips: Count = unlisted(1)  # noqa: RUF009
+    """Several clips are spread evenly, as MMAction2 tests, whatever `start` is."""
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         if self.fps is None:
@@ -92,7 +111,15 @@ class Window(Tile):
             latest = timeline.end_seconds - (self.num_frames - 1) / self.fps
             starts = int(np.searchsorted(timeline.pts_seconds, latest - 2 * TOLERANCE_SECONDS))
         if starts < 1 or timeline.still:
-            yield self.stretched(timeline)
+            yield from [self.stretched(timeline)] * (1 if timeline.still else self.num_clips)
+            return
+        if self.num_clips > 1:
+            numbers = np.arange(self.num_clips)
+            firsts = np.round(numbers * ((starts - 1) / (self.num_clips - 1)))
+            if self.num_frames == 1:
+                part = starts / self.num_clips
+                firsts = numbers * part + part / 2
+            yield from (self.grid(timeline, int(one))[: self.num_frames] for one in firsts)
             return
         first = 0
         if self.start == "random":

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
+from clipkiln.sampling.grids import unlisted
 from clipkiln.transforms.temporal import frame_spread, segment_indices, temporal_crop
 from clipkiln.util.specs import Count, Share
 from clipkiln.video.timeline import FrameIndices, Timeline
@@ -21,12 +22,21 @@ class Segments:
     start: Literal["random", "center"] = "center"
     mp4_offset: bool = False
     """Start at the centre instead of around it, as Paddle does for videos but not for frames."""
+    num_clips: Count = unlisted(1)  # noqa: RUF009
+    """Several clips are drawn one by one, or with `start=center` spread within the parts."""
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         draws = rng if self.start == "random" else None
         shape = (self.num_segments, self.segment_length)
         offset = self.mp4_offset and not timeline.images
-        yield np.asarray(segment_indices(len(timeline), *shape, draws, offset))
+        if draws is None and self.num_clips > 1:
+            centred = np.asarray(segment_indices(len(timeline), *shape, None))
+            slack = max(0, len(timeline) // self.num_segments - self.segment_length)
+            for clip in range(self.num_clips):
+                yield centred - slack // 2 + (slack + 1) * (2 * clip + 1) // (2 * self.num_clips)
+            return
+        for _ in range(self.num_clips):
+            yield np.asarray(segment_indices(len(timeline), *shape, draws, offset))
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ from clipkiln.transforms.resizes import (
 )
 from clipkiln.transforms.temporal import frame_spread, segment_indices, temporal_crop
 from clipkiln.transforms.values import Normalize, ToFloat
+from clipkiln.transforms.views import TenCrop, ThreeCrop
 
 __all__ = [
     "AUTOENCODERS",
@@ -70,6 +71,8 @@ __all__ = [
     "ShiftCropResize",
     "ShortSide",
     "StrideCrop",
+    "TenCrop",
+    "ThreeCrop",
     "ToFloat",
     "Transform",
     "denorm",
@@ -105,6 +108,8 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "stride_crop": StrideCrop,
     "group_scale": GroupScale,
     "multi_scale_crop": MultiScaleCrop,
+    "three_crop": ThreeCrop,
+    "ten_crop": TenCrop,
     "buckets": Buckets,
     "remove_borders": RemoveBorders,
 }

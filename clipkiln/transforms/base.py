@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from numbers import Integral
-from typing import TYPE_CHECKING, Protocol, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, get_args, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
@@ -42,9 +42,25 @@ class Transform(ABC):
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         """Appends this transform's steps to `geometry`, drawing any random choice from `rng`."""
 
-    def __call__(self, clip: "Tensor", rng: Generator | None = None) -> "Tensor":
-        """Transforms a (T,C,H,W) clip. Without `rng`, draws follow `torch.manual_seed`."""
-        return self.apply(clip, rng)[0]
+    def __call__(self, clip: Any, *others: Any, rng: Generator | None = None) -> Any:
+        """Transforms a (T,C,H,W) clip, or with one draw whatever torchvision's transforms take.
+
+        Without `rng`, which may also follow the inputs, draws follow `torch.manual_seed`.
+        """
+        if others and isinstance(others[-1], Generator | None):
+            others, rng = others[:-1], others[-1]
+        return self._call((clip, *others) if others else clip, rng or torch_seeded())
+
+    def _call(self, inputs: Any, rng: Generator) -> Any:
+        from clipkiln.transforms.media import map_media
+
+        start = rng.bit_generator.state
+
+        def change(clip: "Tensor") -> tuple["Tensor", Geometry]:
+            rng.bit_generator.state = start
+            return self.apply(clip, rng)
+
+        return map_media(inputs, change)
 
     def apply(self, clip: "Tensor", rng: Generator | None = None) -> tuple["Tensor", Geometry]:
         """Returns the transformed clip and its plan, which holds SDXL's `conditioning`."""

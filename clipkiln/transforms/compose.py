@@ -10,6 +10,7 @@ from numpy.random import Generator
 from clipkiln.geometry import Geometry, frame_size
 from clipkiln.transforms.base import Plannable, Transform, torch_seeded
 from clipkiln.transforms.values import Normalize, ToFloat
+from clipkiln.transforms.views import MultiCrop
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,6 +40,25 @@ class Compose(Transform):
             elif not isinstance(step, ToFloat | Normalize):
                 raise TypeError(f"{step!r} has no plan method. Call the Compose on a tensor.")
         return geometry
+
+    def views(self, geometry: Geometry, rng: Generator) -> list[Geometry]:
+        """Plans as `plan` does, but with every crop of a step that gives several."""
+        views = [geometry]
+        for step in self.transforms:
+            if isinstance(step, MultiCrop):
+                views = [crop for view in views for crop in step.views(view)]
+            else:
+                views = [Compose([step]).plan(view, rng) for view in views]
+        return views
+
+    def _call(self, inputs: Any, rng: Generator) -> Any:
+        import torch
+
+        if isinstance(inputs, torch.Tensor) and inputs.ndim == 4:
+            return super()._call(inputs, rng)
+        for step in self.transforms:
+            inputs = step(inputs, rng=rng) if isinstance(step, Transform) else step(inputs)
+        return inputs
 
     def apply(self, clip: "Tensor", rng: Generator | None = None) -> tuple["Tensor", Geometry]:
         from clipkiln.transforms.pixels import apply_geometry

@@ -10,16 +10,17 @@ from clipkiln.transforms.base import SizeOption, Transform, at_least, pair
 
 
 def center_crop(geometry: Geometry, size: Size) -> Geometry:
-    rows, columns = _margin(geometry, size)
+    rows, columns = margin(geometry, size)
     return geometry.crop(round(rows / 2), round(columns / 2), *size)
 
 
 def random_crop(geometry: Geometry, size: Size, rng: Generator) -> Geometry:
-    rows, columns = _margin(geometry, size)
+    rows, columns = margin(geometry, size)
     return geometry.crop(int(rng.integers(rows + 1)), int(rng.integers(columns + 1)), *size)
 
 
-def _margin(geometry: Geometry, size: Size) -> Size:
+def margin(geometry: Geometry, size: Size) -> Size:
+    """Returns how many rows and columns a crop of `size` leaves over."""
     height, width = geometry.size
     if size[0] > height or size[1] > width:
         raise BadInput(

@@ -1,5 +1,6 @@
 """Runs a planned `Geometry` on a tensor, on whichever device holds it."""
 
+import json
 from typing import cast
 
 import numpy as np
@@ -9,45 +10,58 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from torchvision.transforms.v2 import InterpolationMode, functional
 
-from clipkiln.geometry import CropStep, FlipStep, Geometry, Kernel, ResizeStep, frame_size
+from clipkiln.geometry import (
+    CropStep,
+    FlipStep,
+    Geometry,
+    Kernel,
+    ResizeStep,
+    TorchvisionStep,
+    frame_size,
+)
+from clipkiln.transforms.augmenting import Augmentation, create_v2
 from clipkiln.transforms.kernels import PILLOW_SUPPORT, nearest_indices, pillow_taps
 
 _PILLOW_BITS = 22
 
 
-def apply_geometry(clip: Tensor, geometry: Geometry) -> Tensor:
+def apply_geometry(clip: Tensor, geometry: Geometry, labels: bool = False) -> Tensor:
     """Applies the plan's steps to a (T,C,H,W) clip, keeping its dtype and device.
 
     uint8 is rounded once at the end, except that Pillow's kernels round as Pillow does. A plan
-    that only crops returns a view. No frame's result depends on the other frames.
+    that only crops returns a view. No frame's result depends on the other frames. With
+    `labels`, as for masks, a resize takes the pixel that its kernel is centred on.
     """
     if frame_size(clip) != tuple(geometry.input_size):
         raise ValueError(
             f"The plan is for frames of {geometry.input_size}, but the (T,C,H,W) clip is "
             f"{tuple(clip.shape)}. Plan it from Geometry({frame_size(clip)})."
         )
-    if not any(isinstance(step, ResizeStep) for step in geometry.steps):
-        return _run(clip, geometry)
+    if labels or all(isinstance(step, CropStep | FlipStep) for step in geometry.steps):
+        return _run(clip, geometry, labels)
     if clip.dtype != torch.uint8 and not clip.is_floating_point():
         raise TypeError(f"Cannot resize a clip of {clip.dtype}. Convert it to uint8 or float.")
     if clip.numel() == 0:
         return clip.new_empty((*clip.shape[:2], *geometry.size))
-    if clip.device.type != "cpu":
+    if clip.device.type != "cpu" and not geometry.needs_torch:
         return _run(clip, geometry)
     # One frame at a time stays in the cache, and never holds the whole clip as floats.
     return torch.cat([_run(frame, geometry) for frame in torch.split(clip, 1)])
 
 
-def _run(clip: Tensor, geometry: Geometry) -> Tensor:
+def _run(clip: Tensor, geometry: Geometry, labels: bool = False) -> Tensor:
     frames = clip
     for step in geometry.steps:
         if isinstance(step, CropStep):
             frames = functional.crop_video(frames, step.top, step.left, step.height, step.width)
         elif isinstance(step, FlipStep):
             frames = functional.horizontal_flip_video(frames)
+        elif isinstance(step, TorchvisionStep):
+            augmentation = Augmentation([create_v2(json.loads(step.spec), "transform")])
+            frames = augmentation({"video": _cast(frames, clip.dtype)}, step.seed)["video"]
         elif frame_size(frames) == (step.height, step.width):
             continue
-        elif step.kernel == "nearest":
+        elif labels or step.kernel == "nearest":
             frames = _nearest(frames, step)
         elif step.kernel not in PILLOW_SUPPORT:
             frames = _interpolate(_floats(frames), step)

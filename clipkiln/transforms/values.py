@@ -1,9 +1,10 @@
 """Transforms that change pixel values and leave the geometry alone."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from clipkiln.geometry import frame_size
 
@@ -11,11 +12,22 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+class _ValueTransform(ABC):
+    def __call__(self, clip: Any, *others: Any) -> Any:
+        """Changes a (T,C,H,W) clip, or the pictures among what torchvision's transforms take."""
+        from clipkiln.transforms.media import map_media
+
+        return map_media((clip, *others) if others else clip, lambda one: (self._change(one), None))
+
+    @abstractmethod
+    def _change(self, clip: "Tensor") -> "Tensor": ...
+
+
 @dataclass(frozen=True)
-class ToFloat:
+class ToFloat(_ValueTransform):
     """Converts uint8 from 0 to 255 to float32 from 0 to 1, in the same layout."""
 
-    def __call__(self, clip: "Tensor") -> "Tensor":
+    def _change(self, clip: "Tensor") -> "Tensor":
         import torch
 
         frame_size(clip)
@@ -25,7 +37,7 @@ class ToFloat:
 
 
 @dataclass(frozen=True)
-class Normalize:
+class Normalize(_ValueTransform):
     """Computes (x - mean) / std, with one value for each channel or one for all."""
 
     mean: float | Sequence[float]
@@ -36,7 +48,7 @@ class Normalize:
         if not all(math.isfinite(value) and value for value in _listed(self.std)):
             raise ValueError(f"std is {self.std!r}. Give finite numbers other than 0.")
 
-    def __call__(self, clip: "Tensor") -> "Tensor":
+    def _change(self, clip: "Tensor") -> "Tensor":
         from torchvision.transforms.v2.functional import normalize_video
 
         frame_size(clip)

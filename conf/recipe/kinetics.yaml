@@ -6,10 +6,11 @@ defaults:
 
 recipe: kinetics
 mode: train
+augment: false
 frames: jpg
 text: {store: false}
 sampling: {num_segments: 8, segment_length: 1, mp4_offset: true}
-transform: {short_size: 256, size: 224, scale_4x3: true, steps: []}
+transform: {short_size: 256, size: 224, scale_4x3: true, crop: center_crop, steps: []}
 read:
   layout: tsn
   mean: [0.485, 0.456, 0.406]
@@ -19,6 +20,18 @@ read:
     segment_length: ${sampling.segment_length}
 
 when:
+  augment:
+    "false":
+      training_steps:
+        - {name: multi_scale_crop, size: "${transform.short_size}"}
+        - {name: random_crop, size: "${transform.size}"}
+        - {name: random_flip}
+    "true":
+      training_steps:
+        - {name: multi_scale_crop, size: "${transform.short_size}"}
+        - {name: random_crop, size: "${transform.size}"}
+        - {name: random_flip}
+        - {name: RandAugment, num_ops: 4, magnitude: 7, interpolation: bilinear}
   mode:
     train:
       frames: mp4
@@ -27,17 +40,14 @@ when:
       transform:
         steps:
           - {name: group_scale, size: "${transform.short_size}", scale_4x3: "${transform.scale_4x3}"}
-      read:
-        transform:
-          - {name: multi_scale_crop, size: "${transform.short_size}"}
-          - {name: random_crop, size: "${transform.size}"}
-          - {name: random_flip}
+      read: {transform: "${training_steps}"}
     valid|test|infer:
       split: {default: "${mode}"}
+      sampling: {start: center, short: loop}
       transform:
         steps:
           - {name: group_scale, size: "${transform.short_size}", scale_4x3: "${transform.scale_4x3}"}
-          - {name: center_crop, size: "${transform.size}"}
+          - {name: "${transform.crop}", size: "${transform.size}"}
   frames:
     # FFmpeg's scaler is near Pillow's, but only the torch engine matches it exactly.
     png|npy: {engine: torch}

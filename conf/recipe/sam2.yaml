@@ -6,6 +6,7 @@ defaults:
 
 recipe: sam2
 mode: train
+augment: false
 always_target: true
 late_objects: false
 dict_key: all
@@ -25,8 +26,18 @@ read:
     dict_key: ${dict_key}
 
 when:
+  augment:
+    "false": {training_steps: []}
+    "true":
+      training_steps:
+        - {name: random_flip}
+        - {name: RandomAffine, degrees: 25, shear: 20, interpolation: bilinear, fill: [123, 116, 103]}
+        - {name: ColorJitter, brightness: 0.1, contrast: 0.03, saturation: 0.03}
+        - {name: RandomGrayscale, p: 0.05}
+        - {name: ColorJitter, brightness: 0.1, contrast: 0.05, saturation: 0.05}
   mode:
-    train: {}
+    train:
+      read: {transform: "${training_steps}"}
     valid|test:
       sampling: {name: all}
       split: {default: "${mode}"}

@@ -7,7 +7,7 @@ import torch
 from places import REFERENCE
 
 from clipkiln.masks import Masks, Selection, rle
-from clipkiln.reading.layouts.vos import VosDatapoint, VosFrame, VosObject, collate, datapoint
+from clipkiln.reading.layouts.vos import VosDatapoint, VosFrame, VosObject, collate_vos, datapoint
 
 SAMPLING = json.loads((REFERENCE / "vos_sampling.json").read_text())
 LABELS = np.array(SAMPLING["labels"])
@@ -41,7 +41,7 @@ def test_collate_matches_sam2():
             for t, n in enumerate(item["frame_indices"])
         ]
         videos.append(VosDatapoint(item["video_id"], tuple(item["size"]), frames))
-    batch = pickle.loads(pickle.dumps(collate(videos, case["dict_key"]))).to("cpu")
+    batch = pickle.loads(pickle.dumps(collate_vos(videos, case["dict_key"]))).to("cpu")
     assert len(arrays) == 7
     for name, expected in arrays.items():
         torch.testing.assert_close(getattr(batch, name), expected, atol=0, rtol=0)
@@ -61,29 +61,29 @@ def test_omitted_objects_keep_their_columns():
     def videos(always_target):
         return [video((4, 6, 7), (1, 255), always_target), video((2, 3, 5), (1, 2), always_target)]
 
-    assert (collate(videos(False)) == collate(videos(True))).all()
+    assert (collate_vos(videos(False)) == collate_vos(videos(True))).all()
     with pytest.raises(ValueError, match=r"lists \[255\] at step 1"):
-        collate(videos(False), missing="reject")
+        collate_vos(videos(False), missing="reject")
 
 
 def test_rle_and_null_masks():
     objects = [VosObject(1, 0, rle.encode(LABELS[4])), VosObject(2, 0, None)]
-    batch = collate([VosDatapoint(0, (6, 8), [VosFrame(torch.zeros(3, 6, 8), objects)])])
+    batch = collate_vos([VosDatapoint(0, (6, 8), [VosFrame(torch.zeros(3, 6, 8), objects)])])
     np.testing.assert_array_equal(batch.masks[0].numpy(), [LABELS[4] > 0, LABELS[0]])
 
 
 def test_batches_that_cannot_be_made():
     with pytest.raises(ValueError, match="no objects"):
-        collate([video((0, 1), ())])
+        collate_vos([video((0, 1), ())])
     with pytest.raises(ValueError, match=r"one \(T,C,H,W\) shape"):
-        collate([video((1, 2), (1,)), video((1,), (1,))])
+        collate_vos([video((1, 2), (1,)), video((1,), (1,))])
 
 
 def test_the_batch_is_on_the_images_device():
-    batch = collate([video((1, 2), (1,), device="meta")])
+    batch = collate_vos([video((1, 2), (1,), device="meta")])
     assert batch.masks.is_meta and batch.flat_obj_to_img_idx.is_meta
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 def test_pinning():
-    assert collate([video((1, 2), (1,))]).pin_memory().masks.is_pinned()
+    assert collate_vos([video((1, 2), (1,))]).pin_memory().masks.is_pinned()

@@ -81,8 +81,8 @@ def test_persistent_workers_draw_by_the_loaders_seed_and_epoch(drawn, context):
 
 def test_a_spawned_worker_shares_the_table(drawn):
     data = Dataset(drawn)
-    ForkingPickler.loads(ForkingPickler.dumps(data))._table._checksums[0] = 7
-    assert data._table.place(0).checksum == 7
+    ForkingPickler.loads(ForkingPickler.dumps(data))._reader.places._checksums[0] = 7
+    assert data._reader.places.place(0).checksum == 7
 
 
 @pytest.mark.parametrize("world", [1, 4, 30])
@@ -112,7 +112,9 @@ def test_resuming_counts_what_was_handed_over_and_reads_nothing_twice(drawn, rea
     reads.clear()
     assert steps(resumed) == whole[2:]
     data = Dataset(drawn)
-    sizes = {key: data._table.place(row).size for row, key in enumerate(helpers.samples(drawn))}
+    sizes = {
+        key: data._reader.places.place(row).size for row, key in enumerate(helpers.samples(drawn))
+    }
     assert sum(size for *_, size in reads) == sum(sizes[key] for key in keys(whole[2:]))
     assert steps(resumed) == whole
 

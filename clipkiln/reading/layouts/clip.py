@@ -1,7 +1,7 @@
 """The plain layout, which the others build on: a (T,C,H,W) video beside the other members."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,30 +10,46 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from clipkiln.geometry import Geometry, ResizeStep
+from clipkiln.reading.layouts.batch import Batch
 from clipkiln.reading.members import decode_frames, decode_member, holds_frames
-from clipkiln.reading.precomputed import TEXT, drawn_latents, padded_embedding, stack_padded
+from clipkiln.reading.precomputed import PADDED, TEXT, drawn_latents, padded_embedding, stack_padded
 from clipkiln.reading.spec import ReadSpec, latent_timeline
 from clipkiln.sampling import Sampler
 from clipkiln.transforms.base import HasKernel
-from clipkiln.transforms.pixels import apply_geometry
+from clipkiln.util.hashing import fingerprint
 from clipkiln.video.timeline import Timeline
 
+if TYPE_CHECKING:
+    from clipkiln.transforms.augmenting import Augmentation
+
 Sample = dict[str, Any]
+_SEGMENTS = ("segments", "segment_labels")
 
 
 class ClipLayout:
     pads = False
     """Whether `collate` takes clips of unlike shapes."""
 
-    def __init__(self, spec: ReadSpec, normalize: bool) -> None:
+    def __init__(
+        self, spec: ReadSpec, normalize: bool, transform: Callable[[Any], Any] | None
+    ) -> None:
         self.spec, self.normalizes = spec, normalize
         self._sampler, self._transform = spec.sampler(), spec.steps()
         self._mean, self._std = (torch.tensor(one).view(3, 1, 1) for one in spec.normalization())
+        self.augmentation = None
+        # Importing torchvision takes seconds. It is done only if needed, and before workers fork.
+        if spec.transform or transform is not None:
+            from clipkiln.transforms import augmenting, pixels
+
+            self._apply_geometry = pixels.apply_geometry
+            later = spec.later_steps() + ([] if transform is None else [transform])
+            self.augmentation = augmenting.Augmentation(later) if later else None
 
     def sample(self, row: int, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
         sample = self.fields(key, members)
         if any(map(holds_frames, members)):
             self.add_video(sample, members, self._draw_frames(sample["meta"], rng), rng)
+            self.finish_video(sample, rng)
         self.add_precomputed(sample, rng, self._draw_latent_frames(sample, rng))
         return sample
 
@@ -42,6 +58,8 @@ class ClipLayout:
         if TEXT[1] in sample:
             rows, masks = (sample[name] for name in TEXT)
             sample.update(zip(TEXT, padded_embedding(rows, masks, rng), strict=True))
+        if "feature_times" in sample:
+            sample["features_mask"] = torch.ones(len(sample["features"]), dtype=torch.bool)
         if "latents" in sample:
             sample["latents"] = self.draw_latents(sample["latents"], window, rng)
 
@@ -83,7 +101,7 @@ class ClipLayout:
     def add_video(
         self, sample: Sample, members: Mapping[str, bytes], positions: Sequence[int], rng: Generator
     ) -> Geometry:
-        """Decodes these stored frames, and makes `meta` describe the result."""
+        """Decodes these stored frames, runs the planned transforms, and updates `meta`."""
         meta = sample["meta"]
         frames = decode_frames(members, positions, meta["size"])
         geometry = self._transform.plan(Geometry((frames.shape[1], frames.shape[2])), rng)
@@ -101,10 +119,21 @@ class ClipLayout:
     def _pixels(self, video: Tensor, geometry: Geometry) -> Tensor:
         # As published: Pillow's kernels work on uint8, and torch's on floats.
         kernels = [step.kernel for step in geometry.steps if isinstance(step, ResizeStep)]
-        if self.normalizes and any(not kernel.startswith("pillow") for kernel in kernels):
+        torch_resizes = any(not kernel.startswith("pillow") for kernel in kernels)
+        if self.normalizes and torch_resizes and self.augmentation is None:
             video = video / 255
-        video = apply_geometry(video, geometry) if geometry.steps else video
-        return self.normalize(video) if self.normalizes else video
+        return self._apply_geometry(video, geometry) if geometry.steps else video
+
+    def finish_video(self, sample: Sample, rng: Generator) -> None:
+        """Runs torchvision's transforms and the user's own, and then normalizes."""
+        if self.augmentation is not None:
+            sample |= self.augmented(sample, self.augmentation, rng)
+            sample["meta"]["size"] = list(sample["video"].shape[2:])
+        if self.normalizes:  # a greyscale video gets its three channels back
+            sample["video"] = self.normalize(sample["video"].expand(-1, 3, -1, -1))
+
+    def augmented(self, sample: Sample, augmentation: "Augmentation", rng: Generator) -> Sample:
+        return augmentation({"video": sample["video"]}, int(rng.integers(2**62)))
 
     def normalize(self, video: Tensor) -> Tensor:
         """Maps (...,3,H,W) pixels, uint8 or from 0 to 1, to the model's range."""
@@ -122,13 +151,29 @@ class ClipLayout:
         steps: Sequence[object] = self._transform.transforms
         kernels = [step.mode for step in steps if isinstance(step, HasKernel)]
         exact = all(kernel.startswith("pillow") for kernel in kernels)
-        return self.normalizes and self.spec.layout in ("clip", "tsn") and exact
+        plain = self.spec.layout in ("clip", "tsn") and self.augmentation is None
+        return self.normalizes and plain and exact
 
     def mark_padding(self, batch: Any, padding: Tensor) -> Any:
-        return batch | {"padding": padding}
+        batch["padding"] = padding
+        return batch
+
+    def batch_kind(self, sample: Sample) -> Hashable:
+        """Returns a value that is equal for two samples if they can share a batch."""
+        spec = self.spec
+        settings = fingerprint(spec.normalization(), spec.options, self.normalizes)
+        return settings, frozenset(sample), frozenset(self.stacked_shapes(sample).items())
+
+    def stacked_shapes(self, sample: Sample) -> dict[str, Hashable]:
+        """Returns the dtype of each tensor, with as much of its shape as `collate` does not pad."""
+        return {
+            name: (one.dtype, one.shape[1:] if name in (*PADDED, *_SEGMENTS) else one.shape)
+            for name, one in sample.items()
+            if isinstance(one, Tensor)
+        }
 
     def collate(self, samples: Sequence[Sample]) -> Any:
-        return {name: _stack(name, [one[name] for one in samples]) for name in samples[0]}
+        return Batch({name: _stack(name, [one[name] for one in samples]) for name in samples[0]})
 
 
 def _draw(sampler: Sampler, timeline: Timeline, rng: Generator) -> list[int]:
@@ -138,9 +183,9 @@ def _draw(sampler: Sampler, timeline: Timeline, rng: Generator) -> list[int]:
 
 
 def _stack(name: str, values: list[Any]) -> Any:
-    if name in TEXT:
+    if name in PADDED:
         return stack_padded(values)
-    if name in ("segments", "segment_labels"):
+    if name in _SEGMENTS:
         return pad_sequence(values, batch_first=True, padding_value=-1)
     if isinstance(values[0], int):
         return torch.tensor(values)
@@ -149,6 +194,6 @@ def _stack(name: str, values: list[Any]) -> Any:
     if len(shapes := {tuple(value.shape) for value in values}) > 1:
         raise ValueError(
             f"A batch cannot hold {name} in the shapes {sorted(shapes)}. Use clipkiln.Loader, "
-            "which batches like with like, or build with one size."
+            "which batches like with like, or end the transforms at one size."
         )
     return torch.stack(values)

@@ -1,7 +1,7 @@
 """Open-Sora-Plan's layout: (C,T,H,W) clips with stills, and padded batches with a latent mask."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,9 +11,9 @@ from torch import Tensor
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading.layouts.clip import ClipLayout, Sample
 from clipkiln.reading.members import decode_member, holds_frames
+from clipkiln.reading.places import SamplePlaces
 from clipkiln.reading.precomputed import TEXT, stack_padded
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.reading.table import SampleTable
 from clipkiln.store import tars
 from clipkiln.store.storage import Storage
 from clipkiln.transforms import frame_spread
@@ -27,9 +27,14 @@ class OpenSoraPlanLayout(ClipLayout):
     pads = True
 
     def __init__(
-        self, spec: ReadSpec, normalize: bool, storage: Storage, stills: SampleTable
+        self,
+        spec: ReadSpec,
+        normalize: bool,
+        transform: Callable[[Any], Any] | None,
+        storage: Storage,
+        stills: SamplePlaces,
     ) -> None:
-        super().__init__(spec, normalize)
+        super().__init__(spec, normalize, transform)
         self._storage, self._stills = storage, stills
         self._count: int = spec.options["use_image_num"]
         if 0 < len(stills) < self._count:
@@ -59,6 +64,7 @@ class OpenSoraPlanLayout(ClipLayout):
         sample = self.fields("", members)
         if any(map(holds_frames, members)):
             self.add_video(sample, members, [0], rng)
+            self.finish_video(sample, rng)
         self.add_precomputed(sample, rng, [0])
         return self._arranged(sample)
 
@@ -85,6 +91,9 @@ class OpenSoraPlanLayout(ClipLayout):
         if "video" in sample:
             sample["video"] = sample["video"].transpose(0, 1)
         return sample | {name: sample[name][None] for name in _TEXT if name in sample}
+
+    def stacked_shapes(self, sample: Sample) -> dict[str, Hashable]:
+        return {"latents": len(sample.get("latents", ()))}
 
     def normalize_video(self, video: Tensor) -> Tensor:
         return self.normalize(video.transpose(-4, -3)).transpose(-4, -3).contiguous()

@@ -8,6 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from clipkiln.reading.layouts.batch import Batch
 from clipkiln.reading.layouts.clip import ClipLayout, Sample
 
 
@@ -34,6 +35,10 @@ class TsnBatch:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Any]]:
         return (self[index] for index in range(len(self)))
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "TsnBatch":
+        """Returns the batch with its tensors on `device`."""
+        return TsnBatch(**Batch(vars(self)).to(device, non_blocking))
 
     def pin_memory(self) -> "TsnBatch":
         return replace(self, video=self.video.pin_memory())

@@ -68,6 +68,9 @@ class VosMetadata(NamedTuple):
     unique_objects_identifier: Tensor
     frame_orig_size: Tensor
 
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "VosMetadata":
+        return VosMetadata(*(one.to(device, non_blocking=non_blocking) for one in self))
+
 
 class VosBatch(TensorClass):
     """B videos of T frames, with O objects in all. Its `batch_size` is (T,)."""
@@ -117,7 +120,7 @@ class VosBatch(TensorClass):
         return VosMetadata(self.unique_objects_identifier, self.frame_orig_size)
 
 
-def collate(
+def collate_vos(
     videos: Sequence[VosDatapoint],
     dict_key: str = "all",
     missing: Literal["zero", "reject"] = "zero",

@@ -1,0 +1,24 @@
+"""The batch of the layouts that give a dict."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree
+
+
+class Batch(dict[str, Any]):
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Batch":
+        """Returns the batch with its tensors on `device`."""
+        return Batch(
+            (name, one.to(device, non_blocking=non_blocking) if isinstance(one, Tensor) else one)
+            for name, one in self.items()
+        )
+
+
+# torchvision and torch.compile look inside a plain dict, but inside a subclass only if told to.
+_pytree.register_pytree_node(
+    Batch,
+    lambda batch: (list(batch.values()), list(batch)),
+    lambda values, names: Batch(zip(names, values, strict=True)),
+)

@@ -1,0 +1,91 @@
+"""A small table for each shard, of what its samples' `.json` members say about them.
+
+The builder stores it beside the shard. For a shard without one, it is read from the samples once,
+and kept in this machine's cache.
+"""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clipkiln.store import tars
+from clipkiln.store.index import Shard
+from clipkiln.store.outcomes import Place
+from clipkiln.store.storage import Storage
+from clipkiln.util.caches import cache_folder
+from clipkiln.util.hashing import fingerprint
+
+FOLDER = "descriptions"
+SCORES, EXTRA = "scores.", "extra."
+"""What the names of score columns and of manifest columns start with."""
+
+COLUMNS = {
+    "caption": pa.string(),
+    "label": pa.string(),
+    "labels": pa.list_(pa.string()),
+    "class_id": pa.int64(),
+}
+
+
+class _Meta(msgspec.Struct):
+    caption: str = ""
+    labels: list[int] = []
+    label_names: list[str] = []
+    embedded_label: int = -1
+    scores: dict[str, float | None] = {}
+    extra: dict[str, Any] = {}
+
+
+def path_of(shard: Shard) -> str:
+    return f"{FOLDER}/{shard.sha256[:32]}.parquet"
+
+
+def describe(sample: bytes) -> dict[str, Any]:
+    """Makes a packed sample's row. Manifest columns are text, since their types may vary."""
+    meta = msgspec.json.decode(tars.unpack_sample(sample)["json"], type=_Meta)
+    ids, names = meta.labels, meta.label_names
+    if ids in ([], [-1]):
+        ids = [meta.embedded_label] if meta.embedded_label >= 0 else []
+        names = list(map(str, ids))
+    row: dict[str, Any] = {"caption": meta.caption, "labels": names}
+    row |= {"label": names[0], "class_id": ids[0]} if ids else {}
+    row |= {SCORES + name: score for name, score in meta.scores.items()}
+    for name, value in meta.extra.items():
+        as_it_is = value is None or isinstance(value, str)
+        row[EXTRA + name] = value if as_it_is else json.dumps(value, ensure_ascii=False)
+    return row
+
+
+def encode(rows: Sequence[dict[str, Any]]) -> bytes:
+    names = sorted({name for row in rows for name in row} - COLUMNS.keys())
+    types = {name: pa.float64() if name.startswith(SCORES) else pa.string() for name in names}
+    stream = pa.BufferOutputStream()
+    table = pa.Table.from_pylist(rows, pa.schema(COLUMNS | types))
+    pq.write_table(table, stream, compression="zstd", write_page_checksum=True)
+    return bytes(stream.getvalue())
+
+
+def read(storage: Storage, shard: Shard, places: Callable[[], Iterable[Place]]) -> pq.ParquetFile:
+    """Opens a shard's table. `places` lists its samples, and is called only if they are needed."""
+    with contextlib.suppress(FileNotFoundError, pa.ArrowInvalid):
+        return _opened(storage.read(path_of(shard)))
+    name = f"{fingerprint(shard)}.parquet"
+    with contextlib.suppress(OSError, pa.ArrowInvalid):
+        return _opened((cache_folder(FOLDER) / name).read_bytes())
+    data = encode([describe(one) for one in tars.read_samples(storage, list(places()))])
+    with contextlib.suppress(OSError):  # without a cache, the next opening is only slower
+        aside = cache_folder(FOLDER) / f"{uuid.uuid4().hex}.partial"
+        aside.write_bytes(data)
+        os.replace(aside, aside.with_name(name))
+    return _opened(data)
+
+
+def _opened(data: bytes) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
