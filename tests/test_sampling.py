@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from clipkiln.errors import Filtered
-from clipkiln.sampling import All, Tile, Window
+from clipkiln.sampling import All, Segments, Tile, Uniform, Window
 from clipkiln.video.timeline import Timeline
 
 
@@ -31,6 +31,18 @@ def clips(sampler, timeline, seed=0):
         (Tile(num_frames=2, stride=3), 10, [[0, 3], [6, 9]]),
         (Tile(num_frames=2, stride=3), 9, [[0, 3]]),
         (Tile(num_frames=2, fps=6), 17, [[0, 4], [8, 12]]),
+        (Tile(num_frames=3, overlap=1), 8, [[0, 1, 2], [2, 3, 4], [4, 5, 6]]),
+        (Uniform(num_frames=4), 100, [[0, 33, 66, 99]]),
+        (Uniform(num_frames=4), 2, [[0, 0, 1, 1]]),
+        (Uniform(num_frames=1), 9, [[4]]),
+        (Uniform(fps=2), 49, [[0, 16, 32, 48]]),
+        (Uniform(fps=2, max_frames=3), 241, [[0, 120, 240]]),
+        (Uniform(fps=99), 3, [[0, 1, 2]]),
+        (Segments(num_segments=2, num_clips=2), 16, [[2, 10], [6, 14]]),
+        # These three are what MMAction2's SampleFrames gives in test mode.
+        (Window(num_frames=2, stride=2, num_clips=5), 13, [[n, n + 2] for n in (0, 2, 5, 8, 10)]),
+        (Window(num_frames=1, num_clips=3), 10, [[1], [5], [8]]),
+        (Window(num_frames=3, stride=2, num_clips=2, short="loop"), 3, [[0, 2, 1]] * 2),
         (All(stride=4), 9, [[0, 4, 8]]),
         (All(fps=8), 9, [[0, 3, 6]]),
     ],
@@ -50,6 +62,7 @@ def test_every_start_is_drawn(start, firsts):
 def test_fps_goes_by_time_not_by_position():
     timeline = Timeline(np.array([0, 0.1, 0.2, 0.3, 1.0, 2.0]), 3.0, np.ones(6, bool), (8, 8), 2)
     assert clips(All(fps=2), timeline) == [[0, 3, 4, 4, 5, 5]]
+    assert clips(Uniform(num_frames=3), timeline) == [[0, 4, 5]]
 
 
 def test_a_short_video_is_told_what_it_lacks():

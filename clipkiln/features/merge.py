@@ -17,17 +17,20 @@ from clipkiln.features.pooling import pool
 from clipkiln.records import Rejection
 
 PathLike = str | os.PathLike[str]
+Pair = tuple[Path, Path | None]
+"""A video's file in the first stream, and in the second if there is one."""
 
 
-def list_pairs(
-    rgb_dir: PathLike, flow_dir: PathLike
-) -> tuple[list[tuple[Path, Path]], list[Rejection]]:
+def list_pairs(rgb_dir: PathLike, flow_dir: PathLike | None) -> tuple[list[Pair], list[Rejection]]:
     """Returns the sorted (rgb, flow) files that share a name, and a rejection for each other.
 
     A folder's `.pkl` files are its features. Where it has none, its `.npy`, `.npz` or `.csv`
     files are, whichever comes first.
     """
-    rgb, flow = _listing("rgb", Path(rgb_dir)), _listing("flow", Path(flow_dir))
+    rgb = _listing("rgb", Path(rgb_dir))
+    if flow_dir is None:
+        return [(rgb[name], None) for name in sorted(rgb)], []
+    flow = _listing("flow", Path(flow_dir))
     rejections = []
     for name in sorted(rgb.keys() ^ flow.keys()):
         found, stream, folder = (
@@ -47,9 +50,9 @@ def list_pairs(
 
 
 def merge_one(
-    rgb_path: PathLike, flow_path: PathLike, dest_dir: PathLike, output_format: str = "csv"
+    rgb_path: PathLike, flow_path: PathLike | None, dest_dir: PathLike, output_format: str = "csv"
 ) -> Path:
-    """Pools both files to 100 rows, and writes them side by side under the RGB file's name.
+    """Pools the files to 100 rows, and writes them side by side under the RGB file's name.
 
     Returns the new file, which appears whole or not at all. Bad features raise BadInput. An
     unknown format, or an output that would replace an input, raises UsageError.
@@ -59,10 +62,11 @@ def merge_one(
             f"Unknown output format {output_format!r}. {did_you_mean(output_format, _ENCODERS)}"
         )
     target = Path(dest_dir, f"{Path(rgb_path).stem}.{output_format}")
-    for source in (rgb_path, flow_path):
+    sources = [rgb_path] if flow_path is None else [rgb_path, flow_path]
+    for source in sources:
         if os.path.exists(target) and os.path.exists(source) and target.samefile(source):
             raise UsageError(f"Writing {target} would replace an input. Choose another --dest.")
-    merged = np.concatenate([pool(read_features(path)) for path in (rgb_path, flow_path)], axis=1)
+    merged = np.concatenate([pool(read_features(path)) for path in sources], axis=1)
     _write(target, _ENCODERS[output_format](merged))
     return target
 

@@ -25,7 +25,7 @@ def whole(name: str, value: Any, least: int) -> int:
 def apportion(total: int, weights: Sequence[float] | Integers) -> Integers:
     """Splits `total` into whole numbers in proportion to `weights`."""
     ends = np.cumsum(weights, dtype=np.float64)
-    return np.diff(np.round(total * (ends / ends[-1])), prepend=0).astype(np.int64)
+    return np.array(np.diff(np.round(total * (ends / ends[-1])), prepend=0), np.int64)
 
 
 def turns(buckets: Integers, count: int, epoch: int) -> Integers:

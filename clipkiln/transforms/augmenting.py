@@ -13,8 +13,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from clipkiln.errors import UsageError, did_you_mean
-from clipkiln.geometry import Size
-from clipkiln.transforms.named import torchvision_name
+from clipkiln.transforms.named import TorchvisionTransform, torchvision_name
 
 _CLASSES: dict[str, Any] = {
     name: value
@@ -50,14 +49,28 @@ def create_v2(spec: Mapping[str, Any], key: str) -> Any:
         raise UsageError(f"{key}: {name} cannot be made: {error}") from None
 
 
-def trial(spec: Mapping[str, Any], size: Size, key: str) -> tuple[int, ...] | None:
-    """Returns the shape that a transform gives one frame, or None if the result is not uint8."""
-    frame = torch.zeros(1, 3, *size, dtype=torch.uint8, device="cpu")
-    try:
-        result = Augmentation([create_v2(spec, key)])({"video": frame}, 0)["video"]
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{key}: {torchvision_name(spec)} fails on a video: {error}") from None
-    return tuple(result.shape) if result.dtype == torch.uint8 else None
+def check_for_build(step: TorchvisionTransform, has_masks: bool) -> None:
+    """Raises UsageError unless the step turns uint8 frames into such frames of the planned size."""
+    name, augmentation = (
+        torchvision_name(step.spec),
+        Augmentation([create_v2(step.spec, "transform")]),
+    )
+    if has_masks:
+        raise UsageError(
+            f"transform: a build cannot run {name} on masks. Put it in read.transform."
+        )
+    side = max(step.size_after((64, 64)))
+    for size in ((side + 7, 2 * side), (2 * side, side + 9)):
+        frame = torch.zeros(1, 3, *size, dtype=torch.uint8, device="cpu")
+        try:
+            result = augmentation({"video": frame}, 0)["video"]
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise UsageError(f"transform: {name} fails on a video: {error}") from None
+        if result.dtype != torch.uint8 or result.shape != (1, 3, *step.size_after(size)):
+            raise UsageError(
+                f"transform: {name} gives frames that a build cannot store: they must stay RGB "
+                "and uint8, and keep their size or get that of size=. Put it in read.transform."
+            )
 
 
 class Augmentation:

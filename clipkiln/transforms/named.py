@@ -7,7 +7,6 @@ from typing import Any
 
 from numpy.random import Generator
 
-from clipkiln.errors import UsageError
 from clipkiln.geometry import Geometry, Size, TorchvisionStep
 
 _MODULE = "torchvision.transforms.v2."
@@ -30,28 +29,14 @@ class TorchvisionTransform:
 
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         spec, seed = json.dumps(self.spec, sort_keys=True), int(rng.integers(2**62))
-        step = TorchvisionStep(*self._size_after(geometry.size), spec, seed)
+        step = TorchvisionStep(*self.size_after(geometry.size), spec, seed)
         if torchvision_name(self.spec) == "RandomCrop" and len(self.spec) == 2:
             geometry.crop(0, 0, step.height, step.width)  # rejects a frame that is too small
         return replace(geometry, steps=(*geometry.steps, step))
 
-    def _size_after(self, size: Size) -> Size:
+    def size_after(self, size: Size) -> Size:
         given = self.spec.get("size") or size
         sides = [given] if isinstance(given, int) else given
         if len(sides) == 1 and torchvision_name(self.spec) == "Resize":
             return sides[0] * size[0] // min(size), sides[0] * size[1] // min(size)
         return sides[0], sides[-1]
-
-    def check(self) -> None:
-        """Raises UsageError unless it runs on uint8 frames and gives the size that is planned."""
-        from clipkiln.transforms.augmenting import create_v2, trial
-
-        create_v2(self.spec, "transform")
-        side = max(self._size_after((64, 64)))
-        for size in ((side + 7, 2 * side), (2 * side, side + 9)):
-            if trial(self.spec, size, "transform") != (1, 3, *self._size_after(size)):
-                raise UsageError(
-                    f"transform: {torchvision_name(self.spec)} gives frames that a build cannot "
-                    "store: they must stay RGB and uint8, and keep their size or get that of "
-                    "size=. Put it in read.transform."
-                )

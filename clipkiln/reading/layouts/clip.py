@@ -15,6 +15,7 @@ from clipkiln.reading.members import decode_frames, decode_member, holds_frames
 from clipkiln.reading.precomputed import PADDED, TEXT, drawn_latents, padded_embedding, stack_padded
 from clipkiln.reading.spec import ReadSpec, latent_timeline
 from clipkiln.sampling import Sampler
+from clipkiln.sampling.spans import own_segments
 from clipkiln.transforms.base import HasKernel
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.timeline import Timeline
@@ -73,14 +74,8 @@ class ClipLayout:
             decode_member(*member) for member in members.items() if not holds_frames(member[0])
         )
         sample: Sample = {"key": key, **dict(decoded)}
-        meta = sample["meta"]
-        sample.setdefault("caption", meta["caption"])
-        if "segments" in meta:
-            spans = [(one["start"], one["end"]) for one in meta["segments"]]
-            sample["segments"] = torch.tensor(spans, dtype=torch.float64).view(-1, 2)
-            classes = [one["class"] for one in meta["segments"]]
-            sample["segment_labels"] = torch.tensor(classes, dtype=torch.int64)
-        return sample
+        sample.setdefault("caption", sample["meta"]["caption"])
+        return sample | _segment_tensors(sample["meta"])
 
     def _draw_frames(self, meta: Sample, rng: Generator) -> list[int]:
         times = np.array(meta["pts_seconds"], float)
@@ -106,6 +101,10 @@ class ClipLayout:
         frames = decode_frames(members, positions, meta["size"])
         geometry = self._transform.plan(Geometry((frames.shape[1], frames.shape[2])), rng)
         sample["video"] = self._pixels(torch.from_numpy(frames).permute(0, 3, 1, 2), geometry)
+        if self._sampler is not None and "segments" in meta:
+            times = [meta["pts_seconds"][one] - meta["pts_seconds"][0] for one in positions]
+            meta["segments"] = own_segments(meta["segments"], times, meta["fps"])
+            sample |= _segment_tensors(meta)
         for name in ("frame_indices", "pts_seconds"):
             meta[name] = [meta[name][position] for position in positions]
         if geometry.conditioning or (geometry.steps and meta["size"] == meta["source_size"]):
@@ -174,6 +173,17 @@ class ClipLayout:
 
     def collate(self, samples: Sequence[Sample]) -> Any:
         return Batch({name: _stack(name, [one[name] for one in samples]) for name in samples[0]})
+
+
+def _segment_tensors(meta: Sample) -> Sample:
+    if "segments" not in meta:
+        return {}
+    spans = [(one["start"], one["end"]) for one in meta["segments"]]
+    classes = [one["class"] for one in meta["segments"]]
+    return {
+        "segments": torch.tensor(spans, dtype=torch.float64).view(-1, 2),
+        "segment_labels": torch.tensor(classes, dtype=torch.int64),
+    }
 
 
 def _draw(sampler: Sampler, timeline: Timeline, rng: Generator) -> list[int]:
