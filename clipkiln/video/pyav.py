@@ -39,8 +39,6 @@ class AvSource(Source):
         self.path = path
         self.container = open_container(path)
         self._reader = self.container
-        self._unfed: Iterator[VideoPacket] = iter(())
-        self._waiting: list[VideoFrame] = []
         self._counted: list[VideoFrame] = []
         """Every frame, where counting them has decoded them and they are few."""
         try:
@@ -50,8 +48,6 @@ class AvSource(Source):
             raise
 
     def close(self) -> None:
-        # It refers back to this object, which would keep the decoder's pictures until a collection.
-        self._unfed = iter(())
         self._reader.close()
         self.container.close()
 
@@ -84,18 +80,7 @@ class AvSource(Source):
     def _probe(self) -> Probe:
         stream, codec = self.stream, self.codec
         self.timed = self._times_name_frames()
-        # Orientation and true size show only on a decoded frame. The decoder stays where it
-        # is, so that a clip near the start does not pay for that frame twice.
-        self._fed = self._first_key
-        self._unfed = self._read_from(self._first_key)
-        for packet in itertools.chain(self._unfed, [None]):
-            self._fed += 1
-            self._waiting = self._decode(packet)
-            if self._waiting:
-                break
-        if not self._waiting:
-            raise damaged("no frame can be decoded")
-        first = self._waiting[0]
+        first = self._first_frame()  # orientation and true size show only on a decoded frame
         if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
             self.timed = False  # the codec reorders frames, yet the container's times do not
 
@@ -119,6 +104,17 @@ class AvSource(Source):
             orientation=display.orientation(first),
             colour=display.HDR_TRANSFERS.get(first.color_trc, "sdr"),
         )
+
+    def _first_frame(self) -> VideoFrame:
+        pts, key = self.packets.pts[self._first_key :], self._first_key
+        frames = self._decode_all()
+        # Where frames are reordered, the decoder holds the first back until it has decoded more.
+        if self.timed and pts.argmin() == 0 and np.any(np.diff(pts) < 0):
+            alone = self._decode(next(self._read_from(key))) + self._decode(None)
+            frames = itertools.chain(alone, frames)
+        if (first := next(frames, None)) is None:
+            raise damaged("no frame can be decoded")
+        return first
 
     def _times_name_frames(self) -> bool:
         pts, dts = self.packets.pts, self.packets.dts
@@ -195,12 +191,8 @@ class AvSource(Source):
         wanted = set(numbers.tolist())
         skipping = self.codec_name in _SKIPPING_CODECS
         for start, end in self._runs(numbers):
-            if start == self._first_key and self._waiting and self._fed < len(self.packets):
-                start, packets, waiting, self._waiting = self._fed, self._unfed, self._waiting, []
-                yield from waiting
-            else:
-                self._reset()
-                packets = self._read_from(start)
+            self._reset()
+            packets = self._read_from(start)
             for number, packet in zip(range(start, end + 1), packets, strict=False):
                 if skipping:
                     self.codec.skip_frame = "DEFAULT" if number in wanted else "NONREF"
@@ -213,7 +205,6 @@ class AvSource(Source):
             yield from self._decode(packet)
 
     def _reset(self) -> None:
-        self._waiting = []
         self.codec.flush_buffers()
         self.codec.skip_frame = "DEFAULT"
 
