@@ -17,6 +17,7 @@ from msgspec import Meta
 from clipkiln.fields.base import PixelField, Sink, Tap
 from clipkiln.fields.members import Blob, Members, Spool
 from clipkiln.geometry import Geometry
+from clipkiln.util.processes import has_avx512
 from clipkiln.video.display import HDR_TRANSFERS
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.scaler import PixelFormat, scale
@@ -159,6 +160,8 @@ class _Mp4:
 
     def _start(self, frame: VideoFrame) -> VideoStream:
         options = {"crf": str(self._quality.crf), "preset": self._quality.preset}
+        if has_avx512():  # x264's code for it reads uninitialised memory, so its bytes would vary
+            options["x264-params"] = "asm=avx2"
         stream = self._container.add_stream("libx264", self._rate, options)
         assert isinstance(stream, VideoStream)
         codec = stream.codec_context

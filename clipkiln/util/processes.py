@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import signal
 import sys
@@ -20,6 +21,13 @@ def usable_cores() -> int:
         return max(1, min(cores or 1, round(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores or 1
+
+
+@functools.cache
+def has_avx512() -> bool:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
+        return any("avx512f" in line for line in file)
+    return False
 
 
 def die_with_parent(parent: int) -> None:

@@ -16,18 +16,17 @@ def last_run(count):
     """The newest flow run, its `count` finished tasks by name, and its log."""
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter, LogFilter
-    from prefect.logging.handlers import APILogHandler
 
-    APILogHandler.flush()
     with get_client(sync_client=True) as client:
         (run,) = client.read_flow_runs(sort="START_TIME_DESC", limit=1)
-        for _ in range(600):  # task states reach the server in the background
+        for _ in range(600):  # task states and logs reach the server in the background
             tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
-            if sum(task.state.is_final() for task in tasks if task.state) >= count:
+            logs = client.read_logs(log_filter=LogFilter(flow_run_id={"any_": [run.id]}))
+            log = "\n".join(one.message for one in logs)
+            if sum(task.state.is_final() for task in tasks) >= count and "Published" in log:
                 break
             time.sleep(0.1)
-        logs = client.read_logs(log_filter=LogFilter(flow_run_id={"any_": [run.id]}))
-    return run, {task.name: task for task in tasks}, "\n".join(log.message for log in logs)
+    return run, {task.name: task for task in tasks}, log
 
 
 def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(build, tmp_path):
