@@ -92,8 +92,12 @@ class Tile(FixedLength):
         grid = self.grid(timeline)
         if len(grid) < self.num_frames:
             yield self.stretched(timeline)
-        for start in range(0, len(grid) - self.num_frames + 1, self.num_frames - self.overlap):
+        starts = range(0, len(grid) - self.num_frames + 1, self.num_frames - self.overlap)
+        for start in starts:
             yield grid[start : start + self.num_frames]
+        has_tail = starts and starts[-1] + self.num_frames < len(grid)
+        if has_tail and timeline.keeps_tails and self.short == "keep":
+            yield grid[starts[-1] + starts.step :]
 
 
 @dataclass(frozen=True)
