@@ -12,7 +12,7 @@ _BATCH = 256
 
 
 @flow(name="clipkiln-pool", persist_result=False)
-def pool_flow(rgb: str, flow: str, dest: str, output_format: str = "csv") -> Merger:
+def pool_flow(rgb: str, flow: str | None, dest: str, output_format: str = "csv") -> Merger:
     """Pools each video's RGB and flow features, and writes them side by side."""
     pairs = list_pairs(rgb, flow)[0]
     with contextlib.closing(Merger(dest, output_format)) as merger:

@@ -83,6 +83,8 @@ class PendingRecord(msgspec.Struct):
     revived: bool = False
     """Whether it was dropped as a duplicate, and is now the copy that stays."""
     clips: list[PendingClip] = []
+    cuts_segments: bool = False
+    """Whether each clip gets only its own part of the record's segments."""
 
     @property
     def rejected(self) -> bool:

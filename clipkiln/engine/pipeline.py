@@ -17,11 +17,13 @@ from clipkiln.fields.base import ClipField, Field, Reads, RecordField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.sampling import SAMPLERS, Sampler, Tile
+from clipkiln.records import Record
+from clipkiln.sampling import SAMPLERS, All, Objects, Sampler, Tile, Uniform
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
 from clipkiln.sampling.scenes import Scenes
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.borders import RemoveBorders
+from clipkiln.transforms.named import TorchvisionTransform, torchvision_name
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Spec, create
 from clipkiln.util.targets import instantiate
@@ -96,6 +98,17 @@ class Pipeline:
                         ) from error
                 raise
 
+    def cuts_segments(self, record: Record) -> bool:
+        """Whether the record has segments, and clips that show only a part of its source."""
+        if not record.segments or not self.reads_source:
+            return False
+        if self.settings.sample_on_read:
+            is_whole = self.analysis.cut_threshold is None
+        else:
+            is_whole = type(self.sampler) in (All, Objects, Uniform)
+        span = record.start, record.end, record.first_frame, record.frame_count
+        return any(span) or not is_whole
+
     def fields_of(self, kind: type[F]) -> dict[int, F]:
         """The fields of this kind, by their numbers."""
         return {n: field for n, field in enumerate(self.fields) if isinstance(field, kind)}
@@ -107,7 +120,12 @@ def make_pipeline(settings: Settings) -> Pipeline:
         settings = replace(settings, sample_on_read=False, transform_on_read=False)
     sampler = _make(settings.sampling, SAMPLERS, "sampling", "sample")
     specs = _steps(settings.transform)
-    steps = [_make(spec, TRANSFORMS, "transform", "plan") for spec in specs]
+    steps: list[Any] = [
+        TorchvisionTransform(spec)
+        if torchvision_name(spec)
+        else _make(spec, TRANSFORMS, "transform", "plan")
+        for spec in specs
+    ]
     read = settings.read
     # A step that trims clips, as buckets do, leaves their length open.
     trims = any(isinstance(step, TrimsClips) for step in steps)
@@ -123,6 +141,11 @@ def make_pipeline(settings: Settings) -> Pipeline:
         read = replace(read, transform=[*specs, *read.transform])
         specs, steps = [], []
     read.check()
+    for step in steps:
+        if isinstance(step, TorchvisionTransform):
+            from clipkiln.transforms.augmenting import check_for_build
+
+            check_for_build(step, settings.masks.store)
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
     length = sampler.num_frames if isinstance(sampler, HasLength) and not trims else None

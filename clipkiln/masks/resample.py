@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
-from clipkiln.geometry import CropStep, FlipStep, Geometry, Size
+from clipkiln.geometry import CropStep, FlipStep, Geometry, ResizeStep, Size
 from clipkiln.masks import rle
 from clipkiln.masks.model import Masks
 from clipkiln.transforms.kernels import nearest_indices
@@ -72,6 +72,7 @@ def _sources(geometry: Geometry) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         elif isinstance(step, CropStep):
             rows, columns = rows[step.top :][: step.height], columns[step.left :][: step.width]
         else:
+            assert isinstance(step, ResizeStep)
             rows = rows[nearest_indices(len(rows), step.height, step)]
             columns = columns[nearest_indices(len(columns), step.width, step)]
     return rows, columns

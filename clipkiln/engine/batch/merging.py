@@ -8,7 +8,7 @@ import msgspec
 from clipkiln.engine.worker.channel import Channel
 from clipkiln.engine.worker.pool import WorkerPool
 from clipkiln.errors import BadInput
-from clipkiln.features.merge import merge_one
+from clipkiln.features.merge import Pair, merge_one
 from clipkiln.records import Rejection
 from clipkiln.util.processes import usable_cores
 
@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 120
 
 
 class Pairs(msgspec.Struct):
-    paths: list[tuple[Path, Path]]
+    paths: list[Pair]
 
 
 class Merger:
@@ -28,7 +28,7 @@ class Merger:
     def merge(self, pairs: Pairs) -> None:
         self.rejections += filter(None, self._threads.map(self._merge_pair, pairs.paths))
 
-    def _merge_pair(self, pair: tuple[Path, Path]) -> Rejection | None:
+    def _merge_pair(self, pair: Pair) -> Rejection | None:
         try:
             error = self._pool.call(_in_worker, *pair)
         except BadInput as death:
@@ -45,7 +45,7 @@ class Merger:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _in_worker(channel: Channel, rgb: Path, flow: Path) -> BadInput | None:
+def _in_worker(channel: Channel, rgb: Path, flow: Path | None) -> BadInput | None:
     try:
         merge_one(rgb, flow, *channel.context)
     except BadInput as rejection:

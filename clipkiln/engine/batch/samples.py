@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.fields.members import load
+from clipkiln.sampling.spans import own_segments
 from clipkiln.store import tars
 from clipkiln.store.outcomes import Outcome, Place, StoredSample, sample_key
 from clipkiln.store.storage import Storage
@@ -74,7 +75,10 @@ class SampleWriter:
         for number, clip in enumerate(pending.clips):
             if clip.fields and clip.sample is None:
                 key = sample_key(result.key, number)
-                sample = self._write_sample(key, clip, self._plan_meta(clip) | meta)
+                own = self._plan_meta(clip) | meta
+                if pending.cuts_segments:
+                    own["segments"] = own_segments(meta["segments"], own["pts_seconds"], own["fps"])
+                sample = self._write_sample(key, clip, own)
                 clips[number] = replace(clips[number], sample=sample)
         return replace(result, clips=clips)
 

@@ -113,6 +113,8 @@ class Comparison:
         roles, columns = [list(paths) for paths in read], columns_of(record)
         # Released versions gave a user's field one value for all spans of a video.
         mended = ["spans"] if pipeline.whole_record_fields and any(columns[0]) else []
+        if cuts := pipeline.cuts_segments(record):  # and each clip all of its video's segments
+            mended.append("own segments")
         outcome = replace(
             outcome,
             split=split,
@@ -123,7 +125,7 @@ class Comparison:
             source_bytes=next((one.size for one in stamps.values()), 0),
         )
         tokens = {path: one.token for path, one in stamps.items()}
-        return PendingRecord(record, outcome, *ids, read, tokens)
+        return PendingRecord(record, outcome, *ids, read, tokens, cuts_segments=cuts)
 
     def _settled(self, pending: PendingRecord, earlier: Iterable[Outcome]) -> Outcome | None:
         """Returns the record's outcome if it needs no job."""

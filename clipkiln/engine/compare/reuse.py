@@ -25,6 +25,8 @@ def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
     covers the field's settings and all that the field declares that it reads.
     """
     digests, meta = _file_digests(job, pending), pending.meta()
+    if pending.cuts_segments:
+        meta["segments"] = "own", meta["segments"]
     for number, clip in enumerate(pending.clips):
         if clip.unfit:
             continue

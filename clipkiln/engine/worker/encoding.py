@@ -60,7 +60,7 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
 def _feed(channel: Channel, scratch: str, name: str, number: int, plan: ClipPlan) -> Feed:
     """Returns a feed to the field's sink, or to the driver if the sink needs the torch device."""
     field, engine = channel.context.fields[number], channel.context.settings.engine
-    if engine == "ffmpeg" and not field.on_device:
+    if engine == "ffmpeg" and not field.on_device and not plan.geometry.needs_torch:
         return Feed(field.tap(plan), lambda: field.open(plan, scratch, None))
     tap, rest = relay.divide(field.tap(plan), engine)
     return Feed(tap, lambda: relay.Sender(channel, relay.Opened(name, number, plan, rest)))

@@ -18,7 +18,7 @@ from clipkiln.engine.worker.channel import Channel
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import PixelField, Sink, Tap
 from clipkiln.fields.members import Members
-from clipkiln.geometry import CropStep, Geometry
+from clipkiln.geometry import CropStep, FlipStep, Geometry, ResizeStep
 from clipkiln.video.plans import ClipPlan
 
 if TYPE_CHECKING:
@@ -45,9 +45,8 @@ class Finished:
 
 def divide(tap: Tap, engine: str) -> tuple[Tap, Geometry]:
     """Splits a tap between the worker and the device. The worker crops, to send fewer bytes."""
-    steps = tap.geometry.steps
-    if engine == "torch":
-        steps = tuple(itertools.takewhile(lambda step: isinstance(step, CropStep), steps))
+    own = CropStep if engine == "torch" else CropStep | ResizeStep | FlipStep
+    steps = tuple(itertools.takewhile(lambda step: isinstance(step, own), tap.geometry.steps))
     first = Geometry(tap.geometry.input_size, steps)
     return Tap(tap.frame_indices, first), Geometry(first.size, tap.geometry.steps[len(steps) :])
 

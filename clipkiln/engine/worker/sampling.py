@@ -17,7 +17,7 @@ from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField
 from clipkiln.geometry import CropStep, Geometry
-from clipkiln.sampling import Tile
+from clipkiln.sampling import Tile, Uniform
 from clipkiln.sampling.base import HasLength, HasRate, StartsAtOffset, TrimsClips
 from clipkiln.sampling.scenes import Scenes
 from clipkiln.store.outcomes import PLAN, Facts, sample_key
@@ -113,7 +113,7 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
     clips = [np.asarray(clip) for clip in sampler.sample(span, np.random.default_rng(seed))]
     if not clips:
         raise Filtered("no_clips", "the sampler finds no clip in it.")
-    fps = sampler.fps if isinstance(sampler, HasRate) else None
+    fps = sampler.fps if isinstance(sampler, HasRate) and not isinstance(sampler, Uniform) else None
     if pipeline.settings.sample_on_read:
         # The reader knows no cuts, so each scene that holds a clip is a sample of its own.
         firsts = [clip[0] for clip in clips]
@@ -131,16 +131,19 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
     if analysis.borders:
         pictures = inputs.analyst().pictures([usable[chosen] for chosen in clips])
 
-    def plan_clip(number: int, frames: FrameIndices) -> PendingClip:
+    def views(number: int) -> list[Geometry]:
         if number in refusals:
             raise refusals[number]
         rng = np.random.default_rng([*seed, number + 1])
+        return pipeline.transform.views(Geometry(span.size, picture=pictures[number]), rng)
+
+    def plan_clip(number: int, frames: FrameIndices, geometry: Geometry) -> PendingClip:
         plan = ClipPlan(
             key=sample_key(pending.outcome.key, number),
             record=pending.record,
             frame_indices=frames,
             pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
-            geometry=pipeline.transform.plan(Geometry(span.size, picture=pictures[number]), rng),
+            geometry=geometry,
             fps=float(fps or _frame_rate(source.timeline, frames)),
             colour=source.colour,
             embedded=source.embedded,
@@ -149,16 +152,18 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
         content = fingerprint(digest, meta, repr(plan.geometry.steps))
         return PendingClip(content, (len(frames), *plan.geometry.size), plan=plan)
 
-    digest, planned = inputs.job.digests[pending.stamps[inputs.job.path]], []
+    digest = inputs.job.digests[pending.stamps[inputs.job.path]]
+    planned: list[PendingClip] = []
     for number, frames in enumerate(usable[chosen] for chosen in clips):
         try:
-            clip = plan_clip(number, frames)
+            own = [plan_clip(n, frames, one) for n, one in enumerate(views(number), len(planned))]
         except Filtered as refusal:
-            clip = PendingClip("", (len(frames), *span.size))
-            clip.refuse(refusal, PLAN)
+            own = [PendingClip("", (len(frames), *span.size))]
+            own[0].refuse(refusal, PLAN)
         shown = source.timeline.select(np.array([frames.min(), frames.max()]))
-        clip.span = (round(float(shown.pts_seconds[0]), 6), round(shown.end_seconds, 6))
-        planned.append(clip)
+        for clip in own:
+            clip.span = (round(float(shown.pts_seconds[0]), 6), round(shown.end_seconds, 6))
+        planned += own
     return planned
 
 
