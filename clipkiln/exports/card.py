@@ -51,6 +51,7 @@ def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]
     }
     steps = {key: version.config[key] for key in ("sampling", "transform", "frames")}
     shown = sorted({_family(suffix) for suffix in members})
+    samples = sum(splits.values())
     rows = "\n".join(f"| {split} | {n:,} | `{split}-*.tar` |" for split, n in splits.items())
     return f"""\
 ---
@@ -58,7 +59,7 @@ def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]
 
 # Video dataset ({version.name})
 
-{sum(splits.values()):,} samples in WebDataset shards, built with clipkiln's `{version.name}` recipe.
+{samples:,} samples in WebDataset shards, built with clipkiln's `{version.name}` recipe.
 This is version {version.version}, with the digest `{version.digest}`.
 
 | Split | Samples | Shards |

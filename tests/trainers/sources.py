@@ -7,7 +7,7 @@ import numpy as np
 from helpers import write_csv, write_video
 from PIL import Image
 
-CAPTIONS = ['a "quoted", comma', "NA", "猫 and é", "two\nlines", "123", "tall", "still", "plain"]
+CAPTIONS = ['a "quoted", comma', "NA", "猫 and é", "a\\b", "123", "tall", "still", "plain"]
 
 
 def captioned(folder):
