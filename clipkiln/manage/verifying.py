@@ -1,42 +1,102 @@
 """Checks that a version is what its index says."""
 
+import contextlib
 import hashlib
 import itertools
 import tarfile
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 from clipkiln.errors import ClipkilnError
-from clipkiln.store import tables, tars
-from clipkiln.store.index import Shard, Version
-from clipkiln.store.storage import Storage
+from clipkiln.store import integrity, notes, tables, tars
+from clipkiln.store.checksums import DamagedFile
+from clipkiln.store.index import Shard, Version, read_index
+from clipkiln.store.storage import INDEX, Storage
+from clipkiln.store.tars import DamagedShard
 from clipkiln.util.processes import usable_cores
 
+_SampleRows = list[dict[str, Any]]
 
-def damaged_shards(storage: Storage, version: Version, decode: bool) -> Iterator[tuple[str, str]]:
-    """Yields each damaged shard's path and fault. A damaged table raises ClipkilnError."""
-    built = Counter(one.status for one in tables.read_outcomes(storage, version.folder))["built"]
-    rejected = sum(1 for _ in tables.read_rejections(storage, version.folder))
-    if (built, built + rejected) != (version.records["built"], sum(version.records.values())):
-        raise ClipkilnError(f"The tables in {storage}/{version.folder} disagree with its index.")
-    rows = tables.read_rows(storage, version.folder, "samples")
+
+def verify(storage: Storage, version: Version, decode: bool) -> list[DamagedFile]:
+    """Reads all of a version's files, and returns a fault for each damaged one."""
+    faults = integrity.bookkeeping_faults(storage, version)
+    for number, folder in version.history.items():
+        if number != version.version:
+            try:
+                read_index(storage, f"{folder}/{INDEX}")
+            except DamagedFile as fault:
+                cause = f"{fault.cause}, and {INDEX} lists it as version {number}"
+                faults.append(DamagedFile(fault.dataset, fault.file, cause))
+    if any(fault.file == INDEX for fault in faults):
+        return faults  # it would blame sound shards
+    rows = iter(()) if faults else tables.read_rows(storage, version.folder, "samples")
+    shards = ((one, list(itertools.islice(rows, one.nsamples))) for one in version.shardlist)
+    return [*faults, *_shard_faults(storage, shards, decode)]
+
+
+def note_findings(storage: Storage, version: Version, faults: list[DamagedFile]) -> bool:
+    """Tells the next build which of a version's shards to make again. False if it cannot write."""
+    noted = notes.damaged_shards(storage)
+    cleared = set() if faults else {shard.url for shard in version.shardlist}
+    damaged = {fault.file for fault in faults if isinstance(fault, DamagedShard)}
+    if damaged <= noted and not noted & cleared:
+        return True
+    with contextlib.suppress(ClipkilnError, OSError), storage.writer():
+        notes.note_damaged(storage, (notes.damaged_shards(storage) - cleared) | damaged)
+        return True
+    return False
+
+
+class Prover:
+    """Proves versions whole, and reads a shard that several of them share only once."""
+
+    def __init__(self, storage: Storage, read_shards: bool) -> None:
+        self._storage, self._read_shards = storage, read_shards
+        self._read: dict[Shard, DamagedFile | None] = {}
+
+    def first_fault(self, version: Version) -> DamagedFile | None:
+        storage = self._storage
+        if faults := integrity.bookkeeping_faults(storage, version):
+            return faults[0]
+        if not self._read_shards:
+            return next(integrity.absent_shards(storage, version), None)
+        unread = [shard for shard in version.shardlist if shard not in self._read]
+        found = {f.file: f for f in _shard_faults(storage, ((one, []) for one in unread), False)}
+        self._read |= {shard: found.get(shard.url) for shard in unread}
+        return next(filter(None, map(self._read.get, version.shardlist)), None)
+
+    def note_shards(self) -> None:
+        """Tells the next build which of the shards that were read it must make again."""
+        noted = notes.damaged_shards(self._storage) - {shard.url for shard in self._read}
+        damaged = {shard.url for shard, fault in self._read.items() if fault}
+        notes.note_damaged(self._storage, noted | damaged)
+
+
+def _shard_faults(
+    storage: Storage, shards: Iterable[tuple[Shard, _SampleRows]], decode: bool
+) -> Iterator[DamagedShard]:
+    """Checks shards in parallel, holding only a few shards' rows at a time."""
     cores = usable_cores()
     checks: deque[tuple[str, Future[str | None]]] = deque()
+
+    def finished(left: int) -> Iterator[DamagedShard]:
+        while len(checks) > left:
+            url, check = checks.popleft()
+            if cause := check.result():
+                yield DamagedShard(str(storage), url, cause)
+
     with ThreadPoolExecutor(cores) as threads:
-        for number, shard in enumerate(version.shardlist, 1):
-            own = list(itertools.islice(rows, shard.nsamples))
-            checks.append((shard.url, threads.submit(_fault, storage, shard, own, decode)))
-            while len(checks) > (2 * cores if number < len(version.shardlist) else 0):
-                url, check = checks.popleft()
-                if fault := check.result():
-                    yield url, fault
+        for shard, rows in shards:
+            checks.append((shard.url, threads.submit(_fault, storage, shard, rows, decode)))
+            yield from finished(2 * cores)
+        yield from finished(0)
 
 
-def _fault(storage: Storage, shard: Shard, rows: list[dict[str, Any]], decode: bool) -> str | None:
-    if len(rows) != shard.nsamples:
-        return f"has {len(rows)} rows in the sample table, not {shard.nsamples}"
+def _fault(storage: Storage, shard: Shard, rows: _SampleRows, decode: bool) -> str | None:
+    """Says what is wrong with a shard. Given its rows, it also checks and names each sample."""
     digest = hashlib.sha256()
     try:
         with storage.open(shard.url) as file:
@@ -46,15 +106,16 @@ def _fault(storage: Storage, shard: Shard, rows: list[dict[str, Any]], decode: b
                     return f"is cut short, in sample {row['key']}"
                 if tars.checksum(data) != row["checksum"] or tars.key_of(data) != row["key"]:
                     return f"fails its checksum, in sample {row['key']}"
-            digest.update(file.read(2 * tarfile.RECORDSIZE))
+            while block := file.read(1 << 20):
+                digest.update(block)
             if digest.hexdigest() != shard.sha256:
-                return "fails its checksum, at its end"
+                return "fails its checksum"
             return _decoding_fault(file, rows) if decode else None
     except FileNotFoundError:
         return "is missing"
 
 
-def _decoding_fault(shard: BinaryIO, rows: list[dict[str, Any]]) -> str | None:
+def _decoding_fault(shard: BinaryIO, rows: _SampleRows) -> str | None:
     """Reads a shard through webdataset, as users' own readers do, and decodes every member."""
     import av
     from webdataset.tariterators import group_by_keys, tar_file_expander

@@ -1,17 +1,21 @@
 """index.json: one version of a dataset, and a valid wids index."""
 
+import re
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from clipkiln.errors import ClipkilnError
-from clipkiln.store.storage import INDEX, Storage
+from clipkiln.store import checksums, numbering
+from clipkiln.store.checksums import BAD_JSON, DamagedFile
+from clipkiln.store.storage import INDEX, LATEST, MARKER, VERSIONS, Storage
 
 FORMAT = 1
 
 
 class NoDataset(ClipkilnError):
-    pass
+    """A folder or URL holds no clipkiln dataset."""
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -43,6 +47,10 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     shardlist: list[Shard]
     history: dict[int, str] = {}
     """The folder of each kept version, by number. Only the top index.json lists them."""
+    highest_number: int = 0
+    """The highest number that a version has had, kept or not. Only the top index.json has it."""
+    tables: dict[str, str] = {}
+    """The SHA-256 of each table, by file name; empty in versions from the first release."""
 
     @property
     def samples(self) -> int:
@@ -55,15 +63,38 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
             counts[shard.split] = counts.get(shard.split, 0) + shard.nsamples
         return counts
 
+    def alone(self) -> "Version":
+        """Returns this index as its own folder holds it, with nothing about other versions."""
+        return replace(self, history={}, highest_number=0)
+
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+        return msgspec.json.format(checksums.with_checksum(self), indent=1) + b"\n"
+
+
+_FIRST_RELEASE_KEYS = set(Version.__struct_encode_fields__) - {"highest_number", "tables"}
 
 
 def current_version(storage: Storage) -> Version | None:
+    """Returns None if no version has been published. A lost index.json raises DamagedFile."""
     try:
-        return _decode(storage, INDEX)
+        version = _decode(storage, INDEX)
     except (FileNotFoundError, NotADirectoryError):
+        if numbering.indexed_folders(storage) and not _first_build_is_unfinished(storage):
+            raise DamagedFile(str(storage), INDEX, "is missing") from None
         return None
+    return version if version.history else with_full_history(storage, version)
+
+
+def with_full_history(storage: Storage, version: Version) -> Version:
+    """Adds the versions that index.json has forgotten because an older copy replaced it."""
+    published = numbering.highest_published(storage)
+    found = {numbering.number_of(one): one for one in numbering.indexed_folders(storage)}
+    if version.history:
+        known = max(version.highest_number, *version.history)
+        found = {number: one for number, one in found.items() if known < number <= published}
+    history = dict(sorted((found | version.history | {version.version: version.folder}).items()))
+    highest = max(version.highest_number, published, *history)
+    return replace(version, history=history, highest_number=highest)
 
 
 def open_version(storage: Storage, number: int | None = None) -> Version:
@@ -74,32 +105,77 @@ def open_version(storage: Storage, number: int | None = None) -> Version:
             f"{storage} is not a clipkiln dataset: it has no {INDEX}. "
             "Check the path, or run clipkiln build first."
         )
-    if number is None or number == current.version:
+    return kept_version(storage, current, current.version if number is None else number)
+
+
+def kept_version(storage: Storage, current: Version, number: int) -> Version:
+    if number == current.version:
         return current
     if number not in current.history:
         kept = ", ".join(map(str, current.history))
         raise ClipkilnError(f"{storage} has no version {number}. It keeps: {kept}.")
-    return _decode(storage, f"{current.history[number]}/{INDEX}")
+    return read_index(storage, f"{current.history[number]}/{INDEX}")
+
+
+def require_dataset(storage: Storage) -> None:
+    """Raises NoDataset unless a build has at least begun here. The dataset may be damaged."""
+    try:
+        storage.read(MARKER)
+    except (FileNotFoundError, NotADirectoryError):
+        if not storage.own_files(VERSIONS):
+            open_version(storage)
+
+
+def read_index(storage: Storage, path: str) -> Version:
+    try:
+        return _decode(storage, path)
+    except FileNotFoundError:
+        raise DamagedFile(str(storage), path, "is missing") from None
+
+
+def _first_build_is_unfinished(storage: Storage) -> bool:
+    try:
+        return bool(msgspec.json.decode(storage.read(LATEST), type=dict).get("base") == "")
+    except (FileNotFoundError, *BAD_JSON):
+        return False
 
 
 def _decode(storage: Storage, path: str) -> Version:
     data = storage.read(path)
     try:
-        found = msgspec.json.decode(data, type=dict[str, Any]).get("clipkiln_format")
-        if found is None:
-            raise NoDataset(f"{storage} is not a clipkiln dataset: its {INDEX} is not ours.")
-        if found != FORMAT:
-            raise ClipkilnError(
-                f"{storage} is in format {found}, newer than this clipkiln knows (format "
-                f"{FORMAT}). Upgrade clipkiln."
-            )
+        document = msgspec.json.decode(data, type=dict[str, Any])
+        _check_format(storage, path, document)
         version = msgspec.json.decode(data, type=Version)
-    except msgspec.DecodeError as error:
-        raise ClipkilnError(
-            f"{storage}/{path} is damaged ({error}). Each folder under versions/ holds a copy "
-            "of its version's index: restore it from the newest."
-        ) from None
+    except BAD_JSON as error:
+        raise DamagedFile(str(storage), path, f"is damaged ({error})") from None
+    if cause := _inconsistency(path, version, document):
+        raise DamagedFile(str(storage), path, cause)
+    return version
+
+
+def _check_format(storage: Storage, path: str, document: dict[str, Any]) -> None:
+    found = document.get("clipkiln_format")
+    if found is None and not storage.own_files(VERSIONS):
+        raise NoDataset(f"{storage} is not a clipkiln dataset: its {INDEX} is not ours.")
+    if not isinstance(found, int) or found < FORMAT:
+        raise DamagedFile(str(storage), path, "is damaged: it names no format")
+    if found > FORMAT:
+        newer = f"is in format {found}, newer than this clipkiln knows (format {FORMAT})"
+        if checksums.has_right_checksum(document | {"clipkiln_format": FORMAT}):
+            raise DamagedFile(str(storage), path, f"was changed to say that it {newer}")
+        raise ClipkilnError(f"{storage}/{path} {newer}. Upgrade clipkiln.")
+
+
+def _inconsistency(path: str, version: Version, document: dict[str, Any]) -> str | None:
+    """Says what is wrong with an index that parses, if anything."""
     for inner in (version.folder, *version.history.values(), *(s.url for s in version.shardlist)):
         if not inner.startswith(("shards/", "versions/")) or ".." in inner.split("/"):
-            raise ClipkilnError(f"{storage}/{path} names {inner}, which is outside the dataset.")
-    return version
+            return f"names {inner}, which is outside the dataset"
+    if document.keys() - _FIRST_RELEASE_KEYS and not checksums.has_right_checksum(document):
+        return "is damaged: it fails its checksum"
+    for number, folder in (*version.history.items(), (version.version, version.folder)):
+        if not re.fullmatch(rf"{VERSIONS}/{number:06}-[0-9a-f]{{8}}", folder):
+            return f"is damaged: it puts version {number} in {folder}"
+    if path not in (INDEX, f"{version.folder}/{INDEX}"):
+        return f"is damaged: it describes {version.folder}"
+    return None

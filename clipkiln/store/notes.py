@@ -7,11 +7,13 @@ paths or settings, new line numbers, new modification times. That is kept here.
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from clipkiln.store import checksums, tables
+from clipkiln.store.checksums import BAD_JSON, CHECKSUM, DamagedFile
 from clipkiln.store.index import Version
-from clipkiln.store.storage import STATE, Storage
+from clipkiln.store.storage import LATEST, STATE, Storage
 
-_LATEST = f"{STATE}/latest.json"
 _DAMAGED = f"{STATE}/damaged.json"
 
 
@@ -25,34 +27,67 @@ class Latest(msgspec.Struct, frozen=True):
     records: str
     rejected: str
     """`records` and `rejected` name the folder with that table's newest copy, if there is one."""
+    tables: dict[str, str] = {}
+    """The SHA-256 of each table under state/, by the table's name."""
 
 
 def latest(storage: Storage, version: Version | None) -> Latest | None:
     """Returns what the last run left for the next, or None if no run has ever started."""
+    return checked_latest(storage, version)[0]
+
+
+def checked_latest(
+    storage: Storage, version: Version | None
+) -> tuple[Latest | None, list[DamagedFile]]:
+    """Returns `latest`, and the damaged notes for which it falls back on the version itself."""
+    base = version.folder if version else ""
+    published = Latest(base, version.request, version.config, base, base) if version else None
     try:
-        noted = msgspec.json.decode(storage.read(_LATEST), type=Latest)
-        if noted.base == (version.folder if version else ""):
-            return noted
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
-        pass
-    if version is None:
+        noted = _read_latest(storage)
+    except DamagedFile as fault:
+        return published, [fault]
+    if noted is None or noted.base != base:
+        return published, []
+    faults = []
+    for name, folder in {"records": noted.records, "rejected": noted.rejected}.items():
+        try:
+            if folder == STATE and name in noted.tables:
+                checksums.check_file(storage, f"{STATE}/{name}.parquet", noted.tables[name])
+            elif folder == STATE:  # the first release noted no checksums
+                tables.check_readable(storage, STATE, name)
+        except DamagedFile as fault:
+            faults.append(fault)
+            folder = base
+        noted = replace(noted, **{name: STATE if folder == STATE else base})
+    return noted, faults
+
+
+def _read_latest(storage: Storage) -> Latest | None:
+    try:
+        document = msgspec.json.decode(storage.read(LATEST), type=dict[str, Any])
+        noted = msgspec.convert(document, Latest)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    return Latest(version.folder, version.request, version.config, version.folder, version.folder)
+    except BAD_JSON as error:
+        raise DamagedFile(str(storage), LATEST, f"is damaged ({error})") from None
+    if document.keys() & {CHECKSUM, "tables"} and not checksums.has_right_checksum(document):
+        raise DamagedFile(str(storage), LATEST, "is damaged: it fails its checksum")
+    return noted
 
 
 def note_latest(storage: Storage, noted: Latest) -> None:
-    storage.write(_LATEST, msgspec.json.encode(noted))
+    storage.write(LATEST, checksums.with_checksum(noted))
 
 
 def forget_latest(storage: Storage) -> None:
-    for path in (_LATEST, f"{STATE}/records.parquet", f"{STATE}/rejected.parquet"):
+    for path in (LATEST, f"{STATE}/records.parquet", f"{STATE}/rejected.parquet"):
         storage.delete(path)
 
 
 def damaged_shards(storage: Storage) -> set[str]:
     try:
         return msgspec.json.decode(storage.read(_DAMAGED), type=set[str])
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, *BAD_JSON):
         return set()
 
 

@@ -1,11 +1,14 @@
 """A dataset's files, by paths relative to its folder. Every write appears whole or not at all."""
 
 import contextlib
+import errno
 import fcntl
 import os
+import re
 import shutil
 import socket
 import tempfile
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -17,6 +20,18 @@ from clipkiln.errors import ClipkilnError
 INDEX = "index.json"
 MARKER = ".clipkiln"
 SHARDS, VERSIONS, STATE, WORK = "shards", "versions", "state", "work"
+TABLES = ("samples", "records", "rejected")
+LATEST, PUBLISHED = f"{STATE}/latest.json", f"{STATE}/published-"
+# Any of these folders may be a link to a place where the user keeps other files too.
+_SCRATCH = f"{STATE}/scratch/clipkiln-temporary"
+_OWN_FILE = re.compile(
+    rf"{SHARDS}/[0-9a-f]{{32}}\.tar"
+    rf"|{VERSIONS}/\d{{6,}}-[0-9a-f]{{8}}/(index\.json|({'|'.join(TABLES)})\.parquet)"
+    rf"|{WORK}/[0-9a-f]{{32}}(\.part|(-[0-9a-f]{{16}})?\.jsonl)"
+    rf"|({SHARDS}|{WORK})/\.clipkiln-[0-9a-f]{{32}}"
+    rf"|{PUBLISHED}\d+",
+    re.ASCII,
+)
 
 
 class Storage(ABC):
@@ -46,6 +61,10 @@ class Storage(ABC):
     @abstractmethod
     def sizes(self, folder: str) -> dict[str, int]:
         """Returns the size of every file under `folder`, by its path in the dataset."""
+
+    def own_files(self, folder: str) -> dict[str, int]:
+        """Returns those `sizes` whose names clipkiln gives. No other file may ever be deleted."""
+        return {path: n for path, n in self.sizes(folder).items() if _OWN_FILE.fullmatch(path)}
 
     @abstractmethod
     def scratch(self) -> str:
@@ -92,7 +111,13 @@ class LocalStorage(Storage):
         return found
 
     def scratch(self) -> str:
-        return self.url(f"{STATE}/scratch")
+        os.makedirs(self.url(_SCRATCH), exist_ok=True)
+        return self.url(_SCRATCH)
+
+    def _remove_scratch(self) -> None:
+        shutil.rmtree(self.url(_SCRATCH), ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(self.url(_SCRATCH)))
 
     def put(self, temporary: str, path: str) -> None:
         target = self.url(path)
@@ -104,7 +129,15 @@ class LocalStorage(Storage):
         # Temporary files are private; the marker was made under the user's umask.
         os.chmod(temporary, os.stat(self.url(MARKER)).st_mode & 0o666)
         _sync(temporary)
-        os.replace(temporary, target)
+        try:
+            os.replace(temporary, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            # The folder is on another disk, and only a rename within one disk is atomic.
+            beside = shutil.move(temporary, os.path.join(folder, f".clipkiln-{uuid.uuid4().hex}"))
+            _sync(beside)
+            os.replace(beside, target)
         _sync(folder)
 
     def delete(self, path: str) -> None:
@@ -120,21 +153,21 @@ class LocalStorage(Storage):
             raise ClipkilnError(f"The output {self} is a file. Name a new or empty folder.")
         os.makedirs(self.root, exist_ok=True)
         refuse_foreign(self, os.listdir(self.root))
-        with open(self.url(MARKER), "a+") as marker:
+        with open(self.url(MARKER), "a+b", buffering=0) as marker:
             try:
                 # The system releases this lock when its holder dies.
                 fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 marker.seek(0)
-                raise busy(self, marker.read().strip()) from None
+                raise busy(self, marker.read().decode(errors="replace").strip()) from None
             marker.truncate(0)
-            print(writer_name(), file=marker, flush=True)
-            shutil.rmtree(self.scratch(), ignore_errors=True)
-            os.makedirs(self.scratch(), exist_ok=True)
+            self._remove_scratch()
+            with contextlib.suppress(OSError):  # gc must get this far on a full disk
+                marker.write(f"{writer_name()}\n".encode())
             try:
                 yield
             finally:
-                shutil.rmtree(self.scratch(), ignore_errors=True)
+                self._remove_scratch()
                 marker.truncate(0)
 
 
@@ -156,6 +189,8 @@ def refuse_foreign(storage: Storage, names: list[str]) -> None:
         return
     if INDEX in names and b'"clipkiln_format"' in storage.read(INDEX):
         return  # a copy that left the hidden marker behind
+    if storage.own_files(VERSIONS):
+        return  # such a copy whose index.json is lost
     raise ClipkilnError(
         f"The output {storage} is not empty and not a clipkiln dataset: it holds {others[0]}. "
         "Name a new or empty folder."

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import xxhash
 
-from clipkiln.errors import ClipkilnError
+from clipkiln.store.checksums import DamagedFile
 from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import SHARDS, Storage
@@ -16,15 +16,11 @@ END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 _READ_BYTES = 1 << 22
 
 
-class DamagedShard(ClipkilnError):
-    def __init__(self, dataset: str, file: str, cause: str) -> None:
-        super().__init__(dataset, file, cause)
-        self.dataset, self.file, self.cause = dataset, file, cause
-
+class DamagedShard(DamagedFile):
     def __str__(self) -> str:
         return (
-            f"{self.dataset}/{self.file} {self.cause}. Run clipkiln verify on the dataset, "
-            "then clipkiln build to make the shard again."
+            f"{self.finding} Run clipkiln verify on the dataset, then clipkiln build to make the "
+            "shard again."
         )
 
 

@@ -1,0 +1,107 @@
+"""Deletes old versions, and the files that no kept version uses."""
+
+import posixpath
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from clipkiln.errors import CANNOT_WRITE, ClipkilnError
+from clipkiln.manage.verifying import Prover
+from clipkiln.store import numbering
+from clipkiln.store.checksums import DamagedFile
+from clipkiln.store.index import (
+    Version,
+    current_version,
+    read_index,
+    require_dataset,
+    with_full_history,
+)
+from clipkiln.store.storage import INDEX, SHARDS, VERSIONS, WORK, Storage
+
+
+@dataclass(frozen=True)
+class Garbage:
+    versions: list[int]
+    files: dict[str, int]
+    """The size of each file to delete, by its path in the dataset."""
+
+
+def collect_garbage(
+    storage: Storage, keep: int, unfinished: bool, dry_run: bool, quick: bool = False
+) -> Garbage:
+    """Deletes all but the current version, the newest `keep`, and work that a build can resume.
+
+    It deletes only files with names that clipkiln gives, and nothing unless all that it keeps is
+    whole. It holds the writer's lock, so it cannot run beside a build.
+    """
+    require_dataset(storage)
+    with storage.writer():
+        work = storage.own_files(WORK) if unfinished else {}
+        current = current_version(storage)
+        if current is None:  # nothing says which shards are needed, so all stay
+            _delete(storage, {} if dry_run else work)
+            return Garbage([], work)
+        current = with_full_history(storage, current)
+        kept = _versions_to_keep(storage, current, keep)
+        left = {n: folder for n, folder in current.history.items() if folder in kept}
+        garbage = Garbage(sorted(current.history.keys() - left), _unused(storage, kept) | work)
+        prover = Prover(storage, read_shards=bool(garbage.files) and not (quick or dry_run))
+        for version in kept.values():
+            if fault := prover.first_fault(version):
+                raise _not_whole(storage, version.version, fault)
+        if not dry_run:
+            _carry_out(storage, garbage, replace(current, history=left))
+        return garbage
+
+
+def _versions_to_keep(storage: Storage, current: Version, keep: int) -> dict[str, Version]:
+    """Returns them by folder. Any newer than index.json knows stay too, for `recover` to find."""
+    listed = [current.history[number] for number in sorted(current.history)[-keep:]]
+    newer = [
+        folder
+        for folder in numbering.indexed_folders(storage)
+        if numbering.number_of(folder) > current.highest_number
+    ]
+    kept = {current.folder: current}
+    for folder in listed + newer:
+        try:
+            kept[folder] = kept.get(folder) or read_index(storage, f"{folder}/{INDEX}")
+        except DamagedFile as fault:
+            raise _not_whole(storage, numbering.number_of(folder), fault) from None
+    return kept
+
+
+def _unused(storage: Storage, kept: dict[str, Version]) -> dict[str, int]:
+    used = {shard.url for version in kept.values() for shard in version.shardlist}
+    files = storage.own_files(VERSIONS) | storage.own_files(SHARDS)
+    return {
+        path: size
+        for path, size in files.items()
+        if path not in used and posixpath.dirname(path) not in kept
+    }
+
+
+def _not_whole(storage: Storage, number: int, fault: DamagedFile) -> ClipkilnError:
+    return ClipkilnError(
+        f"Nothing was deleted, since version {number} would be kept and is not whole: "
+        f"{fault.finding} Set it aside with: clipkiln recover {storage}"
+    )
+
+
+def _carry_out(storage: Storage, garbage: Garbage, after: Version) -> None:
+    """Rewrites index.json and then deletes; on a full disk, it deletes first to make room."""
+    try:
+        if garbage.versions:
+            storage.replace_index(after.encode())
+    except OSError as error:
+        if error.errno not in CANNOT_WRITE:
+            raise
+        _delete(storage, garbage.files)
+        storage.replace_index(after.encode())
+    else:
+        _delete(storage, garbage.files)
+
+
+def _delete(storage: Storage, files: dict[str, int]) -> None:
+    for path in files:
+        storage.delete(path)
