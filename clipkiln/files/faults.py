@@ -39,11 +39,10 @@ def retrying(url: str, call: Callable[[], T]) -> T:
     while True:
         try:
             result = call()
-        except _expected() as error:
-            if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+        except Exception as error:
+            if not _comes_from_the_store(error):
                 raise
-            # fsspec wraps what went wrong, and calls a web server's every fault a missing file.
-            cause = (error.__cause__ if _wraps(error) else None) or error
+            cause = _underlying(error)
             status, asked_seconds = _reply(cause)
             passing = status in _PASSING_STATUSES if status else _may_pass(cause)
             if not (passing and waits):
@@ -62,35 +61,49 @@ def _loaded(*names: str) -> tuple[type[Exception], ...]:
     return tuple(one for one in found if one is not None)
 
 
-def _expected() -> tuple[type[Exception], ...]:
-    libraries = _loaded(
-        "aiohttp.ClientError",
-        "botocore.exceptions.BotoCoreError",
-        "botocore.parsers.ResponseParserError",
-    )
-    return (OSError, ValueError, *libraries)
+def _comes_from_the_store(error: Exception) -> bool:
+    """Each back end has error classes of its own. Python's others are bugs, or our own disk's."""
+    if isinstance(error, OSError):
+        return error.errno not in CANNOT_WRITE
+    library = type(error).__module__.partition(".")[0]
+    return isinstance(error, ValueError) or library not in ("builtins", "clipkiln")
 
 
-def _wraps(error: BaseException) -> bool:
-    return isinstance(error, FileNotFoundError) or hasattr(error.__cause__, "response")
+def _underlying(error: BaseException) -> BaseException:
+    """Unwraps a back end's error, since fsspec calls a web server's every fault a missing file."""
+    inner = error.__cause__ or error
+    return inner if isinstance(error, FileNotFoundError) or _reply(inner)[0] else error
 
 
 def _reply(error: Any) -> tuple[int | None, float]:
     """Returns the HTTP status behind an error, if any, and the seconds in its Retry-After."""
-    if isinstance(response := getattr(error, "response", None), dict):
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # botocore
         about = response.get("ResponseMetadata", {})
-        if response.get("Error", {}).get("Code") == "RequestTimeout":
+        if _s3_code(error) == "RequestTimeout":
             return 408, 0  # which S3 sends as 400
         status, headers = about.get("HTTPStatusCode"), about.get("HTTPHeaders")
+    elif type(error) is OSError and str(error).startswith("Forbidden: "):  # gcsfs
+        return 403, 0
     else:
-        status, headers = getattr(error, "status", None), getattr(error, "headers", None)
+        holder = error if response is None else response
+        found = (getattr(holder, name, None) for name in ("status", "status_code", "code"))
+        status = next((one for one in found if isinstance(one, int)), None)
+        headers = getattr(holder, "headers", None)
     asked = (headers or {}).get("retry-after", "")
     return status, min(int(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else 0
+
+
+def _s3_code(error: Any) -> str:
+    response = getattr(error, "response", None)
+    return str(response.get("Error", {}).get("Code", "")) if isinstance(response, dict) else ""
 
 
 def _may_pass(error: BaseException) -> bool:
     lasting = _loaded(
         "aiohttp.ClientSSLError",
+        "azure.core.exceptions.ClientAuthenticationError",
+        "google.auth.exceptions.DefaultCredentialsError",
         "botocore.exceptions.SSLError",
         "botocore.exceptions.ParamValidationError",
     )
@@ -119,7 +132,7 @@ def _failure(shown: str, error: Any, status: int | None) -> Exception:
         return OSError(errno.EIO, urls.redact(str(error)) or type(error).__name__, shown)
     cause = f"the server answers {status}"
     # S3's own message is left out: it may quote the access key.
-    code = getattr(error, "response", {}).get("Error", {}).get("Code", "")
+    code = _s3_code(error)
     with contextlib.suppress(ValueError):
         cause += f" {code if code and not code.isdecimal() else HTTPStatus(status).phrase}"
     if status in (401, 403):

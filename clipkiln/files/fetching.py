@@ -13,7 +13,7 @@ from fsspec.callbacks import Callback
 
 from clipkiln.files import objects, paths, urls
 from clipkiln.files.faults import retrying
-from clipkiln.files.filesystems import locate
+from clipkiln.files.filesystems import forget_listings, locate
 from clipkiln.util import heartbeat
 
 _FOLDER_THREADS = 8
@@ -36,7 +36,11 @@ def download(url: str, target: str) -> None:
         if os.path.getsize(target) < (progress.size or 0):
             raise OSError("the download was cut short")
 
-    retrying(url, attempt)
+    try:
+        retrying(url, attempt)
+    except OSError:
+        Path(target).touch()  # gcsfs deletes it, but it is the caller's to delete
+        raise
 
 
 def read_range(url: str, offset: int, size: int) -> bytes:
@@ -97,6 +101,7 @@ _copies: dict[int, _Copies] = {}
 
 def open_kept(url: str) -> BinaryIO:
     """Opens a downloaded copy of `url`, which later calls reuse until the remote file changes."""
+    forget_listings()
     key = url, objects.stat(url)
     if not key[1].validator:
         return open_once(url)

@@ -1,4 +1,4 @@
-"""The fsspec file system for a URL: one for each scheme and process."""
+"""The fsspec file system for a URL: one for each store and process."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from clipkiln.util.wording import install_extra
 
 _CONNECT_SECONDS, _READ_SECONDS = 10, 30
 # A forked child makes its own. It keeps its parent's too, since closing them would hit the parent.
-_made: dict[tuple[int, str], Any] = {}
+_made: dict[tuple[int, str, str], Any] = {}
 
 
 def is_s3(url: str) -> bool:
@@ -37,10 +37,19 @@ def locate(url: str) -> tuple[Any, str]:
     if urls.is_web(url):
         # What is escaped already must stay as it is, or its signature would no longer fit.
         rest = quote(rest.partition("#")[0], safe="%/:?@!$&'()*+,;=[]")
-    key = os.getpid(), scheme.lower()
+    # In other schemes the authority may choose the account or server.
+    authority = "" if is_s3(url) or urls.is_web(url) else rest.partition("/")[0]
+    key = os.getpid(), scheme.lower(), authority
     if key not in _made:
         _made[key] = _make(key[1], url)
     return _made[key], f"{key[1]}://{rest}"
+
+
+def forget_listings() -> None:
+    """Makes later calls see the stores as they are now. The hub's client caches for ever."""
+    for (process, _, _), system in list(_made.items()):
+        if process == os.getpid():
+            system.invalidate_cache()
 
 
 def _make(scheme: str, url: str) -> Any:
@@ -52,12 +61,17 @@ def _make(scheme: str, url: str) -> Any:
             return _web(scheme, given)
         if is_s3(url):
             return _s3(given)
-        return fsspec.filesystem(scheme, use_listings_cache=False)
+        named = fsspec.get_filesystem_class(scheme)._get_kwargs_from_urls(url)
+        return fsspec.filesystem(scheme, use_listings_cache=False, **named)
     except ImportError as error:
         ours = urls.is_web(url) or is_s3(url)
         remedy = install_extra("s3") if ours else str(error)
         raise ClipkilnError(
             f"{urls.redact(url)} needs a package that is not installed. {remedy}"
+        ) from None
+    except ValueError as error:
+        raise ClipkilnError(
+            f"{urls.host(url)} cannot be opened: {urls.redact(str(error))}"
         ) from None
 
 

@@ -1,6 +1,7 @@
 """Asking about what is at a URL, and listing what is under it."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,10 @@ from clipkiln.files.faults import retrying
 from clipkiln.files.filesystems import bucket_and_key, is_s3, locate
 
 _PAGE_SIZE = 1000
-_VALIDATORS = ("ETag", "etag", "Digest", "Content-MD5", "Last-Modified", "mtime", "updated")
+_VALIDATORS = (
+    *("ETag", "etag", "Digest", "Content-MD5", "Last-Modified", "mtime", "updated"),
+    *("blob_id", "xet_hash"),  # the Hugging Face hub's
+)
 
 
 class Entry(NamedTuple):
@@ -81,12 +85,14 @@ def _s3_pages(folder: str, recursive: bool) -> Iterator[Page]:
 def _other_pages(folder: str, recursive: bool) -> Iterator[Page]:
     system, path = locate(folder)
     prefix = system._strip_protocol(path).rstrip("/") + "/"
-    depth = {} if recursive else {"maxdepth": 1, "withdirs": True}
-    found = retrying(folder, lambda: system.find(path, detail=True, **depth))
+    listing = system.find if recursive else system.ls
+    found = retrying(folder, lambda: listing(path, detail=True))
+    # adlfs's `find` answers for a file with a list of its bare name.
+    infos = found.values() if isinstance(found, dict) else () if recursive else found
     yield {
-        name[len(prefix) :]: _entry(info, s3=False)
-        for name, info in found.items()
-        if name.startswith(prefix) and name != prefix
+        info["name"][len(prefix) :].rstrip("/"): _entry(info, s3=False)
+        for info in infos
+        if info["name"].startswith(prefix) and info["name"] != prefix
     }
 
 
@@ -116,5 +122,8 @@ def glob(pattern: str) -> list[str]:
     if urls.is_web(pattern):
         return []
     system, path = locate(pattern)
-    scheme = pattern.partition("://")[0]
-    return [f"{scheme}://{found}" for found in retrying(pattern, lambda: system.glob(path))]
+    # Matches come without the scheme, and on Azure without the account.
+    folder = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0] + "/"
+    known = len(system._strip_protocol(folder).rstrip("/"))
+    found = retrying(pattern, lambda: system.glob(path))
+    return [folder + name[known:].lstrip("/") for name in found]

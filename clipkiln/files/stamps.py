@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clipkiln.files import objects, urls
-from clipkiln.files.filesystems import is_s3
+from clipkiln.files.filesystems import forget_listings, is_s3
 from clipkiln.files.objects import Entry, Page
 from clipkiln.util.hashing import fingerprint
 
@@ -32,6 +32,7 @@ class _ListingCursor:
 
 class RemoteStamper:
     def __init__(self) -> None:
+        forget_listings()
         self._run = uuid.uuid4().hex
         self._listings: dict[str, _ListingCursor] = {}
         self._misses: Counter[str] = Counter()

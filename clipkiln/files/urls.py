@@ -6,6 +6,8 @@ from urllib.parse import unquote
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 # A password may hold a slash, so a colon that begins no port number begins a password.
 _USERINFO = re.compile(r"(?<=://)(?:[^/\s?#]*@|[^/\s:@\[?#]+:(?!\d*(?:[/?#\s]|$))[^\s@]*@)")
+# In these schemes, `name@` is a container or a repository, not a user.
+_NAMED_STORE = re.compile(r"\b(?:abfss?|az|wasbs?|oci|hf)://[\w$.-]+@\Z", re.IGNORECASE)
 # Punctuation at a query's end, and a space with no parameter after it, belong to the sentence.
 _QUERY = re.compile(r"""(://[^\s?][^?\n]*)\?((?:[^\s"<>#]| (?=[^\s&]+&))*[^\s'"<>#.,:;)])""")
 _SECRET = re.compile(
@@ -48,8 +50,13 @@ def redact(text: str) -> str:
     if "://" not in text:
         return text
     if "@" in text:
-        text = _USERINFO.sub("", text)
+        text = _USERINFO.sub(_store_name, text)
     return _QUERY.sub(lambda url: url[1] + _public(url[2]), text) if "?" in text else text
+
+
+def _store_name(user: re.Match[str]) -> str:
+    start = max(0, user.start() - len("abfss://"))
+    return user[0] if _NAMED_STORE.search(user.string, start, user.end()) else ""
 
 
 def _public(query: str) -> str:
