@@ -83,12 +83,13 @@ def _reply(error: Any) -> tuple[int | None, float]:
         if _s3_code(error) == "RequestTimeout":
             return 408, 0  # which S3 sends as 400
         status, headers = about.get("HTTPStatusCode"), about.get("HTTPHeaders")
+    elif isinstance(error, _loaded("gcsfs.retry.HttpError")):
+        return vars(error)["code"], 0
     elif type(error) is OSError and str(error).startswith("Forbidden: "):  # gcsfs
         return 403, 0
-    else:
+    else:  # aiohttp, httpx, requests and Azure's SDK
         holder = error if response is None else response
-        found = (getattr(holder, name, None) for name in ("status", "status_code", "code"))
-        status = next((one for one in found if isinstance(one, int)), None)
+        status = getattr(holder, "status", None) or getattr(holder, "status_code", None)
         headers = getattr(holder, "headers", None)
     asked = (headers or {}).get("retry-after", "")
     return status, min(int(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else 0

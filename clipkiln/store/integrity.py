@@ -11,6 +11,18 @@ from clipkiln.store.checksums import DamagedFile, check_file
 from clipkiln.store.index import Version, read_index
 from clipkiln.store.storage import INDEX, SHARDS, TABLES, Storage
 
+_FIRST_SAMPLE_COLUMNS = [
+    "key",
+    "shard",
+    "offset",
+    "size",
+    "checksum",
+    "frames",
+    "height",
+    "width",
+    "source",
+]
+
 
 def bookkeeping_faults(storage: Storage, version: Version) -> list[DamagedFile]:
     """Checks the version's tables and its index, and returns a fault for each damaged file."""
@@ -71,9 +83,8 @@ def _unchecksummed_faults(storage: Storage, version: Version) -> list[DamagedFil
             at = sample.place
             row = (key, positions.get(at.file), at.offset, at.size, at.checksum, *clip.shape)
             balance += hash((*row, outcome.source))
-    balance -= sum(
-        hash(tuple(row.values())) for row in tables.read_rows(storage, folder, "samples")
-    )
+    for stored in tables.read_rows(storage, folder, "samples"):
+        balance -= hash(tuple(map(stored.get, _FIRST_SAMPLE_COLUMNS)))
     rejected = Counter(one.status for one in tables.read_rejections(storage, folder))
     counted = Counter(version.records)
     agreements = {
