@@ -11,17 +11,7 @@ from clipkiln.store.checksums import DamagedFile, check_file
 from clipkiln.store.index import Version, read_index
 from clipkiln.store.storage import INDEX, SHARDS, TABLES, Storage
 
-_FIRST_SAMPLE_COLUMNS = [
-    "key",
-    "shard",
-    "offset",
-    "size",
-    "checksum",
-    "frames",
-    "height",
-    "width",
-    "source",
-]
+_COLUMNS = ("key", "shard", "offset", "size", "checksum", "frames", "height", "width", "source")
 
 
 def bookkeeping_faults(storage: Storage, version: Version) -> list[DamagedFile]:
@@ -84,7 +74,7 @@ def _unchecksummed_faults(storage: Storage, version: Version) -> list[DamagedFil
             row = (key, positions.get(at.file), at.offset, at.size, at.checksum, *clip.shape)
             balance += hash((*row, outcome.source))
     for stored in tables.read_rows(storage, folder, "samples"):
-        balance -= hash(tuple(map(stored.get, _FIRST_SAMPLE_COLUMNS)))
+        balance -= hash(tuple(map(stored.get, _COLUMNS)))
     rejected = Counter(one.status for one in tables.read_rejections(storage, folder))
     counted = Counter(version.records)
     agreements = {
