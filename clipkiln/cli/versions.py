@@ -1,44 +1,50 @@
-"""The commands that look after a dataset's versions: verify, rollback and gc."""
+"""The commands that look after a dataset's versions: verify, rollback, recover and gc."""
 
-import contextlib
 import sys
 from typing import Annotated
 
+from cyclopts import Parameter
+
 from clipkiln.cli.arguments import Location, VersionNumber, Whole
-from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.errors import UsageError
 from clipkiln.store import notes
 from clipkiln.store.index import Version, open_version
+from clipkiln.store.numbering import number_of
 from clipkiln.store.opening import open_storage
-from clipkiln.store.storage import Storage
+from clipkiln.store.storage import SHARDS, Storage
 from clipkiln.util.wording import amount, say, size_text
 
 _MOST_LISTED = 50
+Quick = Annotated[bool, Parameter(help="Check the shards by their sizes, without reading them.")]
 
 
 def verify(dataset: Location, /, *, version: VersionNumber = None, decode: bool = False) -> int:
-    """Check a dataset's shards.
+    """Check a dataset's index, tables and shards.
 
     Args:
-        decode: Also decode every sample.
+        decode: Also read every sample through webdataset, and decode it.
     """
-    from clipkiln.manage.verifying import damaged_shards
+    from clipkiln.manage import verifying
 
     storage = open_storage(dataset)
     opened = open_version(storage, version)
-    damaged = dict(damaged_shards(storage, opened, decode))
-    for url, fault in damaged.items():
-        say(f"{storage}/{url} {fault}.")
-    if len(opened.splits) > 1:
-        _report_straddling(storage, opened)
+    faults = verifying.verify(storage, opened, decode)
+    noted = verifying.note_findings(storage, opened, faults)
     counts = f"{amount(opened.samples, 'sample')} in {amount(len(opened.shardlist), 'shard')}"
-    if not damaged:
+    if not faults:
+        if len(opened.splits) > 1:
+            _report_straddling(storage, opened)
         say(f"Version {opened.version} is whole: {counts}.")
         return 0
-    remedy = "Restore them from a copy, or verify again when the dataset can be written to."
-    with contextlib.suppress(ClipkilnError, OSError), storage.writer():
-        notes.note_damaged(storage, notes.damaged_shards(storage) | damaged.keys())
+    for fault in faults:
+        say(fault.finding)
+    own = all(fault.file.startswith((SHARDS, opened.folder)) for fault in faults)
+    remedy = f"Go back to what is whole with: clipkiln recover {storage}"
+    if not noted:
+        remedy = "Restore them from a copy, or verify again when the dataset can be written to."
+    elif own and opened.version == open_version(storage).version:
         remedy = f"Make them again with: clipkiln build output={storage}"
-    say(f"Damaged shards: {len(damaged):,}, of {counts}. {remedy}", file=sys.stderr)
+    say(f"Damaged files: {len(faults):,}. {remedy}", file=sys.stderr)
     return 1
 
 
@@ -82,6 +88,28 @@ def rollback(dataset: Location, version: Annotated[int | None, Whole] = None, /)
     say(f"{storage} is at version {current.version}, with {amount(current.samples, 'sample')}.")
 
 
+def recover(dataset: Location, /, *, quick: Quick = False) -> int:
+    """Rebuild a damaged dataset's index from the versions that are whole."""
+    from clipkiln.manage import recovering
+
+    storage = open_storage(dataset)
+    done = recovering.recover(storage, quick)
+    current = done.current
+    for folder, fault in done.faults.items():
+        fate = "" if folder == current.folder else " It is no longer listed, so gc may delete it."
+        say(f"Version {number_of(folder)} is not whole: {fault.finding}{fate}")
+    for path in done.rewritten:
+        say(f"Wrote {storage}/{path} again.")
+    say(
+        f"{storage} is at version {current.version}, with {amount(current.samples, 'sample')}. "
+        f"It keeps: {', '.join(map(str, current.history))}."
+    )
+    if current.folder not in done.faults:
+        return 0
+    say(f"None is whole. Mend this one with: clipkiln build output={storage}", file=sys.stderr)
+    return 1
+
+
 def gc(
     dataset: Location,
     /,
@@ -89,6 +117,7 @@ def gc(
     keep: Annotated[int, Whole] = 2,
     unfinished: bool = False,
     dry_run: bool = False,
+    quick: Quick = False,
 ) -> None:
     """Delete old versions, and the shards that only they use.
 
@@ -97,11 +126,11 @@ def gc(
         unfinished: Also delete work that a build could resume from.
         dry_run: List what would go, and delete nothing.
     """
-    from clipkiln.manage.versions import collect_garbage
+    from clipkiln.manage.collecting import collect_garbage
 
     if keep < 1:
         raise UsageError(f"--keep is {keep}. Give 1 or more.")
-    garbage = collect_garbage(open_storage(dataset), keep, unfinished, dry_run)
+    garbage = collect_garbage(open_storage(dataset), keep, unfinished, dry_run, quick)
     for path in garbage.files if dry_run else ():
         say(path)
     say(

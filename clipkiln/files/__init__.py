@@ -5,21 +5,26 @@ import functools
 import glob as globbing
 import os
 import stat
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from clipkiln.files.paths import absolute as absolute
 from clipkiln.files.paths import join as join
 from clipkiln.files.paths import name as name
 from clipkiln.files.paths import parent as parent
 from clipkiln.files.urls import is_url as is_url
-from clipkiln.files.urls import is_web
+from clipkiln.files.urls import is_web as is_web
 from clipkiln.files.urls import redact as redact
 from clipkiln.util.hashing import fingerprint
 
 if TYPE_CHECKING:
     from clipkiln.files.stamps import RemoteStamper
+
+T = TypeVar("T")
+_STAMP_THREADS = 8
 
 # The other modules here load fsspec, so they are imported only once a URL is met.
 
@@ -81,6 +86,21 @@ class Stamper:
         from clipkiln.files.stamps import RemoteStamper
 
         return RemoteStamper()
+
+    def looking_ahead(self, items: Iterable[T], url_of: Callable[[T], str | None]) -> Iterator[T]:
+        """Yields `items`, while threads ask web servers about the URLs of the next few."""
+        waiting: deque[T] = deque()
+        threads = ThreadPoolExecutor(_STAMP_THREADS)
+        try:
+            for item in items:
+                if url := url_of(item):
+                    self._remote.ask_ahead(url, threads)
+                waiting.append(item)
+                if len(waiting) > 4 * _STAMP_THREADS:
+                    yield waiting.popleft()
+            yield from waiting
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
 
     def stamp(self, path: str) -> Stamp:
         if is_url(path):

@@ -12,6 +12,7 @@ import sqlite3
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
 from clipkiln.files import objects, urls
@@ -35,6 +36,7 @@ class RemoteStamper:
         forget_listings()
         self._run = uuid.uuid4().hex
         self._listings: dict[str, _ListingCursor] = {}
+        self._asked: dict[str, Future[Page]] = {}
         self._misses: Counter[str] = Counter()
         self._seen = sqlite3.connect("", check_same_thread=False)  # on disk, once it is large
         self._seen.execute("CREATE TABLE seen (url TEXT PRIMARY KEY, size, tag) WITHOUT ROWID")
@@ -43,6 +45,11 @@ class RemoteStamper:
 
     def __del__(self) -> None:
         self._seen.close()
+
+    def ask_ahead(self, url: str, threads: Executor) -> None:
+        """Starts the request whose answer the next `stamp` of this URL uses."""
+        if url not in self._asked:
+            self._asked[url] = threads.submit(_ask, url)
 
     def stamp(self, url: str) -> tuple[str, int]:
         """Returns a token that changes when the file may have changed, and the file's size."""
@@ -53,7 +60,8 @@ class RemoteStamper:
     def _stamp_or_error(self, url: str) -> tuple[str, int] | OSError:
         try:
             listed = self._from_listings(url.rstrip("/")) if is_s3(url) else None
-            found = _ask(url) if listed is None else listed
+            asked = self._asked.pop(url, None)
+            found = listed or (asked.result() if asked else _ask(url))
         except OSError as error:
             return error
         if not found:

@@ -1,8 +1,9 @@
 """Checksums of a dataset's JSON documents and tables, and the error for a file that fails one."""
 
 import hashlib
+import io
 import json
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import msgspec
 
@@ -44,7 +45,7 @@ def _document_checksum(document: dict[str, Any]) -> str:
 
 
 def stream_checksum(file: BinaryIO) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
 
 
 def check_file(storage: Storage, path: str, checksum: str) -> None:

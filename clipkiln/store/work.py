@@ -10,7 +10,7 @@ from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import WORK, Storage
 
 
-def write_outcomes(storage: Storage, name: str, results: Iterable[Outcome]) -> str:
+def write_part(storage: Storage, name: str, results: Iterable[Outcome]) -> str:
     """Stores a batch's outcomes, which marks it as finished, and returns their path."""
     data = b"\n".join(map(outcomes.encode, results))
     path = f"{name}-{xxhash.xxh3_64_hexdigest(data)}.jsonl"
@@ -18,7 +18,7 @@ def write_outcomes(storage: Storage, name: str, results: Iterable[Outcome]) -> s
     return path
 
 
-def read_outcomes(storage: Storage, path: str) -> list[Outcome]:
+def read_part(storage: Storage, path: str) -> list[Outcome]:
     data, checksum = storage.read(path), path.removesuffix(".jsonl").partition("-")[2]
     if checksum and checksum != xxhash.xxh3_64_hexdigest(data):  # the first release wrote none
         raise DamagedFile(str(storage), path, "is damaged: it fails its checksum")

@@ -1,5 +1,6 @@
 import base64
 import json
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -142,6 +143,18 @@ def test_without_validators_the_content_decides(web, build, tmp_path):
     assert summary["decoded_frames"] <= 24
     first, second = (files.Stamper().stamp(f"{web.url}/v0.mp4") for _ in range(2))
     assert first != second
+
+
+def test_a_refresh_asks_about_several_sources_at_once(web, cli, tmp_path):
+    names = [f"{web.url}/{number}.mp4" for number in range(5)]
+    (tmp_path / "not.txt").write_text(names[4])
+    together = threading.Barrier(4, timeout=20)
+    web.admits = lambda request: request.command == "GET" or together.wait() >= 0
+    manifest = write_csv(tmp_path / "clips.csv", [(name, "") for name in names])
+    words = [f"input={manifest}", f"output={tmp_path}/ds", f"filter.exclude={tmp_path}/not.txt"]
+    status, _, err = cli("build", "recipe=t2v", "text.tokenizer=null", *words)
+    assert status == 1 and "4 failed: missing" in err and not together.broken
+    assert {path for _, path in web.requests} == {f"/{number}.mp4" for number in range(4)}
 
 
 def test_a_signed_manifest_or_root_is_enough(web, cli, tmp_path):

@@ -237,7 +237,7 @@ def test_a_damaged_cache_is_dropped_with_a_note(cli, dataset, name):
         flip(dataset / name)
     status, out, _ = cli("build", f"output={dataset}")
     assert status == 0 and "stays at version 3" in out and f"{name} is damaged" in out
-    assert "damaged" not in cli("build", f"output={dataset}")[1]
+    assert "is damaged" not in cli("build", f"output={dataset}")[1]
 
 
 def test_folders_may_be_links_to_another_disk(cli, build, dataset, tmp_path, monkeypatch):

@@ -83,7 +83,8 @@ def test_verify_names_the_shard_and_build_mends_it(cli, build, dataset, harm):
     assert status == 1 and [one for one in shards(dataset) if one in out] == [url]
     with pytest.raises(clipkiln.ClipkilnError, match=url):
         list(clipkiln.Dataset(dataset))
-    assert build(None, output=dataset)["decoded_frames"] == 2 * 16
+    out = cli("build", f"output={dataset}")[1]
+    assert "Mended version 2" in out and "decoded  32 frames" in out and url in out
     assert cli("verify", dataset)[0] == 0 and samples(dataset) == before
 
 

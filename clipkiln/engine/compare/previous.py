@@ -1,20 +1,25 @@
 """What a run finds in its dataset, and what it notes for the next if it publishes nothing."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from clipkiln import files
 from clipkiln.conf.composition import Config
 from clipkiln.conf.schema import RUN_ONLY
 from clipkiln.engine.compare.ledger import Ledger
-from clipkiln.store import notes, outcomes, tables
-from clipkiln.store.index import current_version
+from clipkiln.store import integrity, notes, tables, work
+from clipkiln.store.checksums import DamagedFile
+from clipkiln.store.index import Version, current_version, with_full_history
+from clipkiln.store.numbering import next_folder
 from clipkiln.store.outcomes import Outcome
-from clipkiln.store.storage import SHARDS, STATE, WORK, Storage
+from clipkiln.store.storage import INDEX, STATE, WORK, Storage
+from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Spec, changed_keys
+from clipkiln.util.wording import amount
 
 
 class PreviousRun:
@@ -22,16 +27,56 @@ class PreviousRun:
 
     def __init__(self, storage: Storage, config: Config) -> None:
         self._storage = storage
-        self.version = version = current_version(storage)
-        self._latest = notes.latest(storage, version) or notes.Latest("", {}, {}, "", "")
+        self.notes: list[str] = []
+        """What the user should know about the damaged files that this run does without."""
+        self._damaged_files: set[str] = set()
+        self.version = version = self._checked(current_version(storage))
+        self._latest, self._noted = self._usable_notes()
         self.request, self.config = _storable(config.request), _storable(config.resolved)
         """This run's settings, as they are kept with the dataset."""
         self.changed_keys = changed_keys(self._latest.config, self.config) if version else []
-        sizes, damaged = storage.sizes(SHARDS), notes.damaged_shards(storage)
+        absent = list(integrity.absent_shards(storage, version)) if version else []
+        if absent:
+            count = amount(len(absent), "shard")
+            self.notes.append(f"{absent[0].finding} The build makes {count} again.")
+        self.lost_shards = {fault.file for fault in absent}
         listed = version.shardlist if version else []
-        self.shards = [s for s in listed if sizes.get(s.url) == s.filesize and s.url not in damaged]
+        self.shards = [shard for shard in listed if shard.url not in self.lost_shards]
         """The current version's shards that are not known to be damaged."""
-        self._work = storage.sizes(WORK).keys() - damaged
+        self._work = storage.own_files(WORK).keys() - notes.damaged_shards(storage)
+        highest = version.highest_number if version else 0
+        self.next_folder = functools.cache(functools.partial(next_folder, storage, highest))
+        """Names a new version's folder from its digest, the same if publishing is tried again."""
+
+    def _checked(self, version: Version | None) -> Version | None:
+        """Notes the version's damaged files. Only a damaged index.json is beyond a build."""
+        if version is None:
+            return None
+        version = with_full_history(self._storage, version)
+        for fault in integrity.bookkeeping_faults(self._storage, version):
+            if fault.file == INDEX:
+                raise fault
+            self._damaged_files.add(fault.file)
+            self.notes.append(f"{fault.finding} A new version takes this one's place.")
+        if f"{version.folder}/{INDEX}" in self._damaged_files:  # it could not be opened again
+            del version.history[version.version]
+        return version
+
+    def _usable_notes(self) -> tuple[notes.Latest, notes.Latest | None]:
+        """Returns the last run's notes without damaged tables, and as stored if that is sound."""
+        found, faults = notes.checked_latest(self._storage, self.version)
+        self.notes += map(_dropped, faults)
+        latest = found or notes.Latest("", {}, {}, "", "")
+        for name, folder in {"records": latest.records, "rejected": latest.rejected}.items():
+            if f"{folder}/{name}.parquet" in self._damaged_files:
+                latest = replace(latest, **{name: ""})
+        return latest, None if faults else found
+
+    def already_holds(self, version: Version) -> bool:
+        """Whether the current version equals this one, and its index and tables are whole."""
+        if self.version is None or self._damaged_files:
+            return False
+        return _contents(self.version) == _contents(version)
 
     @property
     def built(self) -> int:
@@ -51,39 +96,46 @@ class PreviousRun:
     def unpublished_outcomes(self) -> Iterator[Outcome]:
         """Yields the outcomes of the batches that a stopped build has left under `work/`."""
         for path in sorted(self._work):
-            if path.endswith(".jsonl"):
-                yield from read_part(self._storage, path)
+            try:
+                yield from work.read_part(self._storage, path) if path.endswith(".jsonl") else ()
+            except DamagedFile as fault:
+                self.notes.append(_dropped(fault))
 
     def note_start(self) -> None:
         """Stores the settings of a first build, so that `build output=DS` can resume it."""
         self._note(request=self.request, config=self.config)
 
     def note_failure(self, ledger: Ledger) -> None:
-        tables.write_rejections(self._storage, STATE, ledger.rejections())
-        self._note(rejected=STATE)
+        """Stores this run's rejections under `state/`, for `info --rejected`."""
+        checksum = tables.write_rejections(self._storage, STATE, ledger.rejections())
+        self._note_table("rejected", checksum)
 
     def note_no_change(self, ledger: Ledger, learned: Iterable[Outcome] | None) -> None:
         """Stores new settings, line numbers and any `learned` outcomes under `state/`."""
-        folders = {}
         if learned is not None:
-            tables.write_outcomes(self._storage, STATE, learned)
-            folders["records"] = STATE
+            self._note_table("records", tables.write_outcomes(self._storage, STATE, learned))
         noted = tables.read_rejections(self._storage, self._latest.rejected)
         if any(old != new for old, new in itertools.zip_longest(noted, ledger.rejections())):
-            tables.write_rejections(self._storage, STATE, ledger.rejections())
-            folders["rejected"] = STATE
-        self._note(request=self.request, config=self.config, **folders)
+            self.note_failure(ledger)
+        self._note(request=self.request, config=self.config)
+
+    def _note_table(self, name: str, checksum: str) -> None:
+        self._note(tables=self._latest.tables | {name: checksum}, **{name: STATE})
 
     def _note(self, **changes: Any) -> None:
-        latest = msgspec.structs.replace(self._latest, **changes)
-        if latest != self._latest:
-            notes.note_latest(self._storage, latest)
-            self._latest = latest
+        self._latest = replace(self._latest, **changes)
+        if self._latest != self._noted:
+            notes.note_latest(self._storage, self._latest)
+            self._noted = self._latest
 
 
-def read_part(storage: Storage, path: str) -> Iterator[Outcome]:
-    """Yields the outcomes of one batch under `work/`."""
-    return map(outcomes.decode, storage.read(path).splitlines())
+def _dropped(fault: DamagedFile) -> str:
+    return f"{fault.finding} It is only a cache, and the build does without it."
+
+
+def _contents(version: Version) -> str:
+    """The digest covers `read`, but the first release had no checksum to show that it is intact."""
+    return fingerprint(version.digest, version.read)
 
 
 def redacted(value: Any) -> Any:

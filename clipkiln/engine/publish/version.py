@@ -10,10 +10,10 @@ from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.publish.counts import Counts
-from clipkiln.store import tables
+from clipkiln.store import numbering, tables
 from clipkiln.store.index import Shard, Version
 from clipkiln.store.outcomes import Outcome, sample_key
-from clipkiln.store.storage import INDEX, VERSIONS, Storage
+from clipkiln.store.storage import INDEX, Storage
 from clipkiln.util.hashing import fingerprint
 
 
@@ -29,8 +29,8 @@ def next_version(
     read = msgspec.to_builtins(pipeline.read)
     digest = fingerprint(contents, shardlist, read, classes)
     history = previous.version.history if previous.version else {}
-    number = max(history, default=0) + 1
-    folder = f"{VERSIONS}/{number:06}-{digest[:8]}"
+    folder = previous.next_folder(digest)
+    number = numbering.number_of(folder)
     return Version(
         name=pipeline.settings.recipe,
         version=number,
@@ -47,6 +47,7 @@ def next_version(
         request=previous.request,
         shardlist=shardlist,
         history=history | {number: folder},
+        highest_number=number,
     )
 
 
@@ -75,8 +76,13 @@ def write_version(
             for key, offset, rest in ledger.placed_in(number):
                 yield key, position, offset, *rest
 
-    tables.write_table(storage, version.folder, "samples", samples())
-    tables.write_outcomes(storage, version.folder, placed_outcomes(ledger, shards))
-    tables.write_rejections(storage, version.folder, ledger.rejections())
-    storage.write(f"{version.folder}/{INDEX}", replace(version, history={}).encode())
+    folder = version.folder
+    checksums = {
+        "samples.parquet": tables.write_table(storage, folder, "samples", samples()),
+        "records.parquet": tables.write_outcomes(storage, folder, placed_outcomes(ledger, shards)),
+        "rejected.parquet": tables.write_rejections(storage, folder, ledger.rejections()),
+    }
+    version = replace(version, tables=checksums)
+    storage.write(f"{folder}/{INDEX}", version.alone().encode())
     storage.replace_index(version.encode())
+    numbering.note_published(storage, version.version)
