@@ -1,16 +1,20 @@
 """Finds the file that a manifest means."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from clipkiln import files
 from clipkiln.errors import BadInput
-from clipkiln.manifests.media import IMAGE_SUFFIXES, SOURCE_SUFFIXES, suffix
+from clipkiln.manifests.media import IMAGE_SUFFIXES, SOURCE_SUFFIXES, is_hidden, suffix
+from clipkiln.records import Record
 
 MAX_LISTED = 1_500_000
 """At most this many names are cached; later folders are checked file by file."""
 
+_FOLDERS_TRIED = 40
 _ANY_CASE = frozenset(SOURCE_SUFFIXES | {each.upper() for each in SOURCE_SUFFIXES})
 
 
@@ -111,3 +115,26 @@ class Locator:
             self._listings[folder] = listing
             self._listed += len(listing.names) + 2
         return listing
+
+
+def find_root(manifest: str, records: list[Record]) -> str | None:
+    """If none of `records` exists, looks near the manifest for a folder that has most of them."""
+    paths = [manifest, *(record.path for record in records)]
+    if not records or any(map(files.is_url, paths)) or any(map(files.exists, paths[1:])):
+        return None
+    locator, own = Locator(), files.parent(manifest)
+    for folder in chain(_nearby(own), _nearby(files.parent(own))):
+        with suppress(BadInput):
+            found = [one for one in records if locator.has(locator.search(folder, [one.source]))]
+            if len(found) > len(records) / 2:
+                return folder
+    return None
+
+
+def _nearby(top: str) -> Iterator[str]:
+    """Yields `top` and the folders up to three levels below it, nearest first."""
+    queue = [(top, 0)]
+    for folder, depth in islice(queue, _FOLDERS_TRIED):
+        yield folder
+        names = next(files.walk(folder), ("", [], []))[1] if depth < 3 else []
+        queue += [(files.join(folder, n), depth + 1) for n in sorted(names) if not is_hidden(n)]

@@ -1,6 +1,6 @@
 """A manifest is one input file or folder, with the options and state that its reader needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -27,6 +27,10 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)
     locator: Locator = field(default_factory=Locator)
+    questions: list[str] = field(default_factory=list)
+    """Doubts that stop a first build, since the records would be wrong."""
+    expected: tuple[str, ...] = ()
+    """Column names, besides the usual ones, by which a header is recognised."""
     _known: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -36,7 +40,7 @@ class Manifest:
 
     @cached_property
     def suffix(self) -> str:
-        return suffix(self.path)
+        return suffix(text.unpacked_name(self.path))
 
     @cached_property
     def root(self) -> str:
@@ -51,12 +55,12 @@ class Manifest:
         """The file's first bytes; none for a folder or a glob."""
         if not self.is_file:
             return b""
-        with files.open_binary(self.path) as stream:
+        with text.open_bytes(self.path) as stream:
             return stream.read(4096)
 
     @cached_property
     def is_text(self) -> bool:
-        return self.is_file and not self.head.startswith(_NOT_TEXT)
+        return self.is_file and self.suffix != ".pkl" and not self.head.startswith(_NOT_TEXT)
 
     @cached_property
     def encoding(self) -> str:
@@ -97,6 +101,13 @@ class Manifest:
         note = f"{self.name}: {message}"
         if note not in self.notes:
             self.notes.append(note)
+
+    def explain(self, origins: Mapping[str, str]) -> None:
+        """Notes where each role came from, unless an earlier manifest was read the same way."""
+        roles = sorted(origins, key=lambda role: role != "path")
+        message = "; ".join(f"{role} from {origins[role]}" for role in roles) + "."
+        if origins and not any(note.endswith(f": {message}") for note in self.notes):
+            self.note(message)
 
     def declare(self, name: str, class_id: int) -> None:
         """Records the id, counted from 0, that the data gives to a class."""

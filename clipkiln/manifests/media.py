@@ -13,6 +13,8 @@ MEDIA_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 SOURCE_SUFFIXES = MEDIA_SUFFIXES | {".pkl"}
 SOURCE_SUFFIX_PATTERN = rf"\.(?i:{'|'.join(sorted(each[1:] for each in SOURCE_SUFFIXES))})"
 
+SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test", "testing"})
+
 _DIGITS = re.compile(r"([0-9]+)")
 
 

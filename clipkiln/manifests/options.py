@@ -1,15 +1,22 @@
 """The settings that say how to read an input."""
 
 import io
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from clipkiln.errors import UsageError, did_you_mean
 
-ROLES = (
-    "path", "caption", "label", "start", "end", "duration", "split",
-    "first_frame", "frame_count", "frame_range",
-)  # fmt: skip
+TIME_ROLES = frozenset(
+    {"start", "end", "duration", "span", "first_frame", "frame_count", "frame_range"}
+)
+ROLES = TIME_ROLES | {"path", "caption", "label", "split"}
+
+
+def pasteable(settings: Mapping[str, str]) -> str:
+    """Writes settings as command-line arguments, quoted for the shell."""
+    return shlex.join(f"{key}={value}" for key, value in settings.items())
 
 
 @dataclass(frozen=True)
@@ -21,14 +28,28 @@ class ScanOptions:
     format: str | dict[str, Any] | None = None
     """A name in `FORMATS`, or `{"_target_": "pkg.Class", ...}`; None detects it."""
     columns: dict[str, str] = field(default_factory=dict)
-    """The column for each role. `path` may be a template; an empty name turns a role off."""
+    """The column, template or JMESPath query for each role; an empty one turns a role off."""
     classes: str | None = None
-    """A class list; the usual ones are found beside the manifest."""
+    """A class list or a dataset; the usual ones are found beside the manifest."""
     captions: str = "each"
     """With several captions, `each` makes a record for each and `first` makes only one."""
     encoding: str | None = None
     sheet: str | None = None
     """The sheet to read, where a workbook has several that list videos."""
+    rows: str | None = None
+    """The keys, joined by dots, that lead to the rows in nested data."""
+    separator: str | None = None
+    header: bool | None = None
+    line: str | None = None
+    """A template for lines that no one separator splits, such as `{id} {start}##{caption}`."""
+    time_unit: str | None = None
+    """What times are counted in: `seconds` (the default), `ms` or `frames`."""
+    caption_files: str | None = None
+    """For a folder of videos, a table of their captions or a folder of caption files."""
+    merge_spellings: bool = False
+    """Whether labels or splits that differ only in case, width or a final stop become one."""
+    limit: int | None = None
+    """How many sources to keep, chosen by a hash of their names."""
 
     def __post_init__(self) -> None:
         for role in self.columns:

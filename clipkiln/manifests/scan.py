@@ -9,11 +9,10 @@ import msgspec
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.files.urls import is_web
-from clipkiln.manifests import media
+from clipkiln.manifests import locate, media, passes
 from clipkiln.manifests.formats import FORMATS, folders
-from clipkiln.manifests.locate import Locator
 from clipkiln.manifests.manifest import Entries, Manifest, Reader
-from clipkiln.manifests.options import ScanOptions
+from clipkiln.manifests.options import ScanOptions, pasteable
 from clipkiln.manifests.tabular import classes
 from clipkiln.records import Record, Rejection
 from clipkiln.util.targets import instantiate
@@ -32,16 +31,35 @@ class Scan:
         self.classes: dict[str, int] = {}
         """The id, from 0, of each class name that the data gives an id to."""
         self.notes: list[str] = []
+        self.questions: list[str] = []
+        """Doubts that stop a first build, since the records would be wrong."""
+        self.splits: set[str | None] = set()
+        self.labels: set[str | int] = set()
         self._options = options
         self._reader = _chosen_reader(options.format)
         self._inputs = {given: _expand(given) for given in inputs}
 
     def __iter__(self) -> Iterator[Record | Rejection]:
-        locator = Locator()
+        options, entries = self._options, self._read()
+        if options.limit:
+            entries = passes.limited(self._read, options.limit, self.notes)
+        if options.merge_spellings:
+            entries = passes.merged(entries, self._read(), self.classes)
+        for entry in entries:
+            if isinstance(entry, Record):
+                self.labels.update(entry.labels)
+                self.splits.add(entry.split)
+            yield entry
+        self.notes += passes.spelling_notes(self.labels, self.splits)
+
+    def _read(self) -> Entries:
+        locator = locate.Locator()
         for given, paths in self._inputs.items():
             names: dict[str, None] = {}
             for path in paths:
-                manifest = Manifest(path, self._options, self.notes, self.classes, locator)
+                manifest = Manifest(
+                    path, self._options, self.notes, self.classes, locator, self.questions
+                )
                 try:
                     name, reader = self._reader or _detect(manifest)
                     names[name] = None
@@ -65,7 +83,7 @@ def _expand(given: str) -> list[str]:
     found = folders.matches(path)
     if not found:
         raise UsageError(f"No file matches the input {files.redact(path)}. Check the path.")
-    has_media = any(media.suffix(p) in media.MEDIA_SUFFIXES or files.is_dir(p) for p in found)
+    has_media = any(media.suffix(p) in media.SOURCE_SUFFIXES or files.is_dir(p) for p in found)
     return [path] if has_media else found
 
 
@@ -95,6 +113,7 @@ def _chosen_reader(choice: str | dict[str, Any] | None) -> tuple[str, Reader] | 
 def _checked(manifest: Manifest, entries: Entries) -> Entries:
     encode = msgspec.json.Encoder().encode
     position = 0
+    first: list[Record] = []
     for position, entry in enumerate(entries, 1):
         if not entry.manifest:
             entry = replace(entry, manifest=manifest.name, line=entry.line or position)
@@ -103,9 +122,13 @@ def _checked(manifest: Manifest, entries: Entries) -> Entries:
                 entry = _without_secrets(entry)
         except UnicodeEncodeError:
             entry = manifest.reject(entry.line, entry.source, _GARBLED)
+        if position <= 5 and isinstance(entry, Record):
+            first.append(entry)
         yield entry
     if not position:
         manifest.note("nothing was found in it.")
+    elif manifest.is_file and (root := locate.find_root(manifest.path, first)):
+        manifest.note(f"its files seem to lie in another folder. Set {pasteable({'root': root})}")
 
 
 def _without_secrets(entry: Record | Rejection) -> Record | Rejection:

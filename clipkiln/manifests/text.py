@@ -1,72 +1,85 @@
-"""Opens text in the encoding that it was saved in."""
+"""Opens text files, compressed or not, in the encoding that they were saved in."""
 
-import codecs
+import bz2
+import gzip
 import io
+import lzma
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.manifests.media import suffix
 
 MAX_CELL = 1_000_000
 MAX_LINE = 16 * MAX_CELL
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Western text has its accents among plain letters; other scripts come in runs.
-_RUN = re.compile(rb"[\x80-\xff]{3,}")
+_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_OTHER_SCRIPTS = ["gb18030", "cp1251", "cp932"]
+# Western text has its accents among plain letters. Other scripts, and Chinese stops, come in runs.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3,}|[\xa1\xa3][\xa1-\xbf]")
+_SAMPLE_BYTES = 1 << 16
 
 
 def detect_encoding(path: str) -> str:
-    with files.open_binary(path) as stream:
-        head = stream.read(4096)
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 4:
-            return "utf-16-be" if even > odd else "utf-16-le"
-        stream.seek(0)
-        return _byte_encoding(stream, path)
-
-
-def _byte_encoding(stream: BinaryIO, path: str) -> str:
-    """Chooses UTF-8 or Windows-1252 from the whole file, so that row order cannot matter."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    good = bad = high = in_runs = 0
-    while chunk := stream.read(1 << 20):
-        if chunk.isascii() and not decoder.getstate()[0]:
-            continue
-        text = decoder.decode(chunk)
-        undecoded = len(_UNDECODED.findall(text))
-        bad += undecoded
-        good += len(text) - len(text.encode("ascii", "ignore")) - undecoded
-        if undecoded:
-            high += len(chunk) - len(chunk.decode("ascii", "ignore"))
-            in_runs += sum(map(len, _RUN.findall(chunk)))
-    bad += len(decoder.decode(b"", final=True))
-    if good >= bad:
+    """Names the file's encoding. One that is neither Unicode nor Western must be confirmed."""
+    with open_bytes(path) as stream:
+        sample = stream.read(4096)
+        is_wide = sample.startswith((b"\xff\xfe", b"\xfe\xff")) or sample.count(0) > len(sample) / 8
+        if not is_wide:
+            stream.seek(0)
+            sample = _lines_with_accents(stream)
+    high = len(sample) - len(sample.decode("ascii", "ignore"))
+    stray = len(sample) - len(sample.decode("utf-8", "ignore").encode())
+    if not is_wide and stray <= high / 3:
         return "utf-8"
-    if in_runs > high / 2:
-        raise UsageError(
-            f"{files.redact(path)} is neither UTF-8 nor Western European text. Save it as UTF-8, "
-            "or name its encoding, such as encoding=gbk, encoding=cp1251 or encoding=shift_jis."
-        )
-    return "cp1252" if good * 20 < bad else "utf-8"
+    if not is_wide and len(b"".join(_NOT_WESTERN.findall(sample))) <= high / 2:
+        return "cp1252" if stray > high * 0.9 else "utf-8"
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(sample, cp_isolation=_WIDE if is_wide else _OTHER_SCRIPTS, threshold=1).best()
+    if is_wide:
+        return best.encoding if best else "utf-16"
+    raise UsageError(
+        f"{files.redact(path)} is neither UTF-8 nor Western European text. Name its encoding, "
+        f"which may be encoding={best.encoding if best else 'gb18030'}"
+    )
+
+
+def _lines_with_accents(stream: BinaryIO) -> bytes:
+    found = b""
+    while len(found) < _SAMPLE_BYTES and (
+        chunk := stream.read(1 << 20) + stream.readline(MAX_CELL)
+    ):
+        if not chunk.isascii():
+            found += b"\n".join(line for line in chunk.splitlines() if not line.isascii()) + b"\n"
+    return found
+
+
+def unpacked_name(path: str) -> str:
+    name = files.name(path)
+    return name.rpartition(".")[0] if suffix(name) in _UNPACKERS else name
+
+
+@contextmanager
+def open_bytes(path: str) -> Iterator[BinaryIO]:
+    with files.open_binary(path) as stream:
+        try:
+            yield _UNPACKERS[suffix(path)](stream) if suffix(path) in _UNPACKERS else stream
+        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+            raise ClipkilnError(
+                f"{files.redact(path)} is damaged or cut short ({error}). Fetch it again."
+            ) from None
 
 
 @contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextIO]:
     """Opens a file with LF line endings. Undecodable bytes become surrogates, to fail one row."""
-    with io.TextIOWrapper(files.open_binary(path), encoding, "surrogateescape") as stream:
+    with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, "surrogateescape") as stream:
         try:
             yield stream
         except UnicodeError as error:

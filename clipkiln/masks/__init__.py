@@ -4,7 +4,7 @@ from clipkiln.masks.model import Masks
 from clipkiln.masks.png import read_object_folders, read_palette
 from clipkiln.masks.resample import apply_geometry
 from clipkiln.masks.samplers import EvaluationSampler, Selection, TrainingSampler
-from clipkiln.masks.segment_anything import read_sa1b, read_sav
+from clipkiln.masks.jsons import read_sa1b, read_sav, read_tracks
 
 __all__ = [
     "EvaluationSampler",
@@ -16,4 +16,5 @@ __all__ = [
     "read_palette",
     "read_sa1b",
     "read_sav",
+    "read_tracks",
 ]

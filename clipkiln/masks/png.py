@@ -24,6 +24,8 @@ from clipkiln.masks.resample import fit
 from clipkiln.masks.rle import Rle
 from clipkiln.masks.sources import reading
 
+_WHITE = 255
+
 
 def read_palette(
     folder: str,
@@ -32,22 +34,67 @@ def read_palette(
     *,
     resize_masks: bool = False,
     keep_unannotated: bool = False,
+    colours: bool = False,
+    keep_void: bool = True,
 ) -> Masks:
     """Reads one palette or greyscale PNG a frame, whose non-zero values are object ids.
 
     A frame without a PNG is left out, or with `keep_unannotated` is usable and has no objects.
+    With `colours`, each RGB colour is an object. White with a soft edge is the one object 255.
+    Without `keep_void`, a palette's index 255 is left out wherever there are other objects.
     """
     paths = _match(folder, frames)
     if not paths:
         raise _no_masks(folder, frames)
     found: dict[int, dict[int, Rle]] = {}
+    has_palette = False
     for number in sorted(frames if keep_unannotated else paths):
         found[number] = {}
         if number in paths:
-            labels = np.asfortranarray(_read(paths[number], size, resize_masks, binary=False))
+            with reading(paths[number]) as data:
+                pixels, mode = _decode(data)
+                labels = np.asfortranarray(fit(_object_ids(pixels, colours), size, resize_masks))
+            has_palette |= mode == "P" or colours
             ids = np.unique(labels[labels != 0])
+            if len(ids) > 2 and _is_soft(labels, ids):
+                labels, ids = np.where(labels >= 128, _WHITE, 0), ids[-1:]
             found[number] = {int(key): rle.encode(labels == key) for key in ids}
-    return Masks(size, found, tuple(found))
+    masks = Masks(size, found, tuple(found))
+    others = set(masks.object_ids) - {_WHITE}
+    is_void = has_palette and others and _WHITE - 1 not in others and not keep_void
+    return masks.select(object_ids=others) if is_void else masks
+
+
+def _is_soft(labels: NDArray[Any], ids: NDArray[Any]) -> bool:
+    """Tells whether the greys only shade the edge of a white shape, and fill no area themselves."""
+    inner = labels[:-1, :-1]
+    is_grey = (inner != 0) & (inner != _WHITE)
+    is_flat = (inner == labels[1:, :-1]) & (inner == labels[:-1, 1:])
+    flat, grey = np.count_nonzero(is_grey & is_flat), np.count_nonzero(is_grey)
+    return bool(ids[-1] == _WHITE and flat < grey / 4)
+
+
+def _object_ids(pixels: NDArray[Any], colours: bool) -> NDArray[Any]:
+    if pixels.ndim == 2:
+        return pixels
+    channels = _channels(pixels)
+    if colours and channels.shape[2] == 3:
+        # Pascal VOC's colours, which CVAT uses, deal an id's bits out to red, green and blue.
+        spread = sum((np.arange(256) >> (7 - bit) & 1) << (3 * bit) for bit in range(8))
+        red, green, blue = np.asarray(spread)[np.moveaxis(channels, 2, 0)]
+        return np.asarray(red | green << 1 | blue << 2)
+    if (channels != channels[..., :1]).any():
+        raise BadInput(
+            "bad_mask",
+            "it holds RGB colours, which are not object ids. If each colour is an object, set "
+            "masks.colours=true",
+        )
+    return channels[..., 0]
+
+
+def _channels(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Drops the alpha channel of an (H,W,C) image."""
+    return pixels[..., : 3 if pixels.shape[2] > 2 else 1]
 
 
 def read_object_folders(
@@ -67,7 +114,7 @@ def read_object_folders(
         raise _no_masks(f"{folder} (in numbered subfolders)", frames)
     found = {
         number: {
-            key: rle.encode(_read(own[number], size, resize_masks, binary=True))
+            key: rle.encode(_read_binary(own[number], size, resize_masks))
             if number in own
             else rle.empty(size)
             for key, own in paths.items()
@@ -108,26 +155,17 @@ def _no_masks(folder: str, frames: Mapping[int, str]) -> BadInput:
     )
 
 
-def _read(path: str, size: Size, resize: bool, binary: bool) -> NDArray[Any]:
+def _read_binary(path: str, size: Size, resize: bool) -> NDArray[Any]:
     with reading(path) as data:
-        pixels = _decode(data)
-        if pixels.ndim == 3:
-            colours = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
-            if not binary and (colours != colours[..., :1]).any():
-                raise BadInput(
-                    "bad_mask",
-                    "it holds RGB colours, which are not object ids. Save it as a palette or "
-                    "greyscale PNG.",
-                )
-            pixels = colours.max(axis=2)
-        return fit(pixels, size, resize)
+        pixels, _ = _decode(data)
+        return fit(_channels(pixels).max(axis=2) if pixels.ndim == 3 else pixels, size, resize)
 
 
-def _decode(data: bytes) -> NDArray[Any]:
+def _decode(data: bytes) -> tuple[NDArray[Any], str]:
     try:
         with PngImageFile(io.BytesIO(data)) as image:
             rle.check_size((image.height, image.width))
-            return np.asarray(image)
+            return np.asarray(image), image.mode
     except BadInput:
         raise
     except (OSError, SyntaxError, ValueError) as error:

@@ -16,6 +16,7 @@ class Scanned:
         self.rejections = [entry for entry in entries if isinstance(entry, Rejection)]
         self.format = ", ".join(scan.formats.values())
         self.classes = scan.classes
+        self.questions = scan.questions
         self.notes = "\n".join(scan.notes)
 
     def get(self, *names: str) -> list[Any]:

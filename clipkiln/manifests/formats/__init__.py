@@ -3,6 +3,9 @@
 from clipkiln.manifests.formats import documents, folders, linked, lists, segmentation, tables
 from clipkiln.manifests.manifest import Reader
 
+# These say where their rows are, and would otherwise be taken for ActivityNet or a list of paths.
+_FIRST = {name: one for name, one in tables.DATASETS.items() if one.rows or one.line}
+
 FORMATS: dict[str, Reader] = {
     "videofolder": linked.VideoFolder(),
     "cogvideox": linked.PairedLists(),
@@ -11,26 +14,20 @@ FORMATS: dict[str, Reader] = {
     "folder": folders.Folder(),
     "frames": folders.Folder(images="frames"),
     "images": folders.Folder(images="stills"),
+    **_FIRST,
+    "youtube_vis": segmentation.YouTubeVis(),
     "activitynet_captions": documents.ActivityNetCaptions(),
     "activitynet": documents.ActivityNet(),
     "msrvtt": documents.MsrVtt(),
-    "json_map": documents.ByName(),
+    "json_map": tables.ById("json"),
     "open_sora_plan_list": linked.AnnotationIndex(),
     "ucf101": lists.Ucf101("video_list"),
     "video_list": lists.PathList("video_list"),
     "rawframes": lists.PathList("rawframes"),
     "rawframes_offset": lists.PathList("rawframes_offset"),
-    "kinetics": tables.KINETICS,
-    "ssv2": tables.SSV2,
-    "webvid": tables.WEBVID,
-    "panda70m": tables.PANDA70M,
-    "openvid": tables.OPENVID,
-    "open_sora": tables.OPEN_SORA,
-    "open_sora_plan": tables.OPEN_SORA_PLAN,
-    "csv": tables.AnyTable("csv"),
-    "tsv": tables.AnyTable("tsv"),
-    "json": tables.AnyTable("json"),
-    "jsonl": tables.AnyTable("jsonl"),
-    "parquet": tables.AnyTable("parquet"),
-    "xlsx": tables.AnyTable("xlsx"),
+    **tables.DATASETS,
+    **{
+        kind: tables.AnyTable(kind)
+        for kind in ("csv", "tsv", "json", "jsonl", "parquet", "xlsx", "pkl")
+    },
 }

@@ -1,16 +1,25 @@
-"""JSON documents that are not plain tables: ActivityNet, MSR-VTT and maps by file name."""
+"""Reads the JSON documents that no layout can describe: ActivityNet's and MSR-VTT's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.tabular import cells, columns, jsons, times
-from clipkiln.manifests.tabular.grid import SAMPLE_ROWS, BadRow, Row, Rows, Table, is_source
-from clipkiln.manifests.tabular.rows import Layout, read_rows
+from clipkiln.manifests.tabular import cells, classes, grid, jsons, times
+from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, is_source
+from clipkiln.manifests.tabular.layout import Layout
+from clipkiln.manifests.tabular.rows import read_rows
 from clipkiln.records import Record, Segment
+
+_ACTIVITYNET = Layout({"path": "{video_id}.mp4", "span": ""}, prefix="v_")
+_CAPTIONS = Layout(
+    {"path": "{video_id}.mp4", "span": "timestamps", "caption": "sentences"}, prefix="v_"
+)
+_MSRVTT = Layout(
+    {"path": "{video_id}.mp4", "start": "", "end": ""},
+    folders=("", "videos", "videos/all", "TrainValVideo", "TestVideo"),
+)
 
 
 def _members(manifest: Manifest) -> dict[str, Any]:
@@ -21,24 +30,21 @@ def _members(manifest: Manifest) -> dict[str, Any]:
 def _read(manifest: Manifest, rows: Callable[[], Rows], layout: Layout) -> Entries:
     if not _members(manifest):
         raise UsageError(f"{manifest.name} is not a JSON object with entries. Leave format= out.")
-    first = (row for _, row in islice(rows(), SAMPLE_ROWS) if isinstance(row, dict))
-    names = list(dict.fromkeys(name for row in first for name in row))
-    return read_rows(manifest, Table("json", names, rows, ragged=True), layout)
+    return read_rows(manifest, grid.ragged("json", rows), layout)
 
 
-def _has_entries_with(manifest: Manifest, *names: str) -> bool:
-    members = _members(manifest)
+def _first_entries(manifest: Manifest) -> list[Row]:
+    """Returns the first videos of an ActivityNet file, for detection; none if `rows=` is set."""
+    members = {} if manifest.options.rows else _members(manifest)
     entries = members.get("database", members)
-    return isinstance(entries, dict) and any(
-        isinstance(entry, dict) and any(name in entry for name in names)
-        for entry in entries.values()
-    )
+    found = entries.values() if isinstance(entries, dict) else ()
+    return [entry for entry in found if isinstance(entry, dict)]
 
 
 def _videos(manifest: Manifest) -> Rows:
     """Yields ActivityNet's entries as rows, each with the name of its video."""
-    under = "database" if "database" in _members(manifest) else None
-    for line, key, value in jsons.entries(manifest, under):
+    under = ["database"] if "database" in _members(manifest) else []
+    for line, key, value in jsons.entries(manifest, *under):
         row, key = jsons.as_row(value), str(key).strip()
         if isinstance(row, BadInput):
             yield line, BadRow(row.message, key)
@@ -49,17 +55,16 @@ def _videos(manifest: Manifest) -> Rows:
             yield line, {**row, "video_id": f"v_{key}" if is_youtube_id else key}
 
 
-_ACTIVITYNET = Layout(
-    {"path": "{video_id}.mp4"},
-    aliases=lambda name: (name, name[2:] if name.startswith("v_") else f"v_{name}"),
-)
-
-
 class ActivityNet:
     """Reads ActivityNet as one record per video, with its annotations as segments."""
 
     def detect(self, manifest: Manifest) -> bool:
-        return _has_entries_with(manifest, "annotations", "duration_second")
+        entries = _first_entries(manifest)
+        lists = [one["annotations"] for one in entries if isinstance(one.get("annotations"), list)]
+        items = [item for some in lists for item in some if isinstance(item, dict)]
+        if items and not any("segment" in item for item in items):
+            return False
+        return any("annotations" in one or "duration_second" in one for one in entries)
 
     def read(self, manifest: Manifest) -> Entries:
         for entry in _read(manifest, lambda: _videos(manifest), _ACTIVITYNET):
@@ -72,7 +77,10 @@ class ActivityNet:
 def _with_segments(manifest: Manifest, record: Record) -> Record:
     extra = dict(record.extra)
     annotations = extra.pop("annotations", None) or []
-    segments = tuple(map(_segment, annotations if isinstance(annotations, list) else [annotations]))
+    annotations = annotations if isinstance(annotations, list) else [annotations]
+    segments = tuple(map(_segment, annotations))
+    for segment, annotation in zip(segments, annotations, strict=True):
+        classes.keep_id(manifest, segment.label, annotation.get("label_id"))
     if any(segment.end <= segment.start for segment in segments):
         manifest.note("some segments do not end after they start. They are kept as written.")
     duration = extra.get("duration", extra.get("duration_second"))
@@ -89,33 +97,17 @@ def _segment(annotation: Any) -> Segment:
         if start is not None and end is not None:
             label = cells.text(annotation.get("label"), "label")
             return Segment(start, end, label and cells.class_name(label))
-    raise BadInput("bad_span", f'{annotation!r:.60} needs "segment": [start, end]. Repair it.')
+    raise BadInput("bad_span", f'{annotation!r:.60} has no "segment": [start, end]. Add one.')
 
 
 class ActivityNetCaptions:
     """Reads ActivityNet Captions as one record per sentence, with its span."""
 
     def detect(self, manifest: Manifest) -> bool:
-        return _has_entries_with(manifest, "timestamps")
+        return any("timestamps" in entry for entry in _first_entries(manifest))
 
     def read(self, manifest: Manifest) -> Entries:
-        layout = replace(_ACTIVITYNET, expand=_sentences)
-        return _read(manifest, lambda: _videos(manifest), layout)
-
-
-def _sentences(row: Row) -> Iterator[Row]:
-    shared = dict(row)
-    spans, sentences = shared.pop("timestamps", []), shared.pop("sentences", [])
-    if not (isinstance(spans, list) and all(isinstance(s, list) and len(s) == 2 for s in spans)):
-        raise BadInput("bad_span", "The timestamps are not [start, end] pairs. Repair them.")
-    if not isinstance(sentences, list) or len(sentences) != len(spans):
-        raise BadInput(
-            "bad_row", f"There are {len(spans)} timestamps, but not as many sentences. Pair them."
-        )
-    for (start, end), sentence in zip(spans, sentences, strict=True):
-        yield {**shared, "start": start, "end": end, "caption": sentence}
-    if not spans:
-        yield shared
+        return _read(manifest, lambda: _videos(manifest), _CAPTIONS)
 
 
 class MsrVtt:
@@ -126,11 +118,7 @@ class MsrVtt:
         return all(isinstance(members.get(name), list) for name in ("videos", "sentences"))
 
     def read(self, manifest: Manifest) -> Entries:
-        layout = Layout(
-            {"path": "{video_id}.mp4", "start": "", "end": ""},
-            folders=lambda row: ("", "videos", "videos/all", "TrainValVideo", "TestVideo"),
-        )
-        return _read(manifest, lambda: self._rows(manifest), layout)
+        return _read(manifest, lambda: self._rows(manifest), _MSRVTT)
 
     def _rows(self, manifest: Manifest) -> Rows:
         by_video: dict[str, list[tuple[int, Row]]] = {}
@@ -154,26 +142,3 @@ class MsrVtt:
         for name in sorted(by_video.keys() - listed):
             for line, _ in by_video[name]:
                 yield line, BadRow(f"The sentence's video {name} is not among the videos.", name)
-
-
-class ByName:
-    """Reads a JSON object that maps file names to captions, class ids or objects of columns."""
-
-    def detect(self, manifest: Manifest) -> bool:
-        members = _members(manifest)
-        if any(map(is_source, members)):
-            return True
-        if not members or any(columns.key(key) in columns.USUAL["path"] for key in members):
-            return False
-        lists = [v for v in members.values() if isinstance(v, list)]
-        return len(lists) == len(members) and all(isinstance(i, str) for v in lists for i in v)
-
-    def read(self, manifest: Manifest) -> Entries:
-        return _read(manifest, lambda: self._rows(manifest), Layout())
-
-    def _rows(self, manifest: Manifest) -> Rows:
-        for line, key, value in jsons.entries(manifest):
-            if not isinstance(value, dict):
-                first = value[0] if isinstance(value, list) and value else value
-                value = {"label" if isinstance(first, int) else "caption": value}
-            yield line, jsons.as_row({**value, "path": key})

@@ -3,21 +3,22 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from clipkiln import files
-from clipkiln.errors import BadInput, ClipkilnError, UsageError
+from clipkiln.errors import BadInput, UsageError
 from clipkiln.files.urls import is_web
-from clipkiln.manifests import media, text
+from clipkiln.manifests import media
+from clipkiln.manifests.formats.sidecars import TEXTS, Captions
 from clipkiln.manifests.manifest import Entries, Manifest
+from clipkiln.manifests.media import SPLITS
 from clipkiln.manifests.tabular import cells, classes
+from clipkiln.manifests.tabular.opening import open_table
+from clipkiln.manifests.tabular.rows import with_captions
 from clipkiln.records import Record
 
-SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test", "testing"})
-
-_NOT_CLASSES = frozenset({"videos", "video", "clips", "images", "frames", "rawframes", "data"})
-_SIDECARS = (".txt", ".caption")
-_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_NOT_CLASSES = SPLITS | {"videos", "video", "clips", "images", "frames", "rawframes", "data"}
+_SHARD = re.compile(r"[0-9]{5,6}(_[0-9]{5,6})?|(shard|part|chunk)[-_]?[0-9]+")
 _MAGIC = re.compile(r"[*?\[]")
 
 
@@ -56,6 +57,11 @@ def matches(pattern: str) -> list[str]:
     return sorted((p for p in visible if not is_ignored(p.rpartition("/")[0])), key=media.natural)
 
 
+def subfolders(path: str) -> list[str]:
+    _, names, _ = next(iter(files.walk(path)), ("", [], []))
+    return sorted(name for name in names if not media.is_hidden(name))
+
+
 def walk(manifest: Manifest, top: str) -> Iterator[tuple[str, list[str]]]:
     """Yields each folder with its visible files, in natural order, skipping datasets and loops."""
     above: list[tuple[str, str]] = []
@@ -81,6 +87,8 @@ class Folder:
     images: str = "auto"
 
     def detect(self, manifest: Manifest) -> bool:
+        if manifest.is_file and manifest.suffix == ".pkl":
+            return manifest.once(open_table) is None
         return not manifest.is_file or manifest.suffix in media.MEDIA_SUFFIXES
 
     def read(self, manifest: Manifest) -> Entries:
@@ -91,37 +99,49 @@ class Folder:
         else:
             base = files.parent(manifest.path) if manifest.is_file else manifest.path.rstrip("/")
             tops = [manifest.path]
-        reading = _Reading(manifest, base)
-        for top in tops:
-            if media.suffix(top) in media.MEDIA_SUFFIXES and not files.is_dir(top):
-                yield from reading.entry(top)
-            elif files.is_dir(top):
-                yield from self._tree(reading, top)
-            elif media.suffix(top) in _TABLES:
-                manifest.note(f"{files.name(top)} is not read. Give it as an input of its own.")
-        if reading.spare:
-            manifest.note(
-                f"{len(reading.spare)} caption files have no video or image of the same name, "
-                f"such as {files.redact(min(reading.spare))}."
-            )
+        others: list[str] = []
+        paths = [path for top in tops for path in self._sources(manifest, top, others)]
+        paths = paths or [path for path in others if media.suffix(path) == ".pkl"]
+        sources = [files.redact(one)[len(files.redact(base)) :].strip("/") or "." for one in paths]
+        level = _class_level(manifest, {source.rpartition("/")[0] for source in sources})
+        captions = Captions(manifest, base, paths, others)
+        for line, (source, path) in enumerate(zip(sources, paths, strict=True), 1):
+            folders = source.split("/")[:-1]
+            try:
+                record = Record(
+                    source=source,
+                    path=path,
+                    manifest=manifest.name,
+                    line=line,
+                    labels=classes.named(
+                        manifest, _class_folders(source.rpartition("/")[0])[level]
+                    ),
+                    split=next((name for name in folders if name.lower() in SPLITS), None),
+                )
+                yield from with_captions(manifest, record, captions.of(path))
+            except BadInput as error:
+                yield manifest.reject(line, source, error)
+        captions.report()
 
-    def _tree(self, reading: "_Reading", top: str) -> Entries:
-        for folder, names in walk(reading.manifest, top):
-            sidecars = [name for name in names if media.suffix(name) in _SIDECARS]
-            reading.spare.update(files.join(folder, name) for name in sidecars)
-            for name in names if folder == reading.base else ():
-                if media.suffix(name) in _TABLES:
-                    reading.manifest.note(f"{name} is not read. To use it, give it as the input.")
+    def _sources(self, manifest: Manifest, top: str, others: list[str]) -> Iterator[str]:
+        """Yields the videos, stills and frame folders at `top`. Other files go into `others`."""
+        if not files.is_dir(top):
+            if media.suffix(top) in media.MEDIA_SUFFIXES:
+                yield top
+            else:
+                others.append(top)
+            return
+        for folder, names in walk(manifest, top):
             sources = [name for name in names if media.suffix(name) in media.MEDIA_SUFFIXES]
-            if self._is_clip(sources, sidecars):
+            others += [files.join(folder, name) for name in sorted({*names} - {*sources})]
+            if self._is_clip(sources, [name for name in names if media.suffix(name) in TEXTS]):
                 if self.images == "auto":
-                    reading.manifest.note(
+                    manifest.note(
                         "each folder of numbered images is one clip; format=images reads stills."
                     )
-                yield from reading.entry(folder, is_folder=True)
+                yield folder
                 sources = [name for name in sources if media.suffix(name) in media.VIDEO_SUFFIXES]
-            for name in sources:
-                yield from reading.entry(files.join(folder, name))
+            yield from (files.join(folder, name) for name in sources)
 
     def _is_clip(self, sources: list[str], sidecars: list[str]) -> bool:
         frames = media.frame_names(sources)
@@ -134,52 +154,29 @@ class Folder:
         return len(stems) > 1 and len(shapes) == 1 and others.isdisjoint({*stems, *frames})
 
 
-@dataclass
-class _Reading:
-    manifest: Manifest
-    base: str
-    spare: set[str] = field(default_factory=set)
-    """The caption files that no video or image has been matched to yet."""
-    count: int = 0
+def _class_folders(folder: str) -> tuple[str, ...]:
+    names = (name for name in folder.split("/") if name and name.lower() not in _NOT_CLASSES)
+    return tuple(map(cells.class_name, names))
 
-    def entry(self, path: str, is_folder: bool = False) -> Entries:
-        self.count += 1
-        source = files.redact(path)[len(files.redact(self.base)) :].strip("/") or "."
-        folders = source.split("/")[:-1]
-        names = [name for name in folders if name.lower() not in SPLITS | _NOT_CLASSES]
-        try:
-            labels = tuple(map(cells.class_name, names[:1]))
-            yield Record(
-                source=source,
-                path=path,
-                manifest=self.manifest.name,
-                line=self.count,
-                caption=self._caption(path, is_folder),
-                labels=classes.named(self.manifest, labels),
-                split=next((name for name in folders if name.lower() in SPLITS), None),
-            )
-        except BadInput as error:
-            yield self.manifest.reject(self.count, source, error)
 
-    def _caption(self, path: str, is_folder: bool) -> str | None:
-        path = files.redact(path)
-        stems = [path, f"{path}/caption"] if is_folder else [path, path.rpartition(".")[0]]
-        for stem in stems:
-            for ending in (*_SIDECARS, ".TXT"):
-                if sidecar := self.manifest.locator.spelling(stem + ending):
-                    self.spare.discard(sidecar)
-                    return self._read(sidecar)
-        return None
-
-    def _read(self, sidecar: str) -> str | None:
-        try:
-            encoding = self.manifest.options.encoding or text.detect_encoding(sidecar)
-            with text.open_text(sidecar, encoding) as stream:
-                caption = stream.read(text.MAX_CELL + 1)
-        except (OSError, ClipkilnError) as error:
-            raise BadInput("bad_caption", f"The caption cannot be read: {error}") from None
-        if encoding == "cp1252" and not self.manifest.options.encoding:
-            self.manifest.note("captions that are not UTF-8 are read as Windows-1252.")
-        if len(caption) > text.MAX_CELL:
-            raise cells.too_long()
-        return caption.lstrip("\ufeff").strip() or None
+def _class_level(manifest: Manifest, folders: set[str]) -> slice:
+    """Picks the level of folders that gives the classes, passing over wrappers and shards."""
+    chosen = manifest.options.columns.get("label")
+    if chosen == "" or (chosen and chosen.isdecimal()):
+        return slice(max(int(chosen or 0) - 1, 0), int(chosen or 0))
+    chains = [chain for chain in map(_class_folders, folders) if chain]
+    level = 0
+    for depth in range(min(map(len, chains), default=0)):
+        if len({chain[depth] for chain in chains}) > 1:
+            level = depth
+            break
+    names = sorted({chain[level] for chain in chains})
+    if names and all(map(_SHARD.fullmatch, names)):
+        manifest.note(
+            f"folders such as {names[0]}/ are taken for shards. If they are classes, set "
+            f"columns.label={level + 1}"
+        )
+        return slice(0)
+    if names:
+        manifest.explain({"label": f"folders such as {'/'.join(min(chains)[: level + 1])}/"})
+    return slice(level, level + 1)

@@ -7,16 +7,20 @@ from itertools import islice
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError
 from clipkiln.manifests.formats import folders, tables
-from clipkiln.manifests.formats.listlines import content_lines, unquoted
+from clipkiln.manifests.formats.listlines import content_lines
 from clipkiln.manifests.manifest import Entries, Manifest
+from clipkiln.manifests.media import SPLITS
 from clipkiln.manifests.tabular import cells, columns
-from clipkiln.manifests.tabular.rows import Layout, read_rows
+from clipkiln.manifests.tabular.layout import Layout
+from clipkiln.manifests.tabular.opening import open_table
+from clipkiln.manifests.tabular.rows import read_rows
 from clipkiln.manifests.text import MAX_CELL
 from clipkiln.records import Record
 
-_VIDEOS = re.compile(r"(.*?)(?:videos?|images?)(.*\.txt)", re.IGNORECASE)
+_VIDEOS = re.compile(r"(.*?)(?:videos?|images?)(?:_paths?|_list)?(.*\.txt)", re.IGNORECASE)
 _PROMPTS = re.compile(r"(.*?)(?:prompts?|captions?)(.*\.txt)", re.IGNORECASE)
-_INDEX_LINE = re.compile(r'"?(.+?)"?\s*,\s*"?([^,]+\.jsonl?)"?')
+_FOLDER_LISTS = ("videos.txt", "video_paths.txt", "video_path.txt")
+_INDEX_LINE = re.compile(r'"?(.+?)"?\s*,\s*"?([^,]+\.(?:jsonl?|pkl))"?')
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
@@ -28,13 +32,14 @@ def _pair(manifest: Manifest) -> tuple[str, str] | None:
             return None
         names = manifest.siblings
     else:
-        folder, own = manifest.path, "videos.txt"
+        folder, own = manifest.path, None
         names = next(iter(files.walk(folder)), ("", [], []))[2] if files.is_dir(folder) else []
     pairs = [
         (videos.string, prompts.string)
         for videos in filter(None, map(_VIDEOS.fullmatch, names))
         for prompts in filter(None, map(_PROMPTS.fullmatch, names))
-        if videos.groups() == prompts.groups() and own in (videos.string, prompts.string)
+        if videos.groups() == prompts.groups()
+        and (own in (videos.string, prompts.string) if own else videos.string in _FOLDER_LISTS)
     ]
     # A list of images beside the list of videos holds their first frames.
     pairs = [pair for pair in pairs if "video" in pair[0].lower()] or pairs
@@ -54,12 +59,13 @@ class PairedLists:
         if (pair := manifest.once(_pair)) is None:
             raise UsageError(f"{manifest.name}: videos.txt and prompts.txt must lie side by side.")
         videos, prompts = map(manifest.other, pair)
+        manifest.explain({"path": files.name(videos.path), "caption": files.name(prompts.path)})
         video_lines, prompt_lines = videos.lines(), prompts.lines()
         if not _pair_by_position(videos, prompts):
             video_lines = (line for line in video_lines if line[1].strip())
             prompt_lines = (line for line in prompt_lines if line[1].strip())
         for (number, path), (_, prompt) in zip(video_lines, prompt_lines, strict=False):
-            source, caption = unquoted(path.strip()), prompt.strip() or None
+            source, caption = cells.unquoted(path.strip()), prompt.strip() or None
             try:
                 if len(prompt) > MAX_CELL:
                     raise cells.too_long()
@@ -101,7 +107,7 @@ class AnnotationIndex:
     def read(self, manifest: Manifest) -> Entries:
         for number, line in content_lines(manifest):
             if "\0" in line or not (match := _INDEX_LINE.fullmatch(line)):
-                error = BadInput("bad_row", "The line is not `folder,annotations.json`. Repair it.")
+                error = BadInput("bad_row", "Write the line as `folder,annotations.json`.")
                 yield manifest.reject(number, line, error)
                 continue
             root, path = map(manifest.locate, match.groups())
@@ -110,7 +116,7 @@ class AnnotationIndex:
                     f"{manifest.name}:{number}: {files.redact(path)} does not exist. "
                     "Correct the path, or set root= if it is relative."
                 )
-            yield from tables.OPEN_SORA_PLAN.read(manifest.other(path, root=root))
+            yield from tables.DATASETS["open_sora_plan"].read(manifest.other(path, root=root))
 
 
 def _metadata(manifest: Manifest) -> list[Manifest]:
@@ -120,8 +126,12 @@ def _metadata(manifest: Manifest) -> list[Manifest]:
         return [each for each in found if "filename" in each.once(tables.column_keys)]
     if not files.is_dir(manifest.path):
         return []
-    _, below, _ = next(iter(files.walk(manifest.path)), ("", [], []))
-    splits = [name for name in sorted(below) if name.lower() in folders.SPLITS]
+    # Repositories on the Hugging Face hub often keep their splits under data/.
+    below = folders.subfolders(manifest.path)
+    splits = [name for name in below if name.lower() in SPLITS]
+    if below == ["data"]:
+        inner = folders.subfolders(files.join(manifest.path, "data"))
+        splits = [f"data/{name}" for name in inner if name.lower() in SPLITS] or below
     found = []
     for folder in ["", *splits]:
         for name in _METADATA:
@@ -131,8 +141,8 @@ def _metadata(manifest: Manifest) -> list[Manifest]:
                 break
         if found and not folder:
             return found
-    for name in set(splits) - {files.name(files.parent(table.path)) for table in found}:
-        if found:
+    for name in splits:
+        if found and not any(files.join(manifest.path, name) in one.path for one in found):
             manifest.note(f"{name}/ has no metadata file and is skipped. Give it as an input too.")
     return found
 
@@ -149,11 +159,11 @@ class VideoFolder:
         for file in manifest.once(_metadata):
             folder = files.parent(file.path)
             prefix = "" if manifest.is_file else folder[len(manifest.path) :].strip("/")
-            table = file.once(tables.open_table)
+            table = file.once(open_table)
             for entry in read_rows(file, table, Layout()) if table else ():
                 if prefix:  # Splits often reuse each other's file names.
                     entry = replace(entry, source=f"{prefix}/{entry.source}")
                 if isinstance(entry, Record) and entry.split is None:
-                    top = entry.source.partition("/")[0]
-                    entry = replace(entry, split=top if top.lower() in folders.SPLITS else None)
+                    top = entry.source.removeprefix("data/" if prefix else "").partition("/")[0]
+                    entry = replace(entry, split=top if top.lower() in SPLITS else None)
                 yield entry

@@ -10,13 +10,14 @@ from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests import media
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.tabular import columns, jsons
+from clipkiln.manifests.tabular.cells import unquoted
 from clipkiln.manifests.tabular.grid import SAMPLE_ROWS, is_source, most
 
 _SOURCE = re.compile(rf"{media.SOURCE_SUFFIX_PATTERN}\b")
 _NUMBER = re.compile(r"(-1|[0-9]{1,18})(\.0+)?")
 _WORDS_AFTER_PATH = re.compile(rf'(.*?{media.SOURCE_SUFFIX_PATTERN})"?\s+(\S.*)')
 _TABLE_ROW = re.compile(
-    rf'{media.SOURCE_SUFFIX_PATTERN}"? *[,;|]|\t.*{media.SOURCE_SUFFIX_PATTERN}'
+    rf'{media.SOURCE_SUFFIX_PATTERN}"? *(?:[,;|]|::|##)|\t.*{media.SOURCE_SUFFIX_PATTERN}'
 )
 _HEADINGS = frozenset(columns.USUAL["path"] + columns.USUAL["label"])
 FORMS = {
@@ -46,10 +47,6 @@ def is_comment(line: str) -> bool:
     return line.startswith("#") and (line[1:2] in ("", " ", "#") or "." not in line)
 
 
-def unquoted(path: str) -> str:
-    return path[1:-1] if len(path) > 2 and path[0] == path[-1] == '"' else path
-
-
 def parse_lines(manifest: Manifest) -> Iterator[Line]:
     for number, line in content_lines(manifest):
         source, numbers = line, []
@@ -74,7 +71,9 @@ def parse_lines(manifest: Manifest) -> Iterator[Line]:
 
 def first_lines(manifest: Manifest) -> list[Line]:
     """Parses the first lines of a list of paths; returns none for any other kind of file."""
-    if not manifest.is_text or manifest.once(jsons.outline):
+    options = manifest.options
+    is_table = options.separator or options.line or options.rows or options.header is not None
+    if is_table or not manifest.is_text or manifest.once(jsons.outline):
         return []
     lines = [line for _, line in islice(content_lines(manifest), SAMPLE_ROWS)]
     sample = list(islice(parse_lines(manifest), SAMPLE_ROWS))

@@ -13,14 +13,20 @@ from clipkiln.manifests.formats.listlines import (
     first_lines,
     parse_lines,
     source_path,
-    unquoted,
 )
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.tabular import classes
+from clipkiln.manifests.options import pasteable
+from clipkiln.manifests.tabular import classes, lookalikes
+from clipkiln.manifests.tabular.cells import unquoted
 from clipkiln.manifests.tabular.grid import most
 from clipkiln.records import Record
 
 _UCF_NAME = re.compile(r"[^/\\]+[/\\]v_\w+_g[0-9]{2}_c[0-9]{2}\.\w+")
+_NUMBERS = {
+    "video_list": "label",
+    "rawframes": "frame_count and label",
+    "rawframes_offset": "first_frame, frame_count and label",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class PathList:
 
     def read(self, manifest: Manifest) -> Entries:
         words = _role_of_words(manifest)
+        if any(line.numbers or line.words for line in manifest.once(first_lines)):
+            manifest.explain({words or _NUMBERS[self.form]: "what follows each path"})
         for line in parse_lines(manifest):
             try:
                 yield self._record(manifest, line, words)
@@ -46,7 +54,7 @@ class PathList:
         lead = {"video_list": 0, "rawframes": 1, "rawframes_offset": 2}[self.form]
         span = [0, *line.numbers[:lead]][-2:] if lead else []
         if len(line.numbers) < lead or (span and (span[0] < 0 or span[1] < 1)):
-            raise BadInput("bad_row", f"The line is not `{FORMS[self.form]}`. Repair it.")
+            raise BadInput("bad_row", f"Write the line as `{FORMS[self.form]}`.")
         labels: tuple[str | int, ...] = tuple(n for n in line.numbers[lead:] if n >= 0)
         if line.words and words == "label":
             labels = (unquoted(line.words),)
@@ -76,9 +84,15 @@ def _role_of_words(manifest: Manifest) -> str | None:
     sample = manifest.once(first_lines)
     worded = [line for line in sample if line.words]
     if len(chosen) != 1 and len(worded) > len(sample) / 2:
+        template = lookalikes.line([f"path {line.words}" for line in worded]) or ""
+        remedy = "columns.caption=2 or columns.label=2"
+        if "{start}" in template:
+            remedy = pasteable({"line": template})
+        elif "{caption}" in template:
+            remedy = "columns.caption=2"
         raise UsageError(
             f"{manifest.name}:{worded[0].number}: {worded[0].words!r:.60} could be a caption or a "
-            "label. Set columns.caption=2 or columns.label=2."
+            f"label. Set {remedy}"
         )
     return chosen[0] if chosen else None
 

@@ -1,16 +1,20 @@
-"""Folders in the layouts of DAVIS, YouTube-VOS, SA-V and SA-1B."""
+"""Reads the layouts of DAVIS, YouTube-VOS, YouTube-VIS, CVAT, SA-V and SA-1B."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clipkiln import files
-from clipkiln.errors import UsageError
+from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests import media
-from clipkiln.manifests.formats.folders import SPLITS, walk
+from clipkiln.manifests.formats.folders import subfolders, walk
 from clipkiln.manifests.manifest import Entries, Manifest
+from clipkiln.manifests.media import SPLITS
+from clipkiln.manifests.tabular import jsons
 from clipkiln.records import Record
 
 _FRAMES, _MASKS = "JPEGImages", "Annotations"
+CVAT_MASKS = ("SegmentationObject", "SegmentationClass")
+_JSON_ENDINGS = ("_manual.json", ".json", "_auto.json")
 
 
 def find_masks(path: str, root: str | None) -> str | None:
@@ -19,6 +23,11 @@ def find_masks(path: str, root: str | None) -> str | None:
     candidates = []
     for folder in [root] if root else [*_mask_folders(path), files.parent(path)]:
         candidates += [files.join(folder, name + end) for end in ("_manual.json", ".json", "")]
+    candidates.append(files.join(root or files.parent(path), f"{name}_auto.json"))
+    top, found, below = path.rpartition(f"/{_FRAMES}")
+    for folder in [root] if root else [files.join(top, one) for one in CVAT_MASKS]:
+        if found and (not root or not below):
+            candidates.append(folder + below)
     return next((one for one in candidates if one != path and files.exists(one)), None)
 
 
@@ -28,16 +37,13 @@ def _mask_folders(path: str) -> list[str]:
     if not found:
         return []
     inner = below.partition("/")[2]
-    names = [name for name in _folders(top) if name.startswith(_MASKS)]
+    names = [name for name in subfolders(top) if name.startswith(_MASKS)]
     return [files.join(top, f"{name}/{inner}") for name in sorted(names)]
 
 
-def _folders(path: str) -> list[str]:
-    return next((list(folders) for _, folders, _ in files.walk(path)), [])
-
-
 def _is_dataset(folders: list[str]) -> bool:
-    return all(any(name.startswith(start) for name in folders) for start in (_FRAMES, _MASKS))
+    starts = (_FRAMES, (_MASKS, *CVAT_MASKS))
+    return all(any(name.startswith(start) for name in folders) for start in starts)
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,23 @@ class Segmentation:
         return False
 
     def read(self, manifest: Manifest) -> Entries:
-        if manifest.is_file:
-            raise UsageError(f"{manifest.name} is not a folder. To read a table, set format=null.")
         base = manifest.path.rstrip("/")
+        inside = subfolders(base)
+        instances = manifest if manifest.is_file else manifest.other(f"{base}/instances.json")
+        if not _is_dataset(inside) and YouTubeVis().detect(instances):
+            yield from YouTubeVis().read(instances)
+            return
+        if manifest.is_file:
+            raise UsageError(f"{manifest.name} is not a folder. To read a table, set format=null")
+        if CVAT_MASKS[0] in inside:
+            if not _is_dataset(inside):
+                raise UsageError(f"{manifest.name} has no frames. Export it with 'Save images' on.")
+            manifest.note(f"masks come from {CVAT_MASKS[0]}/, where each frame is numbered anew.")
         for line, path in enumerate(self._sources(manifest, base), 1):
             source = path[len(base) :].strip("/") or files.name(path)
             split = next((name for name in source.split("/")[:-1] if name in SPLITS), None)
             masks = find_masks(path, None) if self.single_object else None
-            objects = [name for name in _folders(masks) if name.isdecimal()] if masks else []
+            objects = [name for name in subfolders(masks) if name.isdecimal()] if masks else []
             for name in sorted(objects) or [""]:
                 yield Record(
                     source=source,
@@ -75,12 +90,12 @@ class Segmentation:
 
     def _sources(self, manifest: Manifest, base: str) -> Iterator[str]:
         for folder, names in walk(manifest, base):
-            if f"/{_MASKS}" in folder[len(base) :]:
+            if any(f"/{name}" in folder[len(base) :] for name in (_MASKS, *CVAT_MASKS)):
                 continue
             annotated = self._annotated(names)
             if media.frame_names(names) and not annotated:
                 yield folder
-            elif not any(name.startswith(_FRAMES) for name in _folders(folder)) or annotated:
+            elif not any(name.startswith(_FRAMES) for name in subfolders(folder)) or annotated:
                 # A video beside a JPEGImages folder is only that folder's original.
                 sources = [name for name in names if _is_video(name) or name in annotated]
                 yield from (files.join(folder, name) for name in sources)
@@ -89,9 +104,38 @@ class Segmentation:
         """The videos that have SA-V's JSON beside them, and the images that have SA-1B's."""
         present = set(names)
         sources = (name for name in names if media.suffix(name) in media.MEDIA_SUFFIXES)
-        endings = ("_manual.json", ".json")
-        return {name for name in sources if any(media.stem(name) + e in present for e in endings)}
+        return {
+            name for name in sources if any(media.stem(name) + e in present for e in _JSON_ENDINGS)
+        }
 
 
 def _is_video(name: str) -> bool:
     return media.suffix(name) in media.VIDEO_SUFFIXES
+
+
+class YouTubeVis:
+    """Reads YouTube-VIS's JSON as a record for each frame folder, with the file as its masks."""
+
+    def detect(self, manifest: Manifest) -> bool:
+        shape = manifest.once(jsons.outline)
+        videos = shape.members.get("videos") if shape else None
+        return isinstance(videos, list) and any(_frame_folder(video) for video in videos)
+
+    def read(self, manifest: Manifest) -> Entries:
+        split = media.stem(manifest.path).removesuffix(".json")
+        folders = (_FRAMES, f"{split}/{_FRAMES}", split, "")
+        for line, _, video in jsons.entries(manifest, "videos"):
+            if source := _frame_folder(video):
+                paths = [manifest.locate(f"{folder or '.'}/{source}") for folder in folders]
+                path = next(filter(manifest.locator.has, paths), paths[0])
+                yield Record(source=source, path=path, line=line, files={"tracks": manifest.path})
+            else:
+                error = BadInput("no_path", "The video has no file_names. List its frames.")
+                yield manifest.reject(line, "", error)
+
+
+def _frame_folder(video: object) -> str:
+    match video:
+        case {"file_names": [str(first), *_]}:
+            return first.rpartition("/")[0]
+    return ""

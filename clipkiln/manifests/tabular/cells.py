@@ -71,9 +71,7 @@ def text(value: Any, role: str) -> str | None:
             raise BadInput("bad_row", f"The {role} is the spreadsheet error {value}. Retype it.")
         return value or None
     if isinstance(value, list | dict):
-        raise BadInput(
-            "bad_row", f"The {role} is {value!r:.60}, not text. Name another with columns.{role}=."
-        )
+        raise BadInput("bad_row", f"The {role} is {value!r:.60}, not text. Write it as text.")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return None if value is None else str(value)
@@ -82,12 +80,23 @@ def text(value: Any, role: str) -> str | None:
 def as_list(value: Any) -> list[Any] | None:
     """Returns the list in a cell, also one saved as JSON or Python text; None for other cells."""
     if isinstance(value, str) and value.startswith("[") and _LIST.fullmatch(value):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            value = _literal(value)
-        return plain(value) if isinstance(value, list) else None
+        value = nested(value)
     return value if isinstance(value, list) else None
+
+
+def nested(value: Any) -> Any:
+    """Decodes a list or an object that was saved as text, and returns other values as they are."""
+    if not isinstance(value, str) or not value.startswith(("[", "{")):
+        return value
+    try:
+        decoded = json.loads(value)
+    except (ValueError, RecursionError):
+        decoded = _literal(value)
+    return plain(decoded) if isinstance(decoded, list | dict) else value
+
+
+def unquoted(cell: str) -> str:
+    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
 
 
 def _literal(value: str) -> Any:

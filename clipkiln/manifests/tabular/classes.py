@@ -8,6 +8,7 @@ from typing import Any
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
+from clipkiln.manifests.options import pasteable
 from clipkiln.manifests.tabular import cells, columns, grid, jsons
 
 _USUAL = re.compile(
@@ -55,16 +56,54 @@ def named(manifest: Manifest, labels: tuple[str | int, ...]) -> tuple[str | int,
     return tuple(map(known.name, labels)) if known else labels
 
 
+def id_column(label: str | None, names: Iterable[str]) -> str | None:
+    """Finds the column that holds the ids of the class names in the column `label`."""
+    wanted = (f"{label}_id", "label_id", "class_id") if label else ()
+    found = (columns.find(one, names) for one in wanted)
+    return next((name for name in found if name and name != label), None)
+
+
+def keep_id(manifest: Manifest, label: str | int | None, cell: Any) -> None:
+    """Gives the class `label` the id in `cell`, unless a class list gives the ids."""
+    if not isinstance(label, str) or not str(cell).isdecimal() or manifest.once(class_list):
+        return
+    try:
+        manifest.declare(label, int(str(cell)[:18]))
+    except ClipkilnError:
+        manifest.note("some of its class ids clash with others, and are not kept.")
+
+
+def is_dataset(path: str | None) -> bool:
+    return bool(path) and files.exists(files.join(files.absolute(path or ""), "index.json"))
+
+
+def _of_dataset(manifest: Manifest, path: str) -> ClassList:
+    from clipkiln.store.index import open_version
+    from clipkiln.store.opening import open_storage
+
+    ids = open_version(open_storage(path)).classes
+    if not ids:
+        raise UsageError(f"The dataset {files.redact(path)} names no classes. Leave classes= out.")
+    for name, class_id in ids.items():
+        manifest.declare(name, class_id)
+    names = {class_id: name for name, class_id in ids.items()}
+    return ClassList(files.name(path), names, ids, first=0, closed=True)
+
+
 def class_list(manifest: Manifest) -> ClassList | None:
     """Reads the class list that `classes=` names, or else the only usual one by the manifest."""
     if manifest.options.classes:
         path = files.absolute(manifest.options.classes)
+        if is_dataset(path):
+            return _of_dataset(manifest, path)
         if not files.exists(path) or files.is_dir(path):
-            raise UsageError(f"classes={files.redact(path)} is not a file. Check the path.")
+            raise UsageError(f"classes={files.redact(path)} is no file or dataset. Check the path.")
     else:
         found = list(filter(_USUAL.fullmatch, manifest.siblings if manifest.is_file else ()))
         if len(found) > 1:
-            manifest.note(f"no class list is used. Choose with classes=: {', '.join(found)}.")
+            paths = (files.redact(files.join(files.parent(manifest.path), one)) for one in found)
+            choices = " or ".join(pasteable({"classes": path}) for path in paths)
+            manifest.note(f"several class lists lie beside it, so none is used. Set {choices}")
         if len(found) != 1 or manifest.options.classes == "":
             return None
         path = files.join(files.parent(manifest.path), found[0])

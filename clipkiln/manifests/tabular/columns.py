@@ -1,13 +1,19 @@
-"""Matches the names of columns to roles, and fills path templates."""
+"""Finds columns by name, and computes values from a row with a template or a JMESPath query."""
 
 import re
 import string
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
 
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.tabular import cells
+
+Getter = Callable[[Mapping[str, Any]], Any]
 
 FILE_COLUMNS = (
     "path", "videopath", "filepath", "clippath", "mediapath", "relpath", "filename", "videofile",
@@ -30,6 +36,7 @@ USUAL: dict[str, tuple[str, ...]] = {
 _NOISE = re.compile(r"[(\[](?:s|secs?|seconds)[)\]]|[\W_]")
 
 
+@lru_cache(4096)
 def key(name: str) -> str:
     """A column's name without case, spacing or punctuation."""
     return _NOISE.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
@@ -41,38 +48,73 @@ def find(name: str, columns: Iterable[str]) -> str | None:
     return name if name in columns else next((c for c in columns if key(c) == wanted), None)
 
 
-def named_in(choice: str) -> list[str]:
-    """The columns that a column name or a template refers to."""
-    if "{" not in choice:
-        return [choice] if choice else []
+def usual(role: str, columns: Iterable[str]) -> list[str]:
+    """Lists the columns that have a usual name for `role`, best first."""
+    ranks = USUAL[role]
+    return sorted((c for c in columns if key(c) in ranks), key=lambda c: ranks.index(key(c)))
+
+
+def holds_files(column: str) -> bool:
+    return key(column) in FILE_COLUMNS
+
+
+def parts(template: str) -> list[tuple[str, str | None, str]]:
+    """Splits a template into (text, name, format) triples. The last may have no name."""
     try:
-        return [name for _, name, _, _ in string.Formatter().parse(choice) if name is not None]
+        found = [part[:3] for part in string.Formatter().parse(template)]
     except ValueError as error:
         raise UsageError(
-            f"{choice!r} is no template: {error}. Write it like {{page_dir}}/{{videoid}}.mp4."
+            f"{template!r} is no template: {error}. Write it like {{page_dir}}/{{videoid}}.mp4."
         ) from None
+    if any(re.search(r"[1-9][0-9]{3}", spec or "") for _, _, spec in found):
+        raise UsageError(f"{template!r} pads a value to over 999 characters. Lower the width.")
+    return [(text, name, spec or "") for text, name, spec in found]
 
 
-class Template:
-    """Text such as `{youtube_id}_{time_start:06d}.mp4`, filled from a row."""
+def named_in(choice: str) -> list[str]:
+    """Lists the column names and queries that a `columns.*` setting refers to."""
+    if "{" not in choice:
+        return [choice] if choice else []
+    return [name for _, name, _ in parts(choice) if name is not None]
 
-    def __init__(self, template: str, columns: Iterable[str]) -> None:
-        self._parts = [
-            (literal, name and (find(name, columns) or name), spec)
-            for literal, name, spec, _ in string.Formatter().parse(template)
-        ]
 
-    def fill(self, row: Mapping[str, Any]) -> str:
+def getter(choice: str, columns: Iterable[str]) -> Getter:
+    """Returns a function that reads a template, a column or a JMESPath query from a row."""
+    if "{" in choice:
+        return _template(choice, list(columns))
+    if column := find(choice, columns):
+        return lambda row: row.get(column)
+    try:
+        query = jmespath.compile(choice)
+    except (JMESPathError, RecursionError):
+        return lambda row: None
+
+    def search(row: Mapping[str, Any]) -> Any:
+        try:
+            return query.search({name: cells.nested(row[name]) for name in row if name in choice})
+        except (JMESPathError, TypeError) as error:
+            raise BadInput("bad_row", f"The row does not fit {choice}: {error!s:.200}.") from None
+
+    return search
+
+
+def _template(template: str, columns: list[str]) -> Getter:
+    steps = [
+        (text, name, getter(name or "", columns), spec) for text, name, spec in parts(template)
+    ]
+
+    def fill(row: Mapping[str, Any]) -> str:
         filled = ""
-        for literal, column, spec in self._parts:
-            filled += literal
-            if column is None:
+        for text, name, get, spec in steps:
+            filled += text
+            if name is None:
                 continue
-            value = cells.text(row.get(column), "path")
-            if value is None:
-                raise BadInput("no_path", f"The path needs {column}, which is empty. Fill it in.")
-            filled += _formatted(value, column, spec) if spec else value
+            if (value := cells.text(get(row), "path")) is None:
+                raise BadInput("no_path", f"{template} needs {name}, which is empty. Fill it in.")
+            filled += _formatted(value, name, spec) if spec else value
         return filled
+
+    return fill
 
 
 def _formatted(value: str, column: str, spec: str) -> str:

@@ -7,33 +7,63 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from clipkiln.errors import BadInput
+from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIX_PATTERN
-from clipkiln.manifests.tabular import cells, grid
+from clipkiln.manifests.tabular import cells, columns, grid, headers
 from clipkiln.manifests.text import MAX_CELL
 
+_LONG = ("|||", "||", "###", "##", ":::", "::")
 _PADDED_QUOTE = re.compile(r' *"((?:[^"]++|"")*+)" *')
 
 
-def open_delimited(manifest: Manifest, delimiters: str = ",\t;|") -> grid.Table | None:
-    best: tuple[grid.Header, str] | None = None
+def open_delimited(manifest: Manifest, separator: str | None = None) -> grid.Table | None:
+    """Opens the table with the separator that gives the best header, unless one is named."""
     head = list(islice(manifest.lines(), grid.SAMPLE_ROWS))
-    for delimiter in delimiters:
+    separator = (manifest.options.separator or separator or "").replace("\\t", "\t")
+    long = [one for one in _LONG if all(one in line for _, line in head if line.strip())]
+    choices = []
+    for delimiter in [separator] if separator else [*long[:1], *",\t;|"]:
         sample = [(n, row) for n, row in _split(iter(head), delimiter) if isinstance(row, list)]
-        header = grid.find_header(manifest, sample)
-        if header and (best is None or _rank(header) > _rank(best[0])):
-            best = header, delimiter
-    if best is None:
+        if header := headers.find_header(manifest, sample):
+            choices.append((_rank(manifest, header, sample), header, delimiter))
+    if not choices:
         return None
-    header, delimiter = best
+    _, header, delimiter = max(choices, key=lambda choice: choice[0])
     kind = "tsv" if delimiter == "\t" else "csv"
-    table = grid.table(manifest, kind, header, lambda: _split(manifest.lines(), delimiter))
+    table = headers.table(manifest, kind, header, lambda: _split(manifest.lines(), delimiter))
     return replace(table, decimal_comma=delimiter == ";")
 
 
-def _rank(header: grid.Header) -> tuple[int, bool, int]:
-    return header.score[0], header.line == 0 and header.score[1] > 1, header.score[1]
+def _rank(manifest: Manifest, header: headers.Header, sample: headers.Sample) -> tuple[int, ...]:
+    familiar, width = header.score
+    is_split = header.line == 0 and width > 1
+    numbers = [one for one in manifest.options.columns.values() if one.isdecimal()]
+    has_numbers = all(one in header.cells for one in numbers)
+    is_even = is_split and len({len(row) for _, row in sample}) == 1
+    return familiar, is_split and header.names_a_file, has_numbers, is_even, width
+
+
+def open_lines(manifest: Manifest, template: str) -> grid.Table:
+    """Opens a file whose lines are written like `template`, where a space is any white space."""
+    parts = columns.parts(template)
+    names = [name for _, name, _ in parts if name is not None]
+    texts = [r"\s+".join(map(re.escape, text.split(" "))) for text, _, _ in parts]
+    middle = "".join(f"(?>(.*?){text})" for text in texts[1 : len(names)])
+    pattern = re.compile(f"{texts[0]}{middle}(.*){''.join(texts[len(names) :])}")
+    if not names:
+        raise UsageError(f"line={template} names no column. Write it like {{id}} {{caption}}.")
+
+    def rows() -> grid.Rows:
+        for number, padded in manifest.lines():
+            if len(line := padded.strip()) > MAX_CELL:
+                yield number, cells.too_long()
+            elif line and (match := pattern.fullmatch(line)):
+                yield number, dict(zip(names, map(str.strip, match.groups()), strict=True))
+            elif line:
+                yield number, grid.BadRow(f"Write the line as {template}.", line.split()[0])
+
+    return grid.Table("csv", names, rows)
 
 
 class _Feed:
@@ -52,12 +82,40 @@ class _Feed:
         self.taken.append(line)
         return line[1]
 
+    def skip_quoted(self, swallowed_row: re.Pattern[str]) -> bool:
+        """Skips to the end of an open quoted cell. Returns False if the cell holds other rows."""
+        if any(swallowed_row.search("\n" + line) for _, line in self.taken[1:]):
+            return False
+        quotes = sum(line.count('"') for _, line in self.taken)
+        while quotes % 2 and (line := next(self, None)) is not None:
+            last = self.taken.pop()
+            quotes += line.count('"')
+            if not line.count('"') % 2 and swallowed_row.search("\n" + line):
+                self.again.appendleft(last)
+                break
+        return True
+
     def keep_first(self) -> str:
         self.again.extendleft(reversed(self.taken[1:]))
         return self.taken[0][1]
 
 
 def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
+    if len(delimiter) > 1 or delimiter in '"\r\n':  # The parser takes one plain character.
+        lines = ((number, line.replace(delimiter, "\x1f")) for number, line in lines)
+        return _restored(_parse(lines, "\x1f"), delimiter)
+    return _parse(lines, delimiter)
+
+
+def _restored(rows: grid.Grid, delimiter: str) -> grid.Grid:
+    for line, row in rows:
+        yield (
+            line,
+            [one.replace("\x1f", delimiter) for one in row] if isinstance(row, list) else row,
+        )
+
+
+def _parse(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     feed = _Feed(lines)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -72,7 +130,11 @@ def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
         except StopIteration:
             return
         except csv.Error:
-            row = _split_leniently("".join(text for _, text in feed.taken), delimiter)
+            text = "".join(text for _, text in feed.taken)
+            if len(text) > MAX_CELL and feed.skip_quoted(swallowed_row):
+                yield feed.taken[0][0], cells.too_long()
+                continue
+            row = _split_leniently(text, delimiter)
         if row and len(feed.taken) > 1 and any(map(swallowed_row.search, row)):
             row = None
         number = feed.taken[0][0]

@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, TextIO
 
-from clipkiln.errors import BadInput, ClipkilnError, UsageError
+from clipkiln.errors import BadInput, ClipkilnError
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.tabular import cells, grid
 from clipkiln.manifests.text import MAX_LINE, open_text
@@ -105,24 +104,25 @@ class _Cursor:
         return bool(more)
 
 
-def entries(manifest: Manifest, under: str | None = None) -> Iterator[tuple[int, Any, Any]]:
-    """Yields (line, key, value) for each entry of the document, or of its member `under`."""
+def entries(manifest: Manifest, *under: str) -> Iterator[tuple[int, Any, Any]]:
+    """Yields (line, key, value) for each entry of the document, or of the part under those keys."""
     with open_text(manifest.path, manifest.encoding) as stream:
         cursor = _Cursor(stream, manifest.name)
         if cursor.peek() not in ("[", "{"):
             raise cursor.error("expecting [ or {")
-        for key in cursor.steps():
-            if under is None:
-                yield cursor.line, key, cursor.value()
-            elif cursor.peek() in ("[", "{"):
-                for inner in cursor.steps():
-                    line, value = cursor.line, cursor.value()
-                    if key == under:
-                        yield line, inner, value
-            else:
-                cursor.value()
+        yield from _entries(cursor, under)
         if cursor.peek():
             raise cursor.error("more text follows the end; for JSON Lines, set format=jsonl")
+
+
+def _entries(cursor: _Cursor, under: tuple[str, ...]) -> Iterator[tuple[int, Any, Any]]:
+    for key in cursor.steps():
+        if not under:
+            yield cursor.line, key, cursor.value()
+        elif key == under[0] and cursor.peek() in ("[", "{"):
+            yield from _entries(cursor, under[1:])
+        else:
+            _first_items(cursor)
 
 
 @dataclass(frozen=True)
@@ -190,37 +190,3 @@ def line_rows(manifest: Manifest) -> grid.Rows:
         except ValueError as error:
             cause = re.sub(r":? line \d+ (column \d+).*", r" \1", str(error))
             yield number, BadInput("bad_row", f"The line is not JSON ({cause:.80}). Repair it.")
-
-
-def _by_column(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """Turns an object of columns, as pandas writes, into rows. Any other object is one row."""
-    parts = [dict(enumerate(v)) if isinstance(v, list) else v for v in document.values()]
-    if not parts or not all(isinstance(p, dict) and p.keys() == parts[0].keys() for p in parts):
-        return [document]
-    return [{name: p[index] for name, p in zip(document, parts, strict=True)} for index in parts[0]]
-
-
-def open_json(manifest: Manifest, shape: Outline) -> grid.Table:
-    """Opens JSON Lines, an array, or the one array that an object wraps, as a table."""
-    lists = [k for k, v in shape.members.items() if isinstance(v, list) and dict in map(type, v)]
-    if any(map(grid.is_source, shape.members.values())):
-        lists = []
-    if len(lists) > 1:
-        raise UsageError(
-            f"{manifest.name} holds several lists ({', '.join(lists)}). Save each in its own file."
-        )
-
-    def rows() -> grid.Rows:
-        if shape.kind == "lines":
-            return line_rows(manifest)
-        found = entries(manifest, lists[0] if lists else None)
-        if shape.kind == "object" and not lists:
-            return enumerate(map(as_row, _by_column({key: value for _, key, value in found})), 1)
-        return (
-            (line, {"path": value} if grid.is_source(value) else as_row(value))
-            for line, _, value in found
-        )
-
-    first = (row for _, row in islice(rows(), grid.SAMPLE_ROWS) if isinstance(row, dict))
-    names = list(dict.fromkeys(name for row in first for name in row))
-    return grid.Table("jsonl" if shape.kind == "lines" else "json", names, rows, ragged=True)

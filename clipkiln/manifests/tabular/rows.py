@@ -1,35 +1,21 @@
 """Turns a table's rows into records."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
-from clipkiln.errors import BadInput, UsageError, did_you_mean
+from clipkiln.errors import BadInput
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIXES, VIDEO_SUFFIXES, suffix
-from clipkiln.manifests.tabular import cells, classes, columns, times
+from clipkiln.manifests.options import TIME_ROLES
+from clipkiln.manifests.tabular import advice, cells, classes, columns, times
 from clipkiln.manifests.tabular.grid import BadRow, Row, Table
+from clipkiln.manifests.tabular.layout import Layout
 from clipkiln.records import Record
 
 _TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How a dataset's table differs from one with the usual column names."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """The column for each role. A path template is ignored if some column holds paths."""
-    folders: Callable[[Row], Iterable[str]] = lambda row: ("", "videos")
-    """Where to look for a file that the table names only by its id."""
-    aliases: Callable[[str], Iterable[str]] = lambda name: (name,)
-    """The names, without extension, that such a file may have."""
-    expand: Callable[[Row], Iterable[Row]] | None = None
-    """Rewrites one row as any number of rows, before their roles are read."""
-    prefer: str = ""
-    """The ending of a sibling file that is used where it exists."""
 
 
 def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> list[Record]:
@@ -37,53 +23,36 @@ def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> li
     if len(captions) > 1 and manifest.options.captions == "first":
         extra = {**record.extra, "other_captions": captions[1:]}
         return [replace(record, caption=captions[0], extra=extra)]
-    return [replace(record, caption=each, extra=dict(record.extra)) for each in captions] or [
-        record
-    ]
+    return [replace(record, caption=one, extra=dict(record.extra)) for one in captions] or [record]
 
 
 def read_rows(manifest: Manifest, table: Table, layout: Layout) -> Entries:
-    _check_choices(manifest, table)
+    unused_times = advice.review(manifest, table, layout)
 
     @lru_cache(256)
     def bind(names: tuple[str, ...]) -> _Binding:
         return _Binding(manifest, layout, names, table.decimal_comma)
 
-    whole = bind(tuple(table.columns))
-    if table.columns and not whole.template and "path" not in whole.roles:
-        raise UsageError(
-            f"{manifest.name} has no column of paths among: {', '.join(table.columns):.300}. "
-            "Name it with columns.path=NAME, or give a template such as columns.path={id}.mp4."
-        )
-    fixed = not table.ragged and not layout.expand
+    binding = bind(tuple(table.columns))
     for line, row in table.rows():
         if isinstance(row, BadInput):
             yield manifest.reject(line, row.source if isinstance(row, BadRow) else "", row)
             continue
+        if table.ragged:
+            binding = bind(tuple(row))
         try:
-            parts = list(layout.expand(row)) if layout.expand else [row]
+            parts = binding.parts(row)
         except BadInput as error:
-            yield manifest.reject(line, whole.source_if_any(row), error)
+            yield manifest.reject(line, binding.source_if_any(row), error)
             continue
         for part in parts:
-            binding = whole if fixed else bind(tuple(part))
             try:
-                yield from binding.records(line, part)
+                records = binding.records(line, part)
+                if unused_times and records:
+                    unused_times.check(records[0], part)
+                yield from records
             except BadInput as error:
                 yield manifest.reject(line, binding.source_if_any(part), error)
-
-
-def _check_choices(manifest: Manifest, table: Table) -> None:
-    for role, choice in manifest.options.columns.items():
-        for name in columns.named_in(str(choice or "")):
-            if columns.find(name, table.columns):
-                continue
-            rows = (row for _, row in table.rows() if isinstance(row, dict))
-            if not (table.ragged and any(columns.find(name, row) for row in rows)):
-                raise UsageError(
-                    f"columns.{role}: {manifest.name} has no column {name!r}. "
-                    f"{did_you_mean(name, table.columns)}"
-                )
 
 
 class _Binding:
@@ -93,48 +62,60 @@ class _Binding:
         self, manifest: Manifest, layout: Layout, names: tuple[str, ...], decimal_comma: bool
     ) -> None:
         self.manifest, self.layout, self.decimal_comma = manifest, layout, decimal_comma
-        chosen = dict(layout.columns)
-        if any(columns.key(name) in columns.FILE_COLUMNS for name in names):
-            chosen.pop("path", None)
-        chosen |= {role: str(name or "") for role, name in manifest.options.columns.items()}
-        path = chosen.get("path", "")
-        self.template = columns.Template(path, names) if "{" in path else None
-        self.guessed_suffix = bool(self.template) and "path" not in manifest.options.columns
-        self.roles = {
-            role: column
-            for role, name in chosen.items()
-            if name and "{" not in name and (column := columns.find(name, names))
-        }
-        for role, usual in columns.USUAL.items():
-            free = [name for name in names if name not in self.roles.values()]
-            found = [name for each in usual for name in free if columns.key(name) == each]
-            if found and role not in chosen:
-                self.roles[role] = found[0]
-                if len(found) > 1 and _is_file_column(found[0]) == _is_file_column(found[1]):
-                    manifest.note(
-                        f"the {role} is read from {found[0]}, not {found[1]}. "
-                        f"columns.{role}= chooses another."
-                    )
-        self._note_unused_times(names, chosen)
+        self.unit = manifest.options.time_unit or layout.time_unit or "seconds"
+        self.roles: dict[str, str] = {}
+        self.computed: dict[str, columns.Getter] = {}
+        """Templates and queries, whose results join the row as columns of their own."""
+        for role, choice in layout.roles(manifest.options.columns, names).items():
+            if choice:
+                column = None if "{" in choice else columns.find(choice, names)
+                self.roles[role] = column or choice
+                if not column:
+                    self.computed[choice] = columns.getter(choice, names)
+        path = self.roles.get("path", "")
+        self.guessed_suffix = "{" in path and "path" not in manifest.options.columns
+        self.folders = [columns.getter(one, names) if "{" in one else one for one in layout.folders]
         self.used = set(self.roles.values())
-        if columns.key(self.roles.get("path", "")) in columns.ID_COLUMNS:
-            self.used.remove(self.roles["path"])
-        self.has_times = not self.roles.keys().isdisjoint(("start", "end", "duration"))
-        self.has_frames = any("frame" in role for role in self.roles)
+        if path in names and columns.key(path) in columns.ID_COLUMNS:
+            self.used.remove(path)
+        self.has_times = not TIME_ROLES.isdisjoint(self.roles)
+        self.label_id = classes.id_column(self.roles.get("label"), names)
 
-    def _note_unused_times(self, names: tuple[str, ...], chosen: Mapping[str, str]) -> None:
-        spans = "(start|end)(frame|ms|msec|timems|millis)"
-        spans += "|duration" if "start" in self.roles else ""
-        unused = [name for name in names if re.fullmatch(spans, columns.key(name))]
-        if unused and not {"end", "duration", "frame_count"} & {*self.roles, *chosen}:
-            self.manifest.note(
-                f"{' and '.join(unused)} went to extra and set no span. A span takes columns.end "
-                "or columns.duration in seconds, or columns.first_frame and columns.frame_count."
-            )
+    def parts(self, row: Row) -> list[Row]:
+        """Adds the computed columns to a row, and splits it into one row for each span."""
+        for name, pieces in self.layout.replace.items():
+            if found := columns.find(name, row):
+                for old, new in pieces.items():
+                    row[found] = (cells.text(row[found], name) or "").replace(old, new)
+        for choice, get in self.computed.items():
+            row[choice] = get(row)
+        if "span" in self.roles:
+            column = self.roles["span"]
+            spans = times.listed_spans(row.get(column))
+            return [row] if spans is None else self._zipped(row, column, spans)
+        if "end" in self.roles and type(row.get(column := self.roles["end"])) is list:
+            return self._zipped(row, column, row[column])
+        return [row]
+
+    def _zipped(self, row: Row, column: str, spans: list[Any]) -> list[Row]:
+        """Makes a row for each of the spans in `column`, with its own item of the other lists."""
+        lists = {column: spans}
+        paired = [self.roles[role] for role in ("start", "caption", "label") if role in self.roles]
+        for name in row if self.layout.lists_follow_spans else paired:
+            items = cells.as_list(row.get(name))
+            if items is not None and len(items) == len(spans):
+                lists[name] = items
+            elif items and name == self.roles.get("caption"):
+                raise BadInput(
+                    "bad_row",
+                    f"The row has {len(spans)} spans, but {len(items)} captions. Pair them.",
+                )
+        if not spans and self.layout.lists_follow_spans:
+            raise BadInput("bad_row", f"The row has no spans. Fill in {column}, or remove the row.")
+        by_span = zip(*lists.values(), strict=True) if spans else [[None] * len(lists)]
+        return [row | dict(zip(lists, items, strict=True)) for items in by_span]
 
     def source(self, row: Row) -> str:
-        if self.template:
-            return self.template.fill(row)
         value = row.get(self.roles.get("path", "\0"))
         if isinstance(value, dict) and value.get("bytes") is None:  # Hugging Face's Video type
             value = value.get("path", value)
@@ -156,9 +137,14 @@ class _Binding:
             return []
         by_role = {role: row.get(column) for role, column in self.roles.items()}
         captions = cells.captions(by_role["caption"]) if "caption" in by_role else []
+        if source[0] == '"':  # Every cell was quoted twice.
+            source, captions = cells.unquoted(source), list(map(cells.unquoted, captions))
         labels = cells.labels(by_role["label"]) if "label" in by_role else ()
-        start, end = _span(by_role, self.decimal_comma) if self.has_times else (None, None)
-        first_frame, frame_count = _frames(by_role) if self.has_frames else (None, None)
+        if self.label_id and len(labels) == 1:
+            classes.keep_id(manifest, labels[0], row.get(self.label_id))
+        start, end, first_frame, frame_count = (
+            times.span(by_role, self.unit, self.decimal_comma) if self.has_times else (None,) * 4
+        )
         record = Record(
             source=source,
             path=self._path(source, row),
@@ -176,41 +162,21 @@ class _Binding:
         return [record] if len(captions) < 2 else with_captions(manifest, record, captions)
 
     def _path(self, source: str, row: Row) -> str:
-        manifest, ending = self.manifest, suffix(source)
+        manifest, ending, prefix = self.manifest, suffix(source), self.layout.prefix
         usual = ending if self.guessed_suffix else ""
         if usual or ending not in SOURCE_SUFFIXES:
-            names = self.layout.aliases(source.removesuffix(usual))
-            return manifest.locator.search(manifest.root, names, self.layout.folders(row), usual)
+            name = source.removesuffix(usual)
+            other = name.removeprefix(prefix) if name.startswith(prefix) else prefix + name
+            names = dict.fromkeys((name, other))
+            return manifest.locator.search(manifest.root, names, self._folders(row), usual)
         path = manifest.locate(source)
         if self.layout.prefer and ending in VIDEO_SUFFIXES and "://" not in source:
             sibling = path[: -len(ending)] + self.layout.prefer
             return sibling if manifest.locator.has(sibling) else path
         return path
 
-
-def _is_file_column(name: str) -> bool:
-    return columns.key(name) in columns.FILE_COLUMNS
-
-
-def _span(row: Row, decimal_comma: bool) -> tuple[float | None, float | None]:
-    start = times.seconds(row.get("start"), "start", decimal_comma)
-    end = times.seconds(row.get("end"), "end", decimal_comma)
-    length = (
-        times.seconds(row["duration"], "duration", decimal_comma) if "duration" in row else None
-    )
-    if end is None and length is not None:
-        end = float(Decimal(str(start or 0)) + Decimal(str(length)))
-    times.check_span(start, end)
-    return start, end
-
-
-def _frames(row: Row) -> tuple[int | None, int | None]:
-    first = cells.count(row.get("first_frame"), "first_frame")
-    count = cells.count(row.get("frame_count"), "frame_count")
-    if written := cells.text(row.get("frame_range"), "frame_range"):
-        if not (match := re.fullmatch(r"([0-9]{1,18}) *: *([0-9]{1,18})", written)):
-            raise BadInput("bad_span", f"The frames are {written!r:.60}. Write them like 0:513.")
-        first, count = int(match[1]), int(match[2]) - int(match[1])
-    if count is not None and count <= 0:
-        raise BadInput("bad_span", "The span holds no frames. Correct its frame numbers.")
-    return first, count
+    def _folders(self, row: Row) -> Iterator[str]:
+        for folder in self.folders:
+            with suppress(BadInput):  # The row lacks a column that this folder is named after.
+                name = folder if isinstance(folder, str) else folder(row)
+                yield from dict.fromkeys((name, name.replace(" ", "_")))

@@ -1,4 +1,4 @@
-"""Parquet files and Excel workbooks. Their libraries load only when one is read."""
+"""Parquet files, pickled lists and Excel workbooks. Their libraries load only when needed."""
 
 import datetime
 import re
@@ -13,8 +13,10 @@ from typing import Any
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.manifests.tabular import cells, grid
+from clipkiln.manifests.options import pasteable
+from clipkiln.manifests.tabular import cells, grid, headers
 from clipkiln.manifests.tabular.jsons import as_row
+from clipkiln.manifests.text import open_bytes
 
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 
@@ -48,6 +50,20 @@ def open_parquet(manifest: Manifest) -> grid.Table:
             yield from enumerate((as_row(row) for each in batches for row in each.to_pylist()), 1)
 
     return grid.Table("parquet", names, rows)
+
+
+def open_pickle(manifest: Manifest) -> grid.Table | None:
+    """Opens a pickled list of rows. Returns None for other pickles, such as Paddle's frames."""
+    from clipkiln.util import unpickle
+
+    with open_bytes(manifest.path) as stream:
+        try:
+            found = unpickle.loads(stream.read())
+        except BadInput as error:
+            raise ClipkilnError(f"{manifest.name}: {error}") from None
+    if not isinstance(found, list) or not grid.most(isinstance(row, dict) for row in found):
+        return None
+    return grid.ragged("pkl", lambda: enumerate(map(as_row, found), 1))
 
 
 @contextmanager
@@ -139,19 +155,21 @@ def open_xlsx(manifest: Manifest) -> grid.Table | None:
     chosen = manifest.options.sheet
     if chosen is not None and chosen not in titles:
         raise UsageError(f"{manifest.name} has no sheet {chosen}. {did_you_mean(chosen, titles)}")
-    headers = {}
+    found = {}
     for title in shown if chosen is None else [chosen]:
         head = islice(_grid(manifest, title), grid.SAMPLE_ROWS)
         sample = [(line, row) for line, row in head if isinstance(row, list)]
-        if header := grid.find_header(manifest, sample):
-            headers[title] = header
-    likely = [title for title, header in headers.items() if header.score[0]] or list(headers)
+        if header := headers.find_header(manifest, sample):
+            found[title] = header
+    likely = [title for title, header in found.items() if header.score[0]] or list(found)
     if len(likely) > 1:
-        choices = " or ".join(f"sheet={title}" for title in likely)
+        choices = " or ".join(pasteable({"sheet": title}) for title in likely)
         raise UsageError(f"{manifest.name} has several sheets with a table. Set {choices}.")
     if not likely:
         return None
-    title, header = likely[0], headers[likely[0]]
+    title, header = likely[0], found[likely[0]]
     if len(titles) > 1 and chosen is None:
         manifest.note(f"only the sheet {title} is read.")
-    return grid.table(manifest, "xlsx", header, lambda: _grid(manifest, title, len(header.cells)))
+    return headers.table(
+        manifest, "xlsx", header, lambda: _grid(manifest, title, len(header.cells))
+    )

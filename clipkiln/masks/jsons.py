@@ -1,10 +1,12 @@
-"""Masks from Segment Anything's JSON files.
+"""Reads masks from the JSON files of Segment Anything and YouTube-VIS.
 
 `size` is the frames' height and width. A mask of another size is the BadInput `mask_size`,
 unless `resize_masks` is set.
 """
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -36,6 +38,52 @@ class _Object(msgspec.Struct):
 
 class _Image(msgspec.Struct):
     annotations: list[_Object]
+
+
+class _TrackedVideo(msgspec.Struct):
+    id: int | str
+    file_names: list[str]
+
+
+class _Track(msgspec.Struct):
+    video_id: int | str
+    segmentations: msgspec.Raw
+
+
+class _Tracks(msgspec.Struct):
+    videos: list[_TrackedVideo]
+    annotations: list[_Track] | None = None
+
+
+def read_tracks(
+    path: str, folder: str, frames: Mapping[int, str], size: Size, *, resize_masks: bool = False
+) -> Masks:
+    """Reads the masks of the frame folder `folder` from a YouTube-VIS file. Ids start at 1.
+
+    `frames` has the file name of each frame number. Frames that the file omits are not usable.
+    """
+    document = _parse_tracks(path, os.stat(path).st_ctime_ns)
+    numbers = {f"{folder}/{name}": number for number, name in frames.items()}
+    found: dict[int, dict[int, Rle]] = {}
+    for video in (one for one in document.videos if numbers.keys() & one.file_names):
+        found = {numbers[name]: {} for name in video.file_names if name in numbers}
+        tracks = (one for one in document.annotations or () if one.video_id == video.id)
+        for key, track in enumerate(tracks, 1):
+            listed = _parse(bytes(track.segmentations), list[Any], "instance track")
+            for name, mask in zip(video.file_names, listed, strict=False):
+                if mask and name in numbers:
+                    found[numbers[name]][key] = _fitted(mask, size, resize_masks)
+    if not any(found.values()):
+        raise BadInput("no_masks", f"{path} has no mask for its frames. Add them, or leave it out.")
+    return Masks(size, found, tuple(sorted(found)))
+
+
+@lru_cache(maxsize=1)
+def _parse_tracks(path: str, changed_ns: int) -> _Tracks:
+    """Parses the file once for all its videos. `changed_ns` only keeps the cache fresh."""
+    with reading(path) as data:
+        tracks: _Tracks = _parse(data, _Tracks, "instance track")
+        return tracks
 
 
 def read_sav(
