@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass, field
 
 from clipkiln.errors import BadInput
-from clipkiln.manifests.media import IMAGE_SUFFIXES, suffix
+from clipkiln.manifests.media import IMAGE_SUFFIXES, is_animated, suffix
 from clipkiln.records import Record
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Share
@@ -25,7 +25,7 @@ class Splits:
             raise ValueError(f"the shares {self.shares} add up to more than 1")
 
     def of(self, record: Record) -> str:
-        if self.stills and suffix(record.source) in IMAGE_SUFFIXES:
+        if self.stills and suffix(record.source) in IMAGE_SUFFIXES and not is_animated(record.path):
             return self.stills
         if record.split or not self.shares:
             return record.split or self.default

@@ -48,8 +48,9 @@ def scan(*settings: Setting, config: ConfigFile = None) -> int:
         row |= {name: value for name, value in rare.items() if value not in (None, ())}
         say(json.dumps(msgspec.to_builtins(row), ensure_ascii=False))
     counts = amount(len(seen), "record"), amount(bad, "bad row"), amount(repeated, "duplicate row")
-    lines = [*format_notes(entries.formats), *entries.notes, f"{', '.join(counts)}."]
+    lines = [*format_notes(entries.formats), *entries.notes, *entries.questions]
+    lines += [f"{', '.join(counts)}."]
     if len(missing) > min(len(seen), _PATHS_CHECKED) / 2:
-        lines.append(f"Most paths are missing, such as {missing[0]}. Set root=FOLDER to move them.")
+        lines.append(f"Most paths are missing, such as {missing[0]}. Check them, or the root.")
     say(*lines, file=sys.stderr)
     return 0 if seen else 1

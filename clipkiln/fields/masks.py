@@ -12,7 +12,7 @@ from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField, Field, Files
 from clipkiln.fields.members import Members
 from clipkiln.files import name
-from clipkiln.manifests.formats.segmentation import find_masks
+from clipkiln.manifests.formats.segmentation import CVAT_MASKS, find_masks
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
 from clipkiln.sampling import Objects
@@ -38,6 +38,10 @@ class MaskSettings:
     frames_fps: Count = 24
     max_area_share: float = 1.1
     min_stability: float = -1.0
+    colours: bool = False
+    """Whether each colour of an RGB mask is an object. CVAT's masks are always read so."""
+    keep_void: bool = False
+    """Whether a palette's index 255 is an object, and not void pixels."""
 
     def fields(self, sampling: Spec) -> list[Field]:
         trains = sampling.get("name") == "objects"
@@ -51,12 +55,20 @@ class ObjectMasks(ClipField):
     training: Objects | None
 
     def identity(self) -> Any:
-        return msgspec.to_builtins(self.settings) | {"root": None}, self.training
+        settings = msgspec.to_builtins(self.settings) | {"root": None}
+        for switch in ("colours", "keep_void"):  # Released datasets were hashed without these.
+            if not settings[switch]:
+                del settings[switch]
+        return settings, self.training
 
     def inputs(self, record: Record) -> Any:
+        if "tracks" in record.files:  # One file has every video's masks, under its name.
+            return record.source
         return [name(path) for path in record.files.values()]  # an object's folder is its id
 
     def files(self, record: Record) -> Files:
+        if "tracks" in record.files:
+            return record.files
         path = record.files.get("masks") or find_masks(record.path, self.settings.root)
         if path is None:
             own = stem(record.path)
@@ -71,7 +83,7 @@ class ObjectMasks(ClipField):
         numbers = self.frame_numbers(source)
         ((role, path),) = files.items()
         if not os.path.isdir(path):
-            usable = set(_read(self, source, role, path).usable)
+            usable = set(_read(self, source, record.source, role, path).usable)
             numbers = {index: number for index, number in numbers.items() if number in usable}
         return np.array(list(numbers), np.int64)
 
@@ -81,7 +93,8 @@ class ObjectMasks(ClipField):
         known = self.frame_numbers(source)
         numbers = [known[index] for index in plan.frame_indices.tolist()]
         ((role, path),) = files.items()
-        masks = apply_geometry(_read(self, source, role, path).select(numbers), plan.geometry)
+        masks = _read(self, source, plan.record.source, role, path).select(numbers)
+        masks = apply_geometry(masks, plan.geometry)
         if not any(masks.visible(number) for number in self._starts(masks.usable, source)):
             raise Filtered("no_objects", "no frame that a clip can start on shows an object.")
         member = msgspec.json.decode(masks.to_json()) | {"frame_numbers": numbers}
@@ -116,7 +129,7 @@ class ObjectMasks(ClipField):
 
 
 @functools.lru_cache(maxsize=1)
-def _read(field: ObjectMasks, source: Source, role: str, path: str) -> "Masks":
+def _read(field: ObjectMasks, source: Source, video: str, role: str, path: str) -> "Masks":
     from clipkiln import masks  # only this recipe's workers pay for pycocotools
 
     settings, size = field.settings, source.timeline.size
@@ -125,16 +138,26 @@ def _read(field: ObjectMasks, source: Source, role: str, path: str) -> "Masks":
         settings.resize_masks,
         settings.keep_unannotated,
     )
+    names = {
+        number: source.frame_names[index] if source.frame_names else f"{number:05}.png"
+        for index, number in numbers.items()
+    }
+    if role == "tracks":
+        return masks.read_tracks(path, video, names, size, resize_masks=resize)
     if os.path.isdir(path):
-        names = {
-            number: source.frame_names[index] if source.frame_names else f"{number:05}.png"
-            for index, number in numbers.items()
-        }
         in_objects = any(entry.is_dir() and entry.name.isdecimal() for entry in os.scandir(path))
         if in_objects or role == "object":
             return masks.read_object_folders(path, names, size, resize_masks=resize)
         keep = field.training is None if keep is None else keep
-        return masks.read_palette(path, names, size, resize_masks=resize, keep_unannotated=keep)
+        return masks.read_palette(
+            path,
+            names,
+            size,
+            resize_masks=resize,
+            keep_unannotated=keep,
+            colours=settings.colours or any(one in path.split("/")[-2:] for one in CVAT_MASKS),
+            keep_void=settings.keep_void,
+        )
     if source.timeline.still:
         limits = {
             "max_area_share": settings.max_area_share,

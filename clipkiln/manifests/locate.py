@@ -1,5 +1,6 @@
 """Finds the file that a manifest means."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,6 +16,8 @@ MAX_LISTED = 1_500_000
 """At most this many names are cached; later folders are checked file by file."""
 
 _FOLDERS_TRIED = 40
+_PLAIN = re.compile(r"(?:[\w-][\w. -]*+/)*+[\w-][\w. -]*+", re.ASCII)
+"""A relative path that joining to a folder would not change."""
 _ANY_CASE = frozenset(SOURCE_SUFFIXES | {each.upper() for each in SOURCE_SUFFIXES})
 
 
@@ -38,6 +41,8 @@ class Locator:
         """Resolves `source` against `root`, without touching the disk if it is plain ASCII."""
         if "\0" in source:
             raise BadInput("bad_path", "The path holds a NUL character. Remove it.")
+        if _PLAIN.fullmatch(source) and root[0] == "/" != root[-1]:
+            return f"{root}/{source}"
         if files.is_url(source):
             return source
         if "\\" in source and not self.has(files.join(root, source)):

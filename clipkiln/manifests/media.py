@@ -30,6 +30,20 @@ def stem(path: str) -> str:
     return name.rpartition(".")[0] if suffix(name) in SOURCE_SUFFIXES else name
 
 
+def is_animated(path: str) -> bool:
+    """Tells from its header whether a local PNG or WebP file is an animation."""
+    if suffix(path) not in (".png", ".webp") or files.is_url(path):
+        return False
+    try:
+        with files.open_binary(path) as stream:
+            head = stream.read(4096)
+    except (OSError, ValueError):
+        return False
+    if head[12:16] == b"VP8X":  # WebP's extended header has a flag for it.
+        return any(flags & 2 for flags in head[20:21])
+    return head[1:4] == b"PNG" and b"acTL" in head.partition(b"IDAT")[0]
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 

@@ -54,6 +54,7 @@ class Scan:
 
     def _read(self) -> Entries:
         locator = locate.Locator()
+        self.questions.clear()
         for given, paths in self._inputs.items():
             names: dict[str, None] = {}
             for path in paths:

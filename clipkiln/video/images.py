@@ -1,6 +1,8 @@
-"""Sources whose frames are encoded images: a frame folder, a still, or a Paddle pickle."""
+"""Sources whose frames are encoded images: a frame folder, an image file or a Paddle pickle."""
 
+import contextlib
 import io
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 from av import VideoFrame
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from clipkiln.errors import BadInput
-from clipkiln.manifests.media import frame_files
+from clipkiln.manifests.media import frame_files, is_animated
 from clipkiln.util import unpickle
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.source import Source, check_size
@@ -49,21 +51,59 @@ class ImageSource(Source):
         return data if same else None
 
     def _decode(self, index: int, data: bytes) -> Image.Image:
-        beat()
-        try:
+        with _decoding(self.frame_names[index]):
             image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
             check_size(image.height, image.width)
             if image.mode.startswith("I;16"):
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             ImageOps.exif_transpose(image, in_place=True)
             return image.convert("RGB")
-        except BadInput:
-            raise
-        except _PILLOW_ERRORS as error:
-            cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
-            reason = "too_large" if isinstance(error, Image.DecompressionBombError) else "damaged"
-            name = self.frame_names[index]
-            raise BadInput(reason, f"{name} cannot be read ({cause}). Replace it.") from None
+
+
+class AnimationSource(Source):
+    """An animated WebP or PNG, whose frames are each drawn over those before."""
+
+    decoder = "pillow"
+
+    def __init__(self, path: str, frame_rate: float) -> None:
+        """`frame_rate` is for frames that state no duration."""
+        self._path = path
+        seconds, size = [], (0, 0)
+        for image in self._images():
+            seconds.append(image.info.get("duration", 0) / 1000 or 1 / frame_rate)
+            size = image.height, image.width
+        times = np.cumsum([0, *seconds])
+        end, count = float(times[-1]), len(seconds)
+        self.timeline = Timeline(times[:-1], end, np.arange(count) == 0, size, count / end)
+
+    def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
+        wanted = set(indices)
+        for index, image in zip(range(max(wanted, default=-1) + 1), self._images(), strict=False):
+            if index in wanted:
+                yield VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
+
+    def _images(self) -> Iterator[Image.Image]:
+        with _decoding("the animation"), Image.open(self._path, formats=_FORMATS) as file:
+            check_size(file.height, file.width)
+            # A PNG may start with a picture that is only for programs that cannot animate.
+            first = 1 if file.info.get("default_image") else 0
+            for image in itertools.islice(ImageSequence.Iterator(file), first, None):
+                beat()
+                image.load()
+                yield image
+
+
+@contextlib.contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    beat()
+    try:
+        yield
+    except BadInput:
+        raise
+    except _PILLOW_ERRORS as error:
+        cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
+        reason = "too_large" if isinstance(error, Image.DecompressionBombError) else "damaged"
+        raise BadInput(reason, f"{name} cannot be read ({cause}). Replace it.") from None
 
 
 def open_folder(folder: str, frame_rate: float) -> Source:
@@ -72,6 +112,9 @@ def open_folder(folder: str, frame_rate: float) -> Source:
 
 
 def open_still(path: str, frame_rate: float) -> Source:
+    """Opens an image as one frame, or as a clip if it turns out to be animated."""
+    if is_animated(path) and len((animation := AnimationSource(path, frame_rate)).timeline) > 1:
+        return animation
     source = ImageSource(["the image"], lambda _: Path(path).read_bytes(), frame_rate)
     source.frame_names = [os.path.basename(path)]
     source.timeline = replace(source.timeline, still=True)

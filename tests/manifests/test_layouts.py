@@ -115,7 +115,7 @@ ADVISED = {
     "a list in each row": ("m.jsonl", lines({"id": "v1", "clip": [
         {"id": 0, "span": ["00:00:00.5", "00:00:02.5"], "desc": A},
         {"id": 1, "span": ["00:00:03", "00:00:05.5"], "desc": B}]}), TIMED),
-    "lists in lists": ("m.json", {"version": 1, "videos": [{"video_uid": "v1", "clips": [{"queries": [
+    "lists in lists": ("m.json", {"v": 1, "videos": [{"video_uid": "v1", "clips": [{"queries": [
         {"video_start_sec": 0.5, "video_end_sec": 2.5, "query": A}]}]}]}, TIMED[:1]),
     "another key": ("m.json", {"database": {"v1": {"annotation": SEGMENTS}}}, TIMED),
     "annotations of another kind": ("m.json", {"v1": {"annotations": [

@@ -7,10 +7,12 @@ from typing import Any
 
 from clipkiln import files
 from clipkiln.conf.schema import Settings
+from clipkiln.engine.compare.classes import class_map, class_notes
 from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Ledger
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
+from clipkiln.manifests.tabular.classes import is_dataset
 from clipkiln.records import Record, Rejection
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import parameters
@@ -28,7 +30,10 @@ class Scanned:
     uncaptioned: int = 0
 
     def class_ids(self, record: Record) -> list[int]:
-        ids = [self.classes[one] if isinstance(one, str) else one for one in record.labels]
+        ids = [
+            self.classes[one] if isinstance(one, str) else self.classes.get(str(one), one)
+            for one in record.labels
+        ]
         return ids or ([-1] if self.labelled else [])
 
     def segment_class_ids(self, record: Record) -> list[int] | None:
@@ -52,8 +57,9 @@ def format_notes(formats: dict[str, str]) -> list[str]:
 
 
 def scan_into(
-    ledger: Ledger, scan: Scan, settings: Settings, known_classes: dict[str, int]
+    ledger: Ledger, scan: Scan, settings: Settings, known_classes: dict[str, int] | None
 ) -> Scanned:
+    """Fills the ledger. `known_classes` are those of the dataset, or None for a first build."""
     scanned = Scanned(scan.formats, scan.notes)
     labels: set[str | int] = set()
     columns: set[str] = set()
@@ -66,7 +72,7 @@ def scan_into(
                 continue
             if "://" in entry.source:
                 entry = replace(entry, source=files.redact(entry.source))
-            labels.update(entry.labels, (one.label for one in entry.segments if one.label))
+            labels.update(one.label for one in entry.segments if one.label)
             columns.update(needed & entry.extra.keys())
             scanned.labelled |= bool(entry.labels)
             scanned.segmented |= bool(entry.segments)
@@ -75,26 +81,17 @@ def scan_into(
             yield fingerprint(entry.source)[:SOURCE_KEY_LENGTH], entry
 
     ledger.add_rows(rows())
+    if scan.questions and known_classes is None:
+        raise UsageError(scan.questions[0])
     for name in sorted(needed - columns):
         raise UsageError(
             f"No record has the column {name!r} that filter.columns or split.by names. "
             "clipkiln scan shows the columns, under extra."
         )
-    scanned.classes = _class_map(known_classes, scan.classes, labels)
+    known = {} if is_dataset(settings.classes) else known_classes or {}
+    scanned.classes = class_map(known, scan.classes, labels | scan.labels)
+    scanned.notes += [*scan.questions, *class_notes(scan, scanned.classes, settings.split.default)]
     return scanned
-
-
-def _class_map(
-    known: dict[str, int], declared: dict[str, int], labels: set[str | int]
-) -> dict[str, int]:
-    """Gives each class its id: the one that it had, else its declared one, else the next free."""
-    classes = dict(known)
-    taken = set(classes.values())
-    classes |= {name: i for name, i in declared.items() if name not in classes and i not in taken}
-    names = {*declared, *(label for label in labels if isinstance(label, str))}
-    highest = max([-1, *classes.values(), *(one for one in labels if isinstance(one, int))])
-    classes |= {name: i for i, name in enumerate(sorted(names - classes.keys()), highest + 1)}
-    return dict(sorted(classes.items(), key=lambda entry: entry[1]))
 
 
 def columns_of(record: Record) -> Any:

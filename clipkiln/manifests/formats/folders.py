@@ -134,7 +134,7 @@ class Folder:
         for folder, names in walk(manifest, top):
             sources = [name for name in names if media.suffix(name) in media.MEDIA_SUFFIXES]
             others += [files.join(folder, name) for name in sorted({*names} - {*sources})]
-            if self._is_clip(sources, [name for name in names if media.suffix(name) in TEXTS]):
+            if self._is_clip(folder, sources, [one for one in names if media.suffix(one) in TEXTS]):
                 if self.images == "auto":
                     manifest.note(
                         "each folder of numbered images is one clip; format=images reads stills."
@@ -143,7 +143,7 @@ class Folder:
                 sources = [name for name in sources if media.suffix(name) in media.VIDEO_SUFFIXES]
             yield from (files.join(folder, name) for name in sources)
 
-    def _is_clip(self, sources: list[str], sidecars: list[str]) -> bool:
+    def _is_clip(self, folder: str, sources: list[str], sidecars: list[str]) -> bool:
         frames = media.frame_names(sources)
         if self.images != "auto":
             return self.images == "frames" and bool(frames)
@@ -151,7 +151,8 @@ class Folder:
         shapes = {re.sub(r"[0-9]+(?=[^0-9]*$)", "/", stem) for stem in stems}
         # A video or a caption named like an image makes that image a thumbnail or a still.
         others = {name.rpartition(".")[0] for name in {*sources, *sidecars}.difference(frames)}
-        return len(stems) > 1 and len(shapes) == 1 and others.isdisjoint({*stems, *frames})
+        is_numbered = len(stems) > 1 and len(shapes) == 1 and others.isdisjoint({*stems, *frames})
+        return is_numbered and not media.is_animated(files.join(folder, frames[0]))
 
 
 def _class_folders(folder: str) -> tuple[str, ...]:

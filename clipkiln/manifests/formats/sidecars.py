@@ -42,9 +42,9 @@ class Captions:
         self._uncaptioned: list[str] = []
         self._objects: list[dict[str, object]] = []
         """The first JSON files beside videos that gave no caption."""
-        place = manifest.options.caption_files
-        if place and not files.exists(place):
-            raise UsageError(f"caption_files={files.redact(place)} does not exist. Check the path.")
+        chosen = manifest.options.caption_files
+        if chosen and not files.exists(chosen):
+            raise UsageError(f"caption_files={files.redact(chosen)} does not exist. Check it.")
 
     def of(self, path: str) -> list[str]:
         path = files.redact(path)

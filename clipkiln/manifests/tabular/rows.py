@@ -41,7 +41,7 @@ def read_rows(manifest: Manifest, table: Table, layout: Layout) -> Entries:
         if table.ragged:
             binding = bind(tuple(row))
         try:
-            parts = binding.parts(row)
+            parts = binding.parts(row) if binding.rewrites or table.kind != "csv" else (row,)
         except BadInput as error:
             yield manifest.reject(line, binding.source_if_any(row), error)
             continue
@@ -79,6 +79,7 @@ class _Binding:
         if path in names and columns.key(path) in columns.ID_COLUMNS:
             self.used.remove(path)
         self.has_times = not TIME_ROLES.isdisjoint(self.roles)
+        self.rewrites = bool(self.computed or layout.replace or "span" in self.roles)
         self.label_id = classes.id_column(self.roles.get("label"), names)
 
     def parts(self, row: Row) -> list[Row]:

@@ -155,19 +155,20 @@ def open_xlsx(manifest: Manifest) -> grid.Table | None:
     chosen = manifest.options.sheet
     if chosen is not None and chosen not in titles:
         raise UsageError(f"{manifest.name} has no sheet {chosen}. {did_you_mean(chosen, titles)}")
-    found = {}
+    by_title = {}
     for title in shown if chosen is None else [chosen]:
         head = islice(_grid(manifest, title), grid.SAMPLE_ROWS)
         sample = [(line, row) for line, row in head if isinstance(row, list)]
         if header := headers.find_header(manifest, sample):
-            found[title] = header
-    likely = [title for title, header in found.items() if header.score[0]] or list(found)
+            by_title[title] = header
+    likely = [title for title, header in by_title.items() if header.score[0]]
+    likely = likely or list(by_title)
     if len(likely) > 1:
         choices = " or ".join(pasteable({"sheet": title}) for title in likely)
         raise UsageError(f"{manifest.name} has several sheets with a table. Set {choices}.")
     if not likely:
         return None
-    title, header = likely[0], found[likely[0]]
+    title, header = likely[0], by_title[likely[0]]
     if len(titles) > 1 and chosen is None:
         manifest.note(f"only the sheet {title} is read.")
     return headers.table(
