@@ -7,7 +7,7 @@ import pytest
 
 from clipkiln.engine.compare.classes import class_map
 
-SMALL = ["frames=null", "text.store=false", "sampling=all", "transform=none", "workers=1"]
+SMALL = ["text.store=false", "sampling=all", "transform=none", "workers=1"]
 
 
 @pytest.fixture
