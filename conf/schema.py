@@ -39,6 +39,14 @@ class Settings:
     captions: Literal["each", "first"] = "each"
     encoding: str | None = None
     sheet: str | None = None
+    rows: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    line: str | None = None
+    time_unit: Literal["seconds", "ms", "frames"] | None = None
+    caption_files: Path | None = None
+    merge_spellings: bool = False
+    limit: Count | None = None
     folder_fps: Annotated[float, Meta(gt=0)] = 24
     split: Splits = field(default_factory=Splits)
     filter: Filters = field(default_factory=Filters)

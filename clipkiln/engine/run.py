@@ -100,7 +100,7 @@ class Run:
         """Reads the dataset's index, and the manifests into a new ledger."""
         self.previous = PreviousRun(self.storage, self.config)
         self.ledger = self._stack.enter_context(contextlib.closing(Ledger()))
-        classes = self.previous.version.classes if self.previous.version else {}
+        classes = self.previous.version.classes if self.previous.version else None
         self.scanned = scan_into(self.ledger, self._manifests, self.settings, classes)
 
     @_once
