@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
-from numpy.random import Generator
 
 from clipkiln.errors import Filtered
 from clipkiln.sampling.grids import Tile
@@ -14,17 +13,19 @@ from clipkiln.video.timeline import FrameIndices, Timeline
 
 @dataclass(frozen=True)
 class Scenes(Tile):
-    """Back-to-back clips within each scene, so that none crosses a hard cut."""
+    """Takes back-to-back clips within each scene, so that none holds a cut or a transition."""
 
     cut_threshold: Annotated[float, Meta(gt=0, le=100)] = 8.0
     """How far a frame's change, in percent of full scale, must stand out from those around it."""
 
-    def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
+    def tiles(self, timeline: Timeline) -> Iterator[FrameIndices]:
         scenes = timeline.scenes()
-        if self.short == "drop" and len(scenes) > 1:
-            longest = timeline.select(max(scenes, key=len))
+        if not scenes:
+            raise Filtered("no_clips", "all of it is a dissolve or a fade. Set sampling=tile.")
+        longest = timeline.select(max(scenes, key=len))
+        if self.short == "drop" and len(longest) < len(timeline):
             scenes = [s for s in scenes if len(self.grid(timeline.select(s))) >= self.num_frames]
             if not scenes:
                 raise Filtered("too_short", f"in its longest scene, {self._shortfall(longest)}")
         for scene in scenes:
-            yield from (scene[clip] for clip in super().sample(timeline.select(scene), rng))
+            yield from (scene[clip] for clip in super().tiles(timeline.select(scene)))

@@ -1,33 +1,61 @@
-"""Cuts are found at their exact frames, and no clip crosses one."""
+"""Cuts are found at their exact frames, and no clip holds one or a part of a transition."""
 
-import io
 import itertools
 
-import av
 import numpy as np
 import pytest
 from helpers import meta, pictures, samples, write_csv, write_frames
+from footage import UNCUT, real_frames, thumbnails_of
 from places import REAL, needs_real
 
 import clipkiln
 from clipkiln.errors import Filtered
-from clipkiln.sampling import Scenes
-from clipkiln.video.analysis.measures import find_cuts
-from clipkiln.video.analysis.thumbnails import Thumbnails
-from clipkiln.video.opening import open_source
+from clipkiln.sampling.grids import Tile
+from clipkiln.sampling.scenes import Scenes
+from clipkiln.video.analysis import cuts as detection
 from clipkiln.video.timeline import Timeline
 
-UNCUT = [
-    "01_dog.mp4", "02_cups.mp4", "03_blocks.mp4", "04_coffee.mp4", "flipping_a_pancake.mkv",
-    "test.avi", "test.mp4", "v_GGSY1Qvo990.mp4",
-]  # fmt: skip
+
+def analysed(path):
+    with thumbnails_of(path) as thumbnails:
+        every = np.arange(len(thumbnails.timeline))
+        return detection.find_cuts(thumbnails, every, Scenes.cut_threshold)
 
 
 def cuts_in(path):
-    with open_source(str(path)) as source:
-        thumbnails = Thumbnails(source, io.BytesIO(), lambda: None)
-        cuts = find_cuts(thumbnails, np.arange(len(source.timeline)), Scenes().cut_threshold)
-    return np.flatnonzero(cuts).tolist()
+    return np.flatnonzero(analysed(path).cuts).tolist()
+
+
+def mixed(leaving, entering, kind):
+    """The frames of a transition, each of which shows something of both shots or of a blank."""
+    count = len(leaving)
+    share = np.arange(1, count + 1)[:, None, None, None] / (count + 1)
+    if kind == "wipe":
+        width = leaving.shape[2]
+        share = np.arange(width)[:, None] < share * width
+    if kind in ("black", "white"):
+        blank = 255.0 if kind == "white" else 0.0
+        shown = np.where(share < 0.5, leaving, entering)
+        return list(
+            np.uint8(blank + (shown - blank) * np.maximum(0, abs(share - 0.5) * 2.5 - 0.25))
+        )
+    return list(np.uint8(leaving * (1.0 - share) + entering * share))
+
+
+def edited(shots, joins, clean):
+    """Returns the frames of these shots in a row, and which shot each shows: -1 for a mix."""
+    frames, shown, rest = [], [], shots[0]
+    for number, (following, (kind, count)) in enumerate(zip(shots[1:], joins, strict=True)):
+        frames += [*rest[:clean], *mixed(rest[clean:][:count], following[:count], kind)]
+        shown += [number] * clean + [-1] * count
+        rest = following[count:]
+    return [*frames, *rest[:clean]], np.array(shown + [len(joins)] * clean)
+
+
+def check_scenes(path, shown):
+    scenes = analysed(path).scenes()
+    assert [set(shown[scene]) for scene in scenes] == [{n} for n in range(shown.max() + 1)]
+    assert sum(map(len, scenes)) >= 0.75 * np.sum(shown >= 0)
 
 
 def clips_of(sampler, frames, cuts):
@@ -60,6 +88,67 @@ def test_scenes_that_are_all_too_short_are_named_as_the_cause():
         clips_of(Scenes(num_frames=10), 16, [5, 7])
 
 
+def test_max_clips_are_spread_over_all_scenes():
+    assert clips_of(Tile(num_frames=2, max_clips=3), 18, []) == [[2, 3], [8, 9], [14, 15]]
+    assert clips_of(Scenes(num_frames=2, max_clips=2), 14, [5, 9]) == [[2, 3], [9, 10]]
+    assert clips_of(Tile(num_frames=2, max_clips=3), 5, []) == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("kind", ["dissolve", "black", "white"])
+@pytest.mark.parametrize("bars", [False, True])
+def test_transitions_are_left_out(shot, tmp_path, kind, bars):
+    shots = [np.array(shot(seed, 70, speed=0.1)) for seed in (1, 2, 3)]
+    frames, shown = edited(shots, [(kind, 10), (kind, 24)], clean=30)
+    frames = np.pad(frames, [(0, 0), (8, 8), (0, 0), (0, 0)]) if bars else frames
+    check_scenes(write_frames(tmp_path / "v.mp4", frames), shown)
+
+
+def test_a_wipe_ends_a_scene(shot, tmp_path):
+    frames, _ = edited([np.array(shot(seed, 50, speed=0.1)) for seed in (1, 2)], [("wipe", 16)], 30)
+    first, second = analysed(write_frames(tmp_path / "v.mp4", frames)).scenes()
+    assert first[-1] < 30 + 4 and second[0] >= 46 - 4
+
+
+@needs_real
+def test_transitions_between_real_clips_are_left_out(tmp_path, monkeypatch):
+    joins = [("dissolve", 15), ("black", 30), ("dissolve", 8), ("white", 16), ("dissolve", 30)]
+    joins += [("dissolve", 0), ("black", 12)]
+    frames, shown = edited([real_frames(name) for name in UNCUT], joins, clean=45)
+    monkeypatch.setattr(detection, "_BLOCK_FRAMES", 125)  # a block ends within the first fade
+    check_scenes(write_frames(tmp_path / "v.mp4", frames), shown)
+
+
+@needs_real
+def test_a_real_dissolve_in_the_dark_is_left_out():
+    first, second, _ = analysed(REAL / "videos" / "nasa_13013.mp4").scenes()
+    # The pictures are mixed from about 5.0 s to 6.0 s.
+    assert 4.5 * 30 < first[-1] < 5.1 * 30 and 5.9 * 30 < second[0] < 6.5 * 30
+
+
+def test_fades_at_the_ends_are_left_out(shot, tmp_path):
+    light = np.interp(np.arange(70), [5, 20, 50, 62], [0, 1, 1, 0])[:, None, None, None]
+    frames = np.uint8(shot(1, 70, speed=0.2) * light)
+    check_scenes(write_frames(tmp_path / "v.mp4", frames), np.where(light.ravel() < 1, -1, 0))
+    with pytest.raises(Filtered, match="all of it is a dissolve or a fade"):
+        list(Scenes().sample(analysed(write_frames(tmp_path / "in.mp4", frames[:20])), None))
+
+
+@pytest.mark.parametrize("name", ["generated", pytest.param(UNCUT[4], marks=needs_real)])
+def test_flashes_and_dimmed_light_split_nothing(shot, tmp_path, name):
+    frames = np.array(shot(1, 100, speed=0.5)) if name == "generated" else real_frames(name)[:100]
+    flash = np.zeros(100)
+    flash[10], flash[25:27], flash[40:44] = 1, 0.5, (1, 0.6, 0.3, 0.15)
+    light = np.interp(np.arange(100), [60, 80], [1, 0.6])
+    frames = (frames.T + (255 - frames.T) * flash) * light
+    assert cuts_in(write_frames(tmp_path / "v.mp4", np.uint8(frames.T).copy())) == []
+
+
+def test_a_frame_of_another_shot_is_no_flash(shot, tmp_path):
+    frames = list(np.uint8(np.array(shot(1, 21)) * 0.8))
+    frames[10] = shot(2, 1)[0]
+    assert cuts_in(write_frames(tmp_path / "v.mp4", frames)) == [10, 11]
+
+
 def test_one_frame_shots_are_cut_and_fast_pans_are_not(shot, tmp_path):
     frames = shot(1, 1) + shot(2, 14, speed=5) + shot(3, 1) + shot(4, 12) + shot(5, 1)
     assert cuts_in(write_frames(tmp_path / "v.mp4", frames)) == [1, 15, 16, 28]
@@ -68,11 +157,8 @@ def test_one_frame_shots_are_cut_and_fast_pans_are_not(shot, tmp_path):
 @needs_real
 def test_real_clips_joined_at_known_frames(tmp_path):
     lengths = [23, 9, 31, 2, 17, 26, 12, 20]
-    frames = []
-    for name, length in zip(UNCUT, lengths, strict=True):
-        with av.open(str(REAL / "videos" / name)) as container:
-            for frame in itertools.islice(container.decode(video=0), length):
-                frames.append(frame.to_ndarray(width=160, height=96, format="rgb24"))
+    shots = [real_frames(name)[:length] for name, length in zip(UNCUT, lengths, strict=True)]
+    frames = np.concatenate(shots)
     joined = write_frames(tmp_path / "joined.mp4", frames, gop=50)
     assert cuts_in(joined) == list(itertools.accumulate(lengths))[:-1]
 

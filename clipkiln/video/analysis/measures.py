@@ -1,89 +1,75 @@
-"""What is measured in a source's pictures: cuts, brightness, motion and black borders."""
+"""The scores of a clip that need no model. docs/scenes.md says what their numbers mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from av import VideoFrame
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from clipkiln.geometry import Crop, Geometry
-from clipkiln.util.heartbeat import beat
-from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails, chain
-from clipkiln.video.scaler import scale
-from clipkiln.video.source import Source
+from clipkiln.video.analysis.flow import mean_shift
+from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails, cell_means
 from clipkiln.video.timeline import FrameIndices
 
-_NEIGHBOURS = 5
-_BORDER_FRAMES, _BORDER_SIDE = 4, 640
-# A line is border if it is this dark on average, and has no pixel brighter than codecs' ringing.
-_BLACK_MEAN, _BLACK_PEAK = 10, 64
+# Movement is measured over the long gap, or over the short one where it is too fast for that.
+_LONG_GAP_SECONDS, _SHORT_GAP_SECONDS, _FAST_PIXELS = 0.25, 0.06, 1.0
+# How much a repeated frame may differ, in levels of 255, in any of 16x16 cells. It may differ more
+# right beside real movement, because a codec goes on refining a picture that stays.
+_REPEAT_CELLS, _REPEAT_LEVELS, _REFINED_LEVELS = 16, 2, 5
 
 
-def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) -> NDArray[np.bool_]:
-    """Which of these frames open a scene. Those between them are looked at too."""
-    every = np.arange(frames[0], frames[-1] + 1)
-    detector = chain(f"video_size={SIDE}x{SIDE}:pix_fmt=rgb24", "scdet=threshold=100")
-    changes = []
-    for pictures in thumbnails.chunks(every):
-        beat()
-        for picture in pictures:
-            detector.vpush(VideoFrame.from_ndarray(picture, format="rgb24"))
-            changes.append(float(detector.vpull().metadata["lavfi.scd.mafd"]))
-    # scdet's own score compares a change with the one before it only, and so misses the end of a
-    # one-frame shot. The fourth largest change around passes over this cut and two others.
-    around = sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
-    scenes = np.cumsum(changes - np.sort(around)[:, -4] >= threshold)
-    return np.asarray(np.diff(scenes[frames - frames[0]], prepend=0), np.bool_)
+def _brightness(thumbnails: Thumbnails, frames: FrameIndices) -> float:
+    total = sum((pictures @ LUMA).sum(dtype=float) for pictures in thumbnails.chunks(frames))
+    return float(total / len(frames) / SIDE**2)
 
 
-def score(thumbnails: Thumbnails, frames: FrameIndices) -> dict[str, float]:
-    """Mean luma, and its mean change from frame to frame, both from 0 to 255."""
+def _sharpness(thumbnails: Thumbnails, frames: FrameIndices) -> float:
+    return float(thumbnails.sharpness(frames).mean())
+
+
+def _motion(thumbnails: Thumbnails, frames: FrameIndices) -> float:
+    changes = (np.diff(pictures @ LUMA, axis=0) for pictures in thumbnails.chunks(frames, shared=1))
+    total = sum(np.abs(change).sum(dtype=float) for change in changes)
+    return float(total / (len(frames) - 1) / SIDE**2)
+
+
+def _movement(thumbnails: Thumbnails, frames: FrameIndices) -> float:
+    seconds = thumbnails.timeline.pts_seconds[frames]
+    frame_gap = (seconds[-1] - seconds[0]) / (len(frames) - 1)
+    long, short = (
+        int(np.clip(round(gap / frame_gap), 1, len(frames) - 1))
+        for gap in (_LONG_GAP_SECONDS, _SHORT_GAP_SECONDS)
+    )
+    speeds = []
+    for first in np.linspace(0, len(frames) - 1 - long, round(len(frames) / long), dtype=int):
+        start, soon, later = next(thumbnails.chunks(frames[[first, first + short, first + long]]))
+        shift = mean_shift(start @ LUMA, later @ LUMA)
+        speed = shift / (seconds[first + long] - seconds[first])
+        if shift > _FAST_PIXELS and short < long:
+            shift = mean_shift(start @ LUMA, soon @ LUMA)
+            speed = max(speed, shift / (seconds[first + short] - seconds[first]))
+        speeds.append(speed)
+    return float(100 * np.mean(speeds) / SIDE)
+
+
+def _frozen(thumbnails: Thumbnails, frames: FrameIndices) -> float:
+    cells = [cell_means(pictures @ LUMA, _REPEAT_CELLS) for pictures in thumbnails.chunks(frames)]
+    changes = np.abs(np.diff(np.concatenate(cells), axis=0)).max(axis=(1, 2))
+    beside = sliding_window_view(np.pad(changes, 1), 3).max(axis=1)
+    return float(np.mean(changes <= np.clip(beside / 4, _REPEAT_LEVELS, _REFINED_LEVELS)))
+
+
+_Measure = Callable[[Thumbnails, FrameIndices], float]
+_OF_PICTURES: dict[str, _Measure] = {"brightness": _brightness, "sharpness": _sharpness}
+_OF_CHANGE: dict[str, _Measure] = {"motion": _motion, "movement": _movement, "frozen": _frozen}
+MEASURES = (*_OF_PICTURES, *_OF_CHANGE)
+
+
+def score(thumbnails: Thumbnails, frames: FrameIndices, names: Iterable[str]) -> dict[str, float]:
+    """Returns the scores of the clip with these frames, for `names` among MEASURES.
+
+    A clip of one frame gets no `motion`, `movement` or `frozen`.
+    """
     frames = np.unique(frames)  # the repeats that pad a short clip are not stillness
-    brightness = motion = 0.0
-    last = np.empty((0, SIDE, SIDE), np.float32)
-    for pictures in thumbnails.chunks(frames):
-        beat()
-        luma = pictures @ LUMA
-        brightness += float(luma.sum(dtype=float))
-        motion += float(np.abs(np.diff(np.concatenate([last, luma]), axis=0)).sum(dtype=float))
-        last = luma[-1:]
-    scores = {"brightness": brightness / len(frames)}
-    if len(frames) > 1:
-        scores["motion"] = motion / (len(frames) - 1)
-    return {name: round(total / SIDE**2, 3) for name, total in scores.items()}
-
-
-def find_pictures(
-    source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices]
-) -> list[Crop]:
-    """For each clip, the box inside the black borders that a few of its frames all have."""
-    height, width = source.timeline.size
-    shrink = min(1.0, _BORDER_SIDE / max(height, width))
-    small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
-    geometry = Geometry((height, width)).resize(*small, "pillow_box")
-    looked_at = [clip[np.linspace(0, len(clip) - 1, _BORDER_FRAMES, dtype=int)] for clip in clips]
-    lit = {}
-    for index, frame in thumbnails.decode(np.unique(looked_at)):
-        luma = scale(frame, source.orientation, geometry, "rgb24").to_ndarray() @ LUMA
-        lit[index] = [(luma.mean(a) > _BLACK_MEAN) | (luma.max(a) > _BLACK_PEAK) for a in (1, 0)]
-    boxes = []
-    for frames in looked_at:
-        (top, bottom), (left, right) = (
-            _extent(np.any([lit[index][axis] for index in frames.tolist()], axis=0), side)
-            for axis, side in enumerate((height, width))
-        )
-        boxes.append(Crop(top, left, bottom - top, right - left))
-    return boxes
-
-
-def _extent(lit: NDArray[np.bool_], side: int) -> tuple[int, int]:
-    """Where the picture begins and ends, among `side` lines."""
-    lines = np.flatnonzero(lit)
-    if not len(lines) or lines[-1] - lines[0] < len(lit) / 4:
-        return 0, side  # a dark scene, not a framed one
-    first, last = int(lines[0]), int(lines[-1]) + 1
-    if len(lit) < side:  # a shrunken line at the edge may be part border
-        first, last = first + (first > 0), last - (last < len(lit))
-    begin, end = -(-first * side // len(lit)), last * side // len(lit)
-    return (begin, end) if begin < end else (0, side)
+    thumbnails.load(frames)
+    measures = _OF_PICTURES | _OF_CHANGE
+    possible = [name for name in names if len(frames) > 1 or name not in _OF_CHANGE]
+    return {name: round(measures[name](thumbnails, frames), 3) for name in possible}

@@ -6,12 +6,11 @@ SimHash: near signatures very likely share a band, and unrelated ones seldom do.
 
 import functools
 import hashlib
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails
+from clipkiln.video.analysis.thumbnails import LUMA, Thumbnails, cell_means
 from clipkiln.video.timeline import FrameIndices, Timeline
 
 _MOMENTS = np.array([0.13, 0.38, 0.62, 0.87])
@@ -32,13 +31,8 @@ def sign(thumbnails: Thumbnails, frames: FrameIndices) -> bytes:
     pictures = next(thumbnails.chunks(frames))
     luma = pictures @ LUMA
     chroma = [128 + (pictures[..., channel] - luma) / 2 for channel in (0, 2)]
-    planes = [_cells(luma, _LUMA_CELLS), *(_cells(plane, _CHROMA_CELLS) for plane in chroma)]
-    return np.concatenate(planes).round().astype(np.uint8).tobytes()
-
-
-def _cells(plane: NDArray[Any], count: int) -> NDArray[Any]:
-    cells = plane.reshape(-1, count, SIDE // count, count, SIDE // count)
-    return np.ravel(cells.mean(axis=(2, 4)))
+    planes = [cell_means(luma, _LUMA_CELLS), *(cell_means(one, _CHROMA_CELLS) for one in chroma)]
+    return np.concatenate(planes, axis=None).round().astype(np.uint8).tobytes()
 
 
 def distance(one: bytes, other: bytes) -> float:

@@ -1,14 +1,16 @@
 """Small copies of a source's frames, which all analysis of pixels works on."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
 from av.filter import Graph
 from numpy.typing import NDArray
 
+from clipkiln.video.analysis.sharpness import frame_sharpness
 from clipkiln.video.pyav import AvSource
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
@@ -18,15 +20,28 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Pictures = NDArray[np.uint8]
 """Upright RGB, shaped (T, SIDE, SIDE, 3)."""
 
-_BYTES, _CHUNK_FRAMES = 3 * SIDE**2, 512
+_ENTRY = np.dtype([("picture", np.uint8, (SIDE, SIDE, 3)), ("sharpness", np.float32)])
+_CHUNK_FRAMES = 512
 
 
 class Thumbnails:
-    """Each frame is decoded at most once. They are kept in a file, as a film has a gigabyte."""
+    """Decodes each frame at most once, into a file that a later stage can open again.
 
-    def __init__(self, source: Source, file: IO[bytes], on_decode: Callable[[], None]) -> None:
-        self._source, self._file, self._on_decode = source, file, on_decode
+    The file holds a byte for each frame that says whether it is known, and then an entry for
+    each: its picture, and its sharpness, which only the whole frame shows.
+    """
+
+    def __init__(self, source: Source, path: str, on_decode: Callable[[], None]) -> None:
+        self._source, self._on_decode = source, on_decode
+        self.timeline = source.timeline
+        self._file = open(os.open(path, os.O_RDWR | os.O_CREAT), "r+b")  # noqa: SIM115
         self._known = np.zeros(len(source.timeline), bool)
+        self._file.readinto(self._known.data)
+
+    def close(self) -> None:
+        with self._file:
+            self._file.seek(0)
+            self._file.write(self._known.data)
 
     def load(self, *groups: FrameIndices) -> None:
         """Decodes, in one pass, those of these frames that are not yet known."""
@@ -35,8 +50,9 @@ class Thumbnails:
             stored = (frame.format.name, frame.colorspace, frame.color_range)
             graph = _shrinker(frame.height, frame.width, *stored, self._source.orientation)
             graph.vpush(frame)
-            self._file.seek(index * _BYTES)
-            self._file.write(graph.vpull().to_ndarray().tobytes())
+            entry = np.array((graph.vpull().to_ndarray(), frame_sharpness(frame)), _ENTRY)
+            self._seek(index)
+            self._file.write(entry.tobytes())
             self._known[index] = True
 
     def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
@@ -49,16 +65,32 @@ class Thumbnails:
                 self._on_decode()
                 yield pair
 
-    def chunks(self, indices: FrameIndices) -> Iterator[Pictures]:
-        """These frames in this order, a few hundred at a time."""
+    def chunks(self, indices: FrameIndices, shared: int = 0) -> Iterator[Pictures]:
+        """Yields these frames in order, in chunks of a few hundred that overlap by `shared`."""
         self.load(indices)
         for start in range(0, len(indices), _CHUNK_FRAMES):
-            data = b"".join(map(self._read, indices[start : start + _CHUNK_FRAMES].tolist()))
-            yield np.frombuffer(data, np.uint8).reshape(-1, SIDE, SIDE, 3)
+            entries = self._read(indices[max(0, start - shared) : start + _CHUNK_FRAMES])
+            yield entries["picture"]
 
-    def _read(self, index: int) -> bytes:
-        self._file.seek(index * _BYTES)
-        return self._file.read(_BYTES)
+    def sharpness(self, indices: FrameIndices) -> NDArray[np.float64]:
+        self.load(indices)
+        return np.array([self._read(one)["sharpness"][0] for one in indices[:, None]], float)
+
+    def _read(self, indices: FrameIndices) -> NDArray[np.void]:
+        entries = np.empty((len(indices), _ENTRY.itemsize), np.uint8)
+        for index, entry in zip(indices.tolist(), entries, strict=True):
+            self._seek(index)
+            self._file.readinto(entry.data)
+        return entries.ravel().view(_ENTRY)
+
+    def _seek(self, index: int) -> None:
+        self._file.seek(len(self._known) + index * _ENTRY.itemsize)
+
+
+def cell_means(planes: NDArray[Any], count: int) -> NDArray[Any]:
+    """Shrinks planes shaped (T, SIDE, SIDE) to (T, count, count)."""
+    cells = planes.reshape(-1, count, SIDE // count, count, SIDE // count)
+    return np.asarray(cells.mean(axis=(2, 4)))
 
 
 @functools.lru_cache(maxsize=8)
@@ -66,7 +98,7 @@ def _shrinker(
     height: int, width: int, pixels: str, matrix: int, levels: int, orientation: tuple[str, ...]
 ) -> Graph:
     # Averaging every pixel would cost as much as decoding, so each cell averages nine.
-    return chain(
+    return _chain(
         f"video_size={width}x{height}:pix_fmt={pixels}:colorspace={matrix}:range={levels}",
         f"scale={3 * SIDE}:{3 * SIDE}:flags=neighbor",
         f"format={pixels if pixels.startswith('yuv') else 'rgb24'}",
@@ -76,7 +108,7 @@ def _shrinker(
     )
 
 
-def chain(frames: str, *filters: str) -> Graph:
+def _chain(frames: str, *filters: str) -> Graph:
     """FFmpeg filters in a row, for frames of this description."""
     graph = Graph()
     graph.threads = 1

@@ -1,0 +1,51 @@
+"""Finds the black borders around a clip's picture."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipkiln.geometry import Crop, Geometry
+from clipkiln.video.analysis.thumbnails import LUMA, Thumbnails
+from clipkiln.video.scaler import scale
+from clipkiln.video.source import Source
+from clipkiln.video.timeline import FrameIndices
+
+_BORDER_FRAMES, _BORDER_SIDE = 4, 640
+# A line is border if it is this dark on average, and has no pixel brighter than codecs' ringing.
+_BLACK_MEAN, _BLACK_PEAK = 10, 64
+
+
+def find_pictures(
+    source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices]
+) -> list[Crop]:
+    """For each clip, the box inside the black borders that a few of its frames all have."""
+    height, width = source.timeline.size
+    shrink = min(1.0, _BORDER_SIDE / max(height, width))
+    small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
+    geometry = Geometry((height, width)).resize(*small, "pillow_box")
+    looked_at = [clip[np.linspace(0, len(clip) - 1, _BORDER_FRAMES, dtype=int)] for clip in clips]
+    lit = {}
+    for index, frame in thumbnails.decode(np.unique(looked_at)):
+        luma = scale(frame, source.orientation, geometry, "rgb24").to_ndarray() @ LUMA
+        lit[index] = [(luma.mean(a) > _BLACK_MEAN) | (luma.max(a) > _BLACK_PEAK) for a in (1, 0)]
+    boxes = []
+    for frames in looked_at:
+        (top, bottom), (left, right) = (
+            _extent(np.any([lit[index][axis] for index in frames.tolist()], axis=0), side)
+            for axis, side in enumerate((height, width))
+        )
+        boxes.append(Crop(top, left, bottom - top, right - left))
+    return boxes
+
+
+def _extent(lit: NDArray[np.bool_], side: int) -> tuple[int, int]:
+    """Where the picture begins and ends, among `side` lines."""
+    lines = np.flatnonzero(lit)
+    if not len(lines) or lines[-1] - lines[0] < len(lit) / 4:
+        return 0, side  # a dark scene, not a framed one
+    first, last = int(lines[0]), int(lines[-1]) + 1
+    if len(lit) < side:  # a shrunken line at the edge may be part border
+        first, last = first + (first > 0), last - (last < len(lit))
+    begin, end = -(-first * side // len(lit)), last * side // len(lit)
+    return (begin, end) if begin < end else (0, side)

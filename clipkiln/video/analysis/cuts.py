@@ -1,0 +1,83 @@
+"""Finds where scenes change: hard cuts, and transitions such as dissolves, fades and wipes."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from clipkiln.util.heartbeat import beat
+from clipkiln.video.analysis.thumbnails import Pictures, Thumbnails
+from clipkiln.video.analysis.transitions import Flags, find_transitions, runs
+from clipkiln.video.timeline import FrameIndices, Timeline
+
+# A long source is looked at in blocks, each with enough of its neighbours to hold a transition.
+_BLOCK_FRAMES, _CONTEXT_FRAMES = 1536, 192
+_NEIGHBOURS = 5
+_FLASH_FRAMES, _FLASH_LEVELS = 8, 6
+
+
+def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) -> Timeline:
+    """Returns the timeline of these frames, with its cuts and transitions.
+
+    The source's frames between them are looked at too.
+    """
+    every = np.arange(frames[0], frames[-1] + 1)
+    thumbnails.load(every)
+    blocks = []
+    for start in range(0, len(every), _BLOCK_FRAMES):
+        beat()
+        lead = min(start, _CONTEXT_FRAMES)
+        seen = every[start - lead : start + _BLOCK_FRAMES + _CONTEXT_FRAMES]
+        flags = _examine(np.concatenate(list(thumbnails.chunks(seen))), threshold)
+        blocks.append(flags[:, lead : lead + _BLOCK_FRAMES])
+    cuts, transitions = np.concatenate(blocks, axis=1)
+    cuts[1:] |= transitions[1:] != transitions[:-1]
+    chosen = frames - frames[0]
+    cuts = np.diff(np.cumsum(cuts)[chosen], prepend=0) > 0
+    return replace(thumbnails.timeline.select(frames), cuts=cuts, transitions=transitions[chosen])
+
+
+def _examine(pictures: Pictures, threshold: float) -> Flags:
+    """A row of cuts and a row of transitions, found with the flashes taken out."""
+    flashes = _flashes(pictures, threshold)
+    steady = pictures[~flashes]
+    cuts, transitions = flags = np.zeros((2, len(pictures)), bool)
+    cuts[~flashes] = _hard_cuts(steady, threshold)
+    cuts[1:] &= ~flashes[:-1]
+    transitions[:] = find_transitions(steady)[np.cumsum(~flashes) - 1]
+    return flags
+
+
+def _hard_cuts(pictures: Pictures, threshold: float) -> Flags:
+    changes = np.concatenate([[0], _change(pictures[:-1], pictures[1:])])
+    # A comparison with the change before alone would miss the end of a one-frame shot. The
+    # fourth largest change around passes over this cut and two others.
+    around = sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
+    return np.asarray(changes - np.sort(around)[:, -4] >= threshold)
+
+
+def _flashes(pictures: Pictures, threshold: float) -> Flags:
+    """The frames that light up suddenly and briefly, after which the same scene goes on."""
+    levels = pictures.reshape(len(pictures), -1).mean(axis=1, dtype=np.float32)
+    # A morphological opening: the brightness without its peaks of up to _FLASH_FRAMES frames.
+    lows = sliding_window_view(np.pad(levels, _FLASH_FRAMES, "edge"), _FLASH_FRAMES + 1).min(axis=1)
+    excess = levels - sliding_window_view(lows, _FLASH_FRAMES + 1).max(axis=1)
+    flashes = np.zeros(len(pictures), bool)
+    for start, end in runs(excess > _FLASH_LEVELS):
+        gap, peak = end - start + 1, start + excess[start:end].argmax()
+        around = pictures.take([start - 1 - gap, start - 1, end, end + gap], axis=0, mode="clip")
+        earlier, across, later = _change(around[:-1], around[1:])
+        # The top of a fade through white has slopes at both sides, which lead further down.
+        slopes = around[1:3].mean() - around[::3].mean()
+        sudden = np.abs(np.diff(levels[start - 1 : end + 1])).max() > 0.4 * excess[peak] > slopes
+        # A frame of another, brighter shot is darker in places.
+        only_lit = np.mean(pictures[peak] + 16.0 < around[1:3].min(axis=0)) < 0.05
+        flashes[start:end] = sudden and only_lit and across - max(earlier, later) < threshold
+    return flashes
+
+
+def _change(before: Pictures, after: Pictures) -> NDArray[np.float32]:
+    """The mean difference of each pair of pictures, in percent of full scale."""
+    difference = np.maximum(before, after) - np.minimum(before, after)
+    return np.asarray(difference.mean(axis=(1, 2, 3), dtype=np.float32) * 100 / 256)
