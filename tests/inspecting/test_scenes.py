@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import meta, pictures, samples, write_csv, write_frames
 from footage import UNCUT, real_frames, thumbnails_of
+from helpers import meta, pictures, samples, write_csv, write_frames
 from places import REAL, needs_real
 
 import clipkiln
