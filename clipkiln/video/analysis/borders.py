@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.geometry import Crop, Geometry
+from clipkiln.geometry import CropStep, Geometry
 from clipkiln.video.analysis.thumbnails import LUMA, Thumbnails
 from clipkiln.video.scaler import scale
 from clipkiln.video.source import Source
@@ -18,8 +18,8 @@ _BLACK_MEAN, _BLACK_PEAK = 10, 64
 
 def find_pictures(
     source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices]
-) -> list[Crop]:
-    """For each clip, the box inside the black borders that a few of its frames all have."""
+) -> list[CropStep]:
+    """Finds each clip's picture: the box inside the black borders that its frames share."""
     height, width = source.timeline.size
     shrink = min(1.0, _BORDER_SIDE / max(height, width))
     small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
@@ -35,17 +35,17 @@ def find_pictures(
             _extent(np.any([lit[index][axis] for index in frames.tolist()], axis=0), side)
             for axis, side in enumerate((height, width))
         )
-        boxes.append(Crop(top, left, bottom - top, right - left))
+        boxes.append(CropStep(top, left, bottom - top, right - left))
     return boxes
 
 
 def _extent(lit: NDArray[np.bool_], side: int) -> tuple[int, int]:
-    """Where the picture begins and ends, among `side` lines."""
+    """Returns where the picture begins and ends along one axis, which has `side` pixels."""
     lines = np.flatnonzero(lit)
     if not len(lines) or lines[-1] - lines[0] < len(lit) / 4:
         return 0, side  # a dark scene, not a framed one
     first, last = int(lines[0]), int(lines[-1]) + 1
     if len(lit) < side:  # a shrunken line at the edge may be part border
-        first, last = first + (first > 0), last - (last < len(lit))
+        first, last = first + 1 if first else 0, last - 1 if last < len(lit) else last
     begin, end = -(-first * side // len(lit)), last * side // len(lit)
     return (begin, end) if begin < end else (0, side)

@@ -11,6 +11,9 @@ from clipkiln.video.analysis.thumbnails import Pictures, Thumbnails
 from clipkiln.video.analysis.transitions import Flags, find_transitions, runs
 from clipkiln.video.timeline import FrameIndices, Timeline
 
+REVISION = 2
+"""Raise this when a change finds other cuts, so that datasets of scenes are planned again."""
+
 # A long source is looked at in blocks, each with enough of its neighbours to hold a transition.
 _BLOCK_FRAMES, _CONTEXT_FRAMES = 1536, 192
 _NEIGHBOURS = 5
@@ -39,7 +42,7 @@ def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) ->
 
 
 def _examine(pictures: Pictures, threshold: float) -> Flags:
-    """A row of cuts and a row of transitions, found with the flashes taken out."""
+    """Returns a row of cuts and a row of transitions, found with the flashes taken out."""
     flashes = _flashes(pictures, threshold)
     steady = pictures[~flashes]
     cuts, transitions = flags = np.zeros((2, len(pictures)), bool)
@@ -58,7 +61,7 @@ def _hard_cuts(pictures: Pictures, threshold: float) -> Flags:
 
 
 def _flashes(pictures: Pictures, threshold: float) -> Flags:
-    """The frames that light up suddenly and briefly, after which the same scene goes on."""
+    """Marks the frames that light up suddenly and briefly, after which the same scene goes on."""
     levels = pictures.reshape(len(pictures), -1).mean(axis=1, dtype=np.float32)
     # A morphological opening: the brightness without its peaks of up to _FLASH_FRAMES frames.
     lows = sliding_window_view(np.pad(levels, _FLASH_FRAMES, "edge"), _FLASH_FRAMES + 1).min(axis=1)
@@ -78,6 +81,6 @@ def _flashes(pictures: Pictures, threshold: float) -> Flags:
 
 
 def _change(before: Pictures, after: Pictures) -> NDArray[np.float32]:
-    """The mean difference of each pair of pictures, in percent of full scale."""
+    """Returns the mean difference of each pair of pictures, in percent of full scale."""
     difference = np.maximum(before, after) - np.minimum(before, after)
     return np.asarray(difference.mean(axis=(1, 2, 3), dtype=np.float32) * 100 / 256)

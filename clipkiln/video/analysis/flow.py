@@ -14,7 +14,7 @@ _NOISE_LEVELS = 1.0
 
 
 def mean_shift(before: Grey, after: Grey) -> float:
-    """How many pixels the blocks of a square picture have moved, on average.
+    """Returns how many pixels the blocks of a square picture have moved, on average.
 
     Blocks are compared without their brightness and contrast, so flicker changes nothing. A shift
     counts only if it explains most of a block's change, which it cannot do for noise.
@@ -40,7 +40,7 @@ def mean_shift(before: Grey, after: Grey) -> float:
 
 
 def _blocks(picture: Grey, corners: NDArray[np.int64]) -> tuple[Grey, Grey]:
-    """The blocks at these top left corners, flattened and normalized, and their contrasts."""
+    """Returns the blocks at these top left corners, flat and normalized, and their contrasts."""
     windows = sliding_window_view(picture, (_BLOCK, _BLOCK))
     blocks = windows[corners[..., 0], corners[..., 1]].reshape(*corners.shape[:-1], -1)
     blocks -= blocks.mean(axis=-1, keepdims=True)

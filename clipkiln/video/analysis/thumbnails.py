@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from clipkiln.video.analysis.sharpness import frame_sharpness
 from clipkiln.video.pyav import AvSource
+from clipkiln.video.scaler import chain
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
 SIDE = 48
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Pictures = NDArray[np.uint8]
-"""Upright RGB, shaped (T, SIDE, SIDE, 3)."""
+"""Thumbnails as upright RGB, shaped (T, SIDE, SIDE, 3)."""
 
 _ENTRY = np.dtype([("picture", np.uint8, (SIDE, SIDE, 3)), ("sharpness", np.float32)])
 _CHUNK_FRAMES = 512
@@ -56,7 +57,7 @@ class Thumbnails:
             self._known[index] = True
 
     def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
-        """Whole frames. Never by decord, so that no result depends on `decoder=`."""
+        """Yields full-size frames. It never uses decord, so no result depends on `decoder=`."""
         if wanted := indices.tolist():
             source = self._source
             read = AvSource.frames if isinstance(source, AvSource) else type(source).frames
@@ -98,7 +99,7 @@ def _shrinker(
     height: int, width: int, pixels: str, matrix: int, levels: int, orientation: tuple[str, ...]
 ) -> Graph:
     # Averaging every pixel would cost as much as decoding, so each cell averages nine.
-    return _chain(
+    return chain(
         f"video_size={width}x{height}:pix_fmt={pixels}:colorspace={matrix}:range={levels}",
         f"scale={3 * SIDE}:{3 * SIDE}:flags=neighbor",
         f"format={pixels if pixels.startswith('yuv') else 'rgb24'}",
@@ -106,15 +107,3 @@ def _shrinker(
         "format=rgb24",
         *orientation,
     )
-
-
-def _chain(frames: str, *filters: str) -> Graph:
-    """FFmpeg filters in a row, for frames of this description."""
-    graph = Graph()
-    graph.threads = 1
-    nodes = [graph.add("buffer", f"{frames}:time_base=1/1000:pixel_aspect=1")]
-    for text in filters:
-        name, _, arguments = text.partition("=")
-        nodes.append(graph.add(name, arguments or None))
-    graph.link_nodes(*nodes, graph.add("buffersink")).configure()
-    return graph

@@ -29,7 +29,7 @@ _MOST_FADED_DETAIL = 0.3
 
 
 def find_transitions(pictures: Pictures) -> Flags:
-    """Which of these consecutive frames belong to a dissolve, a fade or a wipe."""
+    """Marks which of these consecutive frames belong to a dissolve, a fade or a wipe."""
     small = _halved_without_bars(pictures)
     grey = small @ np.full(3, 1 / 3, np.float32)
     colours = small.reshape(len(small), -1)
@@ -57,7 +57,7 @@ def find_transitions(pictures: Pictures) -> Flags:
 
 
 def _halved_without_bars(pictures: Pictures) -> Rows:
-    """Black bars would make any two pictures look alike."""
+    """Halves the pictures, and crops the black bars that would make any two look alike."""
     cells = [pictures[:, y::2, x::2] for y in (0, 1) for x in (0, 1)]
     small: Rows = sum(cells, np.float32(0)) / 4
     for axis in (1, 2):
@@ -68,7 +68,7 @@ def _halved_without_bars(pictures: Pictures) -> Rows:
 
 
 def _is_mix(colours: Rows, edges: Rows, faded: Flags, most_error: float) -> Flags:
-    """For windows given as their first, middle and last frames, whether each is a transition."""
+    """Tells which windows, given as their first, middle and last frames, are in a transition."""
     first, middle, last = colours
     step, done = last - first, middle - first
     change = np.abs(step).mean(axis=1)
@@ -85,7 +85,7 @@ def _is_mix(colours: Rows, edges: Rows, faded: Flags, most_error: float) -> Flag
 
 
 def _extent(colours: Rows, first: int, last: int) -> tuple[int, int]:
-    """The start and end of the whole transition that is under way between these two frames."""
+    """Returns the start and end of the transition that is under way between these two frames."""
     step, middle = colours[last] - colours[first], (first + last) // 2
     low = max(0, first - _MOST_GROWTH_FRAMES)
     progress = colours[low : last + _MOST_GROWTH_FRAMES] @ step / (step @ step)
@@ -100,18 +100,18 @@ def _extent(colours: Rows, first: int, last: int) -> tuple[int, int]:
 
 
 def _reach(gains: Rows, patience: float) -> int:
-    """How many gains give the best total, before it first falls back by more than `patience`."""
+    """Counts the gains that give the best total, before it first falls back by `patience`."""
     totals = np.cumsum(np.append(0, gains))
     fallen = np.maximum.accumulate(totals) - totals > patience
     return int(totals[: fallen.argmax() or None].argmax())
 
 
 def runs(flags: Flags) -> list[list[int]]:
-    """The start and end of each stretch of true values."""
+    """Returns the start and end of each stretch of true values."""
     bounds = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return list(bounds.reshape(-1, 2).tolist())
 
 
 def _dot(one: Rows, other: Rows) -> NDArray[Any]:
-    """The mean product of each pair of rows."""
+    """Returns the mean product of each pair of rows."""
     return np.asarray(np.vecdot(one, other) / one.shape[-1])
