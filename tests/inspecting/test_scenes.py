@@ -185,7 +185,10 @@ def test_built_clips_hold_exactly_their_frames(build, shot, tmp_path):
         assert np.array_equal(pictures(one), [frames[i] for i in meta(one)["frame_indices"]])
     assert result["decoded_frames"] == 23 + 18  # all once for analysis, then those of the clips
 
-    build(output=tmp_path / "ds", sample_on_read=True, **settings)
+    build(output=tmp_path / "ds", sampling__max_clips=1, **settings)
+    assert [meta(one)["frame_indices"][0] for one in samples(tmp_path / "ds").values()] == [14, 14]
+
+    build(output=tmp_path / "ds", sampling__max_clips=None, sample_on_read=True, **settings)
     data = clipkiln.Dataset(tmp_path / "ds")
     assert len(data) == 4
     for epoch in range(4):
