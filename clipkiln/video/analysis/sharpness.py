@@ -1,5 +1,7 @@
 """Measures how sharp a whole frame is, which its thumbnail cannot show."""
 
+from typing import cast
+
 import numpy as np
 from av import VideoFrame
 from av.video.reformatter import ColorRange
@@ -26,8 +28,7 @@ def frame_sharpness(frame: VideoFrame) -> float:
         frame = scale(frame, (), Geometry((height, width)), "gray")
     elif frame.color_range != ColorRange.JPEG:
         gain = 255 / 219
-    plane = frame.planes[0]
-    luma = np.frombuffer(plane, np.uint8).reshape(height, -1)
+    luma = np.frombuffer(cast(bytes, frame.planes[0]), np.uint8).reshape(height, -1)
     # Odd steps keep the grid from lining up with a codec's blocks.
     down, across = height // _GRID_LINES | 1, width // _GRID_LINES | 1
     centre, *neighbours = (

@@ -59,7 +59,7 @@ def find_transitions(pictures: Pictures) -> Flags:
 def _halved_without_bars(pictures: Pictures) -> Rows:
     """Halves the pictures, and crops the black bars that would make any two look alike."""
     cells = [pictures[:, y::2, x::2] for y in (0, 1) for x in (0, 1)]
-    small: Rows = sum(cells, np.float32(0)) / 4
+    small: Rows = np.mean(cells, axis=0, dtype=np.float32)
     for axis in (1, 2):
         lit = np.flatnonzero(small.max(axis=0).max(axis=(2 - axis, 2)) > _BLACK)
         if len(lit) > small.shape[axis] / 3:
