@@ -1,23 +1,29 @@
 """Turns settings into the sampler, the transform and the fields, and fingerprints them."""
 
 import contextlib
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import msgspec
 
+from clipkiln import errors
 from clipkiln.conf.schema import Settings
-from clipkiln.errors import UsageError
-from clipkiln.fields.base import ClipField, Field, Reads
+from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.fields.base import ClipField, Field, Reads, RecordField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.sampling import SAMPLERS, Sampler
+from clipkiln.records import Record
+from clipkiln.sampling import SAMPLERS, All, Objects, Sampler, Tile, Uniform
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
+from clipkiln.sampling.scenes import Scenes
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.borders import RemoveBorders
+from clipkiln.transforms.named import TorchvisionTransform, torchvision_name
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Spec, create
 from clipkiln.util.targets import instantiate
@@ -68,6 +74,41 @@ class Pipeline:
         """The numbers of the fields that are made from a clip of the source."""
         return [number for number, field in enumerate(self.fields) if Reads.CLIP in field.reads]
 
+    @functools.cached_property
+    def whole_record_fields(self) -> list[int]:
+        """The numbers of the record fields that do not say which columns they read."""
+        fields = self.fields_of(RecordField).items()
+        return [n for n, field in fields if type(field).inputs is RecordField.inputs]
+
+    @contextlib.contextmanager
+    def reading_input(self) -> Iterator[None]:
+        """As `errors.reading_input`, but a fault inside a user's own step stops the run."""
+        with errors.reading_input():
+            try:
+                yield
+            except OSError as error:
+                steps = (self.sampler, *self.transform.transforms, *self.fields)
+                modules = {cls.__module__ for step in steps for cls in type(step).__mro__}
+                for frame, line in traceback.walk_tb(error.__traceback__):
+                    module = frame.f_globals.get("__name__", "")
+                    if module in modules and not module.startswith("clipkiln."):
+                        raise ClipkilnError(
+                            f"Your step failed at {frame.f_code.co_filename}:{line}: {error}. "
+                            "Mend it, or raise clipkiln.BadInput there to fail only the record."
+                        ) from error
+                raise
+
+    def cuts_segments(self, record: Record) -> bool:
+        """Whether the record has segments, and clips that show only a part of its source."""
+        if not record.segments or not self.reads_source:
+            return False
+        if self.settings.sample_on_read:
+            is_whole = self.analysis.cut_threshold is None
+        else:
+            is_whole = type(self.sampler) in (All, Objects, Uniform)
+        span = record.start, record.end, record.first_frame, record.frame_count
+        return any(span) or not is_whole
+
     def fields_of(self, kind: type[F]) -> dict[int, F]:
         """The fields of this kind, by their numbers."""
         return {n: field for n, field in enumerate(self.fields) if isinstance(field, kind)}
@@ -79,7 +120,12 @@ def make_pipeline(settings: Settings) -> Pipeline:
         settings = replace(settings, sample_on_read=False, transform_on_read=False)
     sampler = _make(settings.sampling, SAMPLERS, "sampling", "sample")
     specs = _steps(settings.transform)
-    steps = [_make(spec, TRANSFORMS, "transform", "plan") for spec in specs]
+    steps: list[Any] = [
+        TorchvisionTransform(spec)
+        if torchvision_name(spec)
+        else _make(spec, TRANSFORMS, "transform", "plan")
+        for spec in specs
+    ]
     read = settings.read
     # A step that trims clips, as buckets do, leaves their length open.
     trims = any(isinstance(step, TrimsClips) for step in steps)
@@ -95,6 +141,11 @@ def make_pipeline(settings: Settings) -> Pipeline:
         read = replace(read, transform=[*specs, *read.transform])
         specs, steps = [], []
     read.check()
+    for step in steps:
+        if isinstance(step, TorchvisionTransform):
+            from clipkiln.transforms.augmenting import check_for_build
+
+            check_for_build(step, settings.masks.store)
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
     length = sampler.num_frames if isinstance(sampler, HasLength) and not trims else None
@@ -141,6 +192,8 @@ def make_pipeline(settings: Settings) -> Pipeline:
             for field, one in zip(fields, identities, strict=True)
             if isinstance(field, ClipField)
         ],
+        # Released versions dropped tails, and whole videos for one scene, that buckets now keep.
+        *(["each clip alone"] if trims and type(sampler) in (Tile, Scenes) else []),
     )
     identity = fingerprint(plan, identities, settings.filter)
     return Pipeline(
