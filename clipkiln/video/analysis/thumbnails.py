@@ -3,12 +3,14 @@
 import functools
 import os
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
 from av.filter import Graph
 from numpy.typing import NDArray
 
+from clipkiln.video.analysis.sharpness import frame_sharpness
 from clipkiln.video.pyav import AvSource
 from clipkiln.video.scaler import chain
 from clipkiln.video.source import Source
@@ -19,17 +21,20 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Pictures = NDArray[np.uint8]
 """Thumbnails as upright RGB, shaped (T, SIDE, SIDE, 3)."""
 
-_BYTES, _CHUNK_FRAMES = 3 * SIDE**2, 512
+_ENTRY = np.dtype([("picture", np.uint8, (SIDE, SIDE, 3)), ("sharpness", np.float32)])
+_CHUNK_FRAMES = 512
 
 
 class Thumbnails:
     """Decodes each frame at most once, into a file that a later stage can open again.
 
-    The file holds a byte for each frame that says whether it is known, and then the pictures.
+    The file holds a byte for each frame that says whether it is known, and then an entry for
+    each: its picture, and its sharpness, which only the whole frame shows.
     """
 
     def __init__(self, source: Source, path: str, on_decode: Callable[[], None]) -> None:
         self._source, self._on_decode = source, on_decode
+        self.timeline = source.timeline
         self._file = open(os.open(path, os.O_RDWR | os.O_CREAT), "r+b")  # noqa: SIM115
         self._known = np.zeros(len(source.timeline), bool)
         self._file.readinto(self._known.data)
@@ -46,8 +51,9 @@ class Thumbnails:
             stored = (frame.format.name, frame.colorspace, frame.color_range)
             graph = _shrinker(frame.height, frame.width, *stored, self._source.orientation)
             graph.vpush(frame)
-            self._file.seek(len(self._known) + index * _BYTES)
-            self._file.write(graph.vpull().to_ndarray().tobytes())
+            entry = np.array((graph.vpull().to_ndarray(), frame_sharpness(frame)), _ENTRY)
+            self._seek(index)
+            self._file.write(entry.tobytes())
             self._known[index] = True
 
     def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
@@ -60,16 +66,32 @@ class Thumbnails:
                 self._on_decode()
                 yield pair
 
-    def chunks(self, indices: FrameIndices) -> Iterator[Pictures]:
-        """Yields the thumbnails of these frames in the given order, a few hundred at a time."""
+    def chunks(self, indices: FrameIndices, shared: int = 0) -> Iterator[Pictures]:
+        """Yields these frames in order, in chunks of a few hundred that overlap by `shared`."""
         self.load(indices)
         for start in range(0, len(indices), _CHUNK_FRAMES):
-            data = b"".join(map(self._read, indices[start : start + _CHUNK_FRAMES].tolist()))
-            yield np.frombuffer(data, np.uint8).reshape(-1, SIDE, SIDE, 3)
+            entries = self._read(indices[max(0, start - shared) : start + _CHUNK_FRAMES])
+            yield entries["picture"]
 
-    def _read(self, index: int) -> bytes:
-        self._file.seek(len(self._known) + index * _BYTES)
-        return self._file.read(_BYTES)
+    def sharpness(self, indices: FrameIndices) -> NDArray[np.float64]:
+        self.load(indices)
+        return np.array([self._read(one)["sharpness"][0] for one in indices[:, None]], float)
+
+    def _read(self, indices: FrameIndices) -> NDArray[np.void]:
+        entries = np.empty((len(indices), _ENTRY.itemsize), np.uint8)
+        for index, entry in zip(indices.tolist(), entries, strict=True):
+            self._seek(index)
+            self._file.readinto(entry.data)
+        return entries.ravel().view(_ENTRY)
+
+    def _seek(self, index: int) -> None:
+        self._file.seek(len(self._known) + index * _ENTRY.itemsize)
+
+
+def cell_means(planes: NDArray[Any], count: int) -> NDArray[Any]:
+    """Shrinks planes shaped (T, SIDE, SIDE) to (T, count, count)."""
+    cells = planes.reshape(-1, count, SIDE // count, count, SIDE // count)
+    return np.asarray(cells.mean(axis=(2, 4)))
 
 
 @functools.lru_cache(maxsize=8)
