@@ -27,6 +27,7 @@ from clipkiln.transforms.named import TorchvisionTransform, torchvision_name
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Spec, create
 from clipkiln.util.targets import instantiate
+from clipkiln.video.analysis import cuts
 
 # Raise this when a correction changes what the same input and settings give.
 REVISION = 1
@@ -181,10 +182,13 @@ def make_pipeline(settings: Settings) -> Pipeline:
         )
         for field in fields
     ]
+    sampler_code = _code(sampler)
+    if isinstance(sampler, NeedsCuts):
+        sampler_code += f" with cuts of revision {cuts.REVISION}"
     # When sampling waits for the reader, the sampler still decides what is too short.
     plan = fingerprint(
         REVISION,
-        (settings.sampling, _code(sampler), settings.sample_on_read),
+        (settings.sampling, sampler_code, settings.sample_on_read),
         (specs, [_code(step) for step in steps]),
         (settings.seed, settings.folder_fps),
         [

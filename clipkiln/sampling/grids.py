@@ -83,12 +83,20 @@ class Tile(FixedLength):
 
     overlap: Annotated[int, Meta(ge=0)] = unlisted(0)
     """How many of its frames each clip shares with the next."""
+    max_clips: Count | None = unlisted(None)  # noqa: RUF009
+    """Keeps only so many clips, evenly spread."""
 
     def __post_init__(self) -> None:
         if self.overlap >= self.num_frames:
             raise ValueError(f"overlap is {self.overlap}. Give less than {self.num_frames} frames")
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
+        clips = list(self.tiles(timeline))
+        count = min(len(clips), self.max_clips or len(clips))
+        # The middle one of each equal part, since a film begins and ends with its titles.
+        yield from (clips[int((part + 0.5) * len(clips) / count)] for part in range(count))
+
+    def tiles(self, timeline: Timeline) -> Iterator[FrameIndices]:
         grid = self.grid(timeline)
         if len(grid) < self.num_frames:
             yield self.stretched(timeline)

@@ -32,6 +32,8 @@ class Timeline:
     """True at each frame that opens a new scene. Only set for samplers with a `cut_threshold`."""
     keeps_tails: bool = False
     """Whether buckets will cut the clips to length, so that a short tail may be of use."""
+    transitions: NDArray[np.bool_] | None = None
+    """True at each frame of a dissolve, fade or wipe. A cut lies at either end of each."""
 
     @classmethod
     def of_images(cls, frames: int, frame_rate: float, size: Size) -> "Timeline":
@@ -50,9 +52,10 @@ class Timeline:
         return np.searchsorted(self.pts_seconds, seconds + TOLERANCE_SECONDS, side="right") - 1
 
     def scenes(self) -> list[FrameIndices]:
-        """Splits the frame indices into scenes, at the cuts."""
+        """Splits the frame indices into scenes at the cuts, and leaves out the transitions."""
         frames = np.arange(len(self))
-        return [frames] if self.cuts is None else np.split(frames, frames[1:][self.cuts[1:]])
+        scenes = [frames] if self.cuts is None else np.split(frames, frames[1:][self.cuts[1:]])
+        return [one for one in scenes if self.transitions is None or not self.transitions[one[0]]]
 
     def select(self, indices: FrameIndices) -> "Timeline":
         """Returns the timeline of only these frames, whose indices must be ascending."""
@@ -64,4 +67,5 @@ class Timeline:
             end_seconds=float(end),
             keyframes=self.keyframes[indices],
             cuts=None if self.cuts is None else self.cuts[indices],
+            transitions=None if self.transitions is None else self.transitions[indices],
         )

@@ -8,7 +8,7 @@ import pytest
 from helpers import index
 from places import DATA
 
-NAMES = ["own", "models", "latents", "analysed", "masks"]
+NAMES = ["own", "models", "latents", "masks"]
 
 
 @pytest.fixture
@@ -49,6 +49,14 @@ def test_a_refresh_decodes_and_writes_nothing(build, released, name):
     else:
         assert result["shards"] == {"written": 0, "reused": 1}
         assert index(released / name) == before
+
+
+def test_scenes_are_planned_again_once_and_keep_their_samples(build, released):
+    before, settings = index(released / "analysed"), {"config": "analysed.yaml", "workers": 1}
+    first, second = (build(None, output=released / "analysed", **settings) for _ in range(2))
+    assert first["decoded_frames"] > 0 and second["decoded_frames"] == 0
+    assert first["shards"] == {"written": 0, "reused": 1}
+    assert index(released / "analysed")["shardlist"] == before["shardlist"]
 
 
 @pytest.mark.parametrize("name", NAMES)
