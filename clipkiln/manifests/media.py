@@ -13,6 +13,8 @@ MEDIA_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 SOURCE_SUFFIXES = MEDIA_SUFFIXES | {".pkl"}
 SOURCE_SUFFIX_PATTERN = rf"\.(?i:{'|'.join(sorted(each[1:] for each in SOURCE_SUFFIXES))})"
 
+SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test", "testing"})
+
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -26,6 +28,20 @@ def stem(path: str) -> str:
     """The file's name without its extension, if that is a source's."""
     name = files.name(path)
     return name.rpartition(".")[0] if suffix(name) in SOURCE_SUFFIXES else name
+
+
+def is_animated(path: str) -> bool:
+    """Tells from its header whether a local PNG or WebP file is an animation."""
+    if suffix(path) not in (".png", ".webp") or files.is_url(path):
+        return False
+    try:
+        with files.open_binary(path) as stream:
+            head = stream.read(4096)
+    except (OSError, ValueError):
+        return False
+    if head[12:16] == b"VP8X":  # WebP's extended header has a flag for it.
+        return any(flags & 2 for flags in head[20:21])
+    return head[1:4] == b"PNG" and b"acTL" in head.partition(b"IDAT")[0]
 
 
 def is_hidden(name: str) -> bool:
