@@ -143,6 +143,8 @@ def huge_index(dataset, folder, samples, buckets):
         like | {"url": f"shards/{first}.tar", "nsamples": min(per_shard, samples - first)}
         for first in range(0, samples, per_shard)
     ]
+    for key in ("checksum", "tables", "highest_number"):  # they describe the real dataset
+        del index[key]
     (folder / "index.json").write_text(json.dumps(index))
     return folder
 

@@ -7,7 +7,7 @@ from clipkiln.engine.batch.samples import SampleWriter
 from clipkiln.engine.batch.stamps import reject_changed
 from clipkiln.engine.batch.workers import Workers, discard_scratch
 from clipkiln.engine.jobs import Batch
-from clipkiln.store import outcomes
+from clipkiln.store import outcomes, work
 from clipkiln.store.storage import WORK
 from clipkiln.tasks.stage import BatchStage
 
@@ -28,8 +28,7 @@ def write(workers: Workers, batch: Batch) -> dict[str, int]:
                 results += SampleWriter(storage, job, file, f"{name}.part").write()
             size = file.tell()
         storage.put(temporary, f"{name}.part")
-        storage.write(f"{name}.jsonl", b"\n".join(map(outcomes.encode, results)))
-    batch.part = f"{name}.jsonl"
+        batch.part = work.write_part(storage, name, results)
     for job in batch.jobs:
         discard_scratch(job)
     return {"records": len(results), "samples": batch.kept_clips(), "bytes": size}

@@ -29,6 +29,7 @@ COMMANDS = {
     "verify": "versions",
     "diff": "info",
     "rollback": "versions",
+    "recover": "versions",
     "gc": "versions",
     "export": "export",
     "pool": "pool",

@@ -14,13 +14,13 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from clipkiln.engine.batch.workers import Workers, discard_scratch
-from clipkiln.engine.compare.previous import read_part
 from clipkiln.engine.costs import ANALYSIS
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.fields.base import RecordField
 from clipkiln.store.outcomes import ClipOutcome, Outcome
 from clipkiln.store.storage import LocalStorage, Storage
+from clipkiln.store.work import read_part, samples_path
 from clipkiln.tasks.annotate import annotate
 from clipkiln.tasks.pool import pool
 from clipkiln.tasks.sample import sample
@@ -123,7 +123,7 @@ class Trial:
                 if stored.sample and (needed := work_in(clip)):
                     work[needed[0]] += needed[1]
                     self.bytes[needed[0]] += stored.sample.place.size
-        storage.delete(batch.part.replace(".jsonl", ".part"))
+        storage.delete(samples_path(batch.part))
         self.work += work
         spent = batch.costs.seconds
         if opening := spent.pop("read", 0) + spent.pop(ANALYSIS, 0):

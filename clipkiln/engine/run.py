@@ -10,7 +10,7 @@ from clipkiln.conf.composition import Config
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.compare.changes import Changes, Comparison
 from clipkiln.engine.compare.ledger import Ledger
-from clipkiln.engine.compare.previous import PreviousRun, read_part
+from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned, format_notes, open_scan, scan_into
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
@@ -27,7 +27,7 @@ from clipkiln.engine.publish.version import (
 )
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.filters import Range
-from clipkiln.store import notes
+from clipkiln.store import notes, work
 from clipkiln.store.index import Shard
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import WORK
@@ -140,7 +140,7 @@ class Run:
     def add(self, part: Part) -> None:
         """Takes the outcomes of a batch that has been written."""
         self.costs.add(part.costs)
-        for outcome in read_part(self.storage, part.path):
+        for outcome in work.read_part(self.storage, part.path):
             self.ledger.set_outcome(outcome)
 
     @_once
@@ -171,22 +171,22 @@ class Run:
             self.scanned.classes,
             shardlist,
         )
-        if current is None or version.digest != current.digest:
+        if current is None or not self.previous.already_holds(version):
             write_version(storage, ledger, version, shards)
             notes.forget_latest(storage)
         else:
             version = current
-            learned = self.changes.jobs or storage.sizes(WORK)
+            learned = self.changes.jobs or storage.own_files(WORK)
             self.previous.note_no_change(
                 ledger, placed_outcomes(ledger, shards) if learned else None
             )
         notes.note_damaged(storage, set())
-        for path in sorted(storage.sizes(WORK)):
-            storage.delete(path)
+        work.clear(storage)
         return Summary(
             output=str(storage),
             version=version,
             published=version is not current,
+            mended=bool(self.previous.lost_shards),
             counts=self.counts,
             costs=self.costs,
             shards_written=len(self.written),
@@ -198,6 +198,7 @@ class Run:
     def input_notes(self) -> Iterator[str]:
         """Yields what the user should know about the settings and the scanned input."""
         yield from self.config.notes
+        yield from self.previous.notes
         yield from format_notes(self.scanned.formats)
         yield from self.scanned.notes
         yield from self.settings.filter.list_notes()

@@ -42,7 +42,7 @@ class Comparison:
 
     def compare(self) -> Changes:
         ledger, changes = self._ledger, Changes()
-        for source_key, records in ledger.rows_by_source():
+        for source_key, records in self._stamper.looking_ahead(ledger.rows_by_source(), self._url):
             earlier = ledger.previous(source_key)
             by_key: dict[str, list[Outcome]] = {}
             for old in earlier:
@@ -62,6 +62,17 @@ class Comparison:
                     changes.failed += 1
             self._add_jobs(changes, changed, earlier)
         return changes
+
+    def _url(self, source: tuple[str, list[Record]]) -> str | None:
+        """Returns the source's URL, if `_pending` is going to ask a web server about it."""
+        record = source[1][0]
+        if not (self._pipeline.reads_source and files.is_web(record.path)):
+            return None
+        try:
+            self._pipeline.settings.filter.check_record(record)
+        except BadInput:
+            return None
+        return record.path
 
     def settle_duplicates(self) -> Changes:
         """Drops the duplicates, once all jobs are done.

@@ -15,6 +15,8 @@ class Summary:
     output: str
     version: Version
     published: bool
+    mended: bool
+    """Whether shards of the version before the run had to be made again."""
     counts: Counts
     costs: Costs
     shards_written: int
@@ -37,7 +39,9 @@ class Summary:
         version, counts = self.version, self.as_json()
         size = sum(shard.filesize for shard in version.shardlist)
         head = f"Published version {version.version} of {self.output}"
-        if not self.published:
+        if self.mended and not self.published:
+            head = f"Mended version {version.version} of {self.output}"
+        elif not self.published:
             head = f"Nothing changed: {self.output} stays at version {version.version}"
         lines = [
             f"{head} ({self.seconds:.1f} s)",
