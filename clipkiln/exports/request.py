@@ -1,10 +1,12 @@
 """What an export is asked to do, and what it reports."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
+
+import msgspec
 
 from clipkiln import files
-from clipkiln.errors import UsageError
+from clipkiln.errors import UsageError, did_you_mean
 from clipkiln.util.specs import Path
 from clipkiln.util.wording import counted
 
@@ -25,18 +27,19 @@ FormatName = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class ExportRequest:
+class ExportRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One entry of the setting `exports`."""
 
     to: Path
-    format: FormatName = "webdataset"
+    format: str = "webdataset"
     split: str | None = None
     where: str | None = None
     copy: bool = False
     """Whether `webdataset` copies shards that it could link."""
 
     def __post_init__(self) -> None:
+        if self.format not in (known := get_args(FormatName)):
+            raise UsageError(f"Unknown format {self.format!r}. {did_you_mean(self.format, known)}")
         if files.is_url(files.absolute(self.to)):
             raise UsageError(
                 f"{files.redact(self.to)} is a URL. Export to a folder on this machine, and "

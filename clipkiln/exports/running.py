@@ -4,6 +4,8 @@ import dataclasses
 import os
 from typing import Any
 
+import msgspec
+
 from clipkiln.exports.caches import stale_cache_notes
 from clipkiln.exports.folder import Folder
 from clipkiln.exports.request import REVISION, Exported, ExportRequest, FormatName
@@ -11,7 +13,6 @@ from clipkiln.store.index import Version, open_version
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
-from clipkiln.util.specs import convert
 from clipkiln.util.wording import amount
 
 
@@ -30,8 +31,7 @@ def export(
     An earlier export in that folder is brought up to date. Without `format`, WebDataset shards go
     to a new or empty folder. Raises UsageError if the dataset does not suit the format.
     """
-    asked = {"to": os.fspath(to), "split": split, "where": where, "copy": copy}
-    request = convert(asked | {"format": format or "webdataset"}, ExportRequest)
+    request = ExportRequest(os.fspath(to), format or "webdataset", split, where, copy)
     storage = open_storage(dataset)
     if format is None:
         Folder(request.to).require_unused()
@@ -41,7 +41,7 @@ def export(
 def update(storage: Storage, version: Version, request: ExportRequest) -> Exported:
     """Makes the requested folder show this version."""
     folder = Folder(request.to)
-    request = dataclasses.replace(request, to=folder.root)
+    request = msgspec.structs.replace(request, to=folder.root)
     asked = fingerprint(REVISION, request, version.version, version.digest, version.config)
     result = folder.result_of(asked) or _write(storage, version, request, folder, asked)
     if folder.edited:
