@@ -1,18 +1,23 @@
 """Lays a request over the packaged config, checks it, and gives typed Settings."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from omegaconf import OmegaConf
 
 from clipkiln import files
-from clipkiln.conf import groups
-from clipkiln.conf.request import GROUPS, Request, config_errors, from_values, merged
+from clipkiln.conf import groups, steps
+from clipkiln.conf.merging import interpolated, merged
+from clipkiln.conf.request import GROUPS, Request, from_values
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError, did_you_mean
-from clipkiln.util.specs import convert, flattened, parameters
+from clipkiln.util.specs import Count, Offset, convert, flattened, parameters
+
+_TEMPLATES = ("columns.", "text.template")
+_WIDE_FORMAT = re.compile(r"\{[^{}]*:[^{}]*\d{4}")
 
 
 @dataclass(frozen=True)
@@ -29,21 +34,38 @@ class Config:
 
 
 def compose(request: Request) -> Config:
-    chosen = {"recipe": str(request.get("recipe", Settings.recipe))}
-    for group in GROUPS[1:]:
-        if "name" in request.get(group, {}):
-            chosen[group] = request[group]["name"]
+    recipe = {"recipe": str(request.get("recipe", Settings.recipe))}
+    named = [group for group in GROUPS[1:] if "name" in request.get(group, {})]
+    chosen = {group: request[group]["name"] for group in named}
+    base = _defaults(recipe | chosen, request)
+    own = (_defaults(recipe, request) if "transform" in chosen else base)["transform"]
+    settings = merged(base, request) | {"own_transform": own}
+    for group in groups.CLASSES:  # the recipe may refer to parameters that a user's class lacks
+        text = str(settings)
+        wanted = {k: v for k, v in base[group].items() if f"${{{group}.{k}}}" in text}
+        settings[group] |= wanted | settings[group]
+    resolved = interpolated(settings)
+    own = resolved.pop("own_transform")
+    _check_ranges(resolved, base)
+
+    inherited = steps.inherit(resolved["transform"], own)
+    notes = [
+        *_drop_unused("sampling", resolved, request, []),
+        *_drop_unused("transform", resolved, request, ["steps", *base["transform"], *inherited]),
+    ]
+    resolved["transform"], more = steps.keep_shapes(resolved["transform"], own)
+    return Config(convert(resolved, Settings), request, resolved, notes + more)
+
+
+def _defaults(chosen: Mapping[str, str], request: Request) -> Request:
+    """What the request is laid over: the schema's defaults, and the chosen options of groups."""
     packaged = groups.packaged(chosen)
     conditions = packaged.pop("when", {})
     base = merged(msgspec.to_builtins(Settings()), packaged)
     _check_keys(request, base)
     for key, branches in conditions.items():
-        base = merged(base, _branch(key, merged(base, request)[key], branches))
-    with config_errors():
-        container = OmegaConf.to_container(OmegaConf.create(merged(base, request)), resolve=True)
-    resolved = cast(dict[str, Any], container)
-    notes = [note for one in groups.CLASSES for note in _drop_unused(one, resolved, request, base)]
-    return Config(convert(resolved, Settings), request, resolved, notes)
+        base = merged(base, _branch(key, request.get(key, base[key]), branches))
+    return base
 
 
 def _branch(key: str, value: Any, branches: Mapping[Any, Any]) -> Mapping[str, Any]:
@@ -82,16 +104,31 @@ def _check_keys(request: Mapping[str, Any], base: Mapping[str, Any]) -> None:
         raise UsageError(f"Unknown config key {key!r}. {hint}")
 
 
-def _drop_unused(group: str, resolved: Request, request: Request, base: Request) -> Iterator[str]:
-    """Drops the parameters of other members of the group, and says so if the user gave them."""
-    spec = resolved[group]
+def _check_ranges(resolved: Request, base: Request) -> None:
+    """Checks the numbers that are not in the schema: a recipe's own, and templates' widths."""
+    for key in sorted(base.keys() - parameters(Settings)):
+        if type(base[key]) is int or str(base[key]).startswith("${"):
+            convert(resolved[key], Offset if base[key] == 0 else Count, key)
+    for key, value in flattened(resolved).items():
+        if key.startswith(_TEMPLATES) and _WIDE_FORMAT.search(str(value)):
+            raise UsageError(f"{key}={value} is not valid: a width may be at most 999.")
+
+
+def _drop_unused(
+    group: str, resolved: Request, request: Request, of_list: list[str]
+) -> Iterator[str]:
+    """Drops the parameters of the group's other options, and says so if the user gave them.
+
+    `of_list` are the keys that a list of steps uses.
+    """
+    spec, given = resolved[group], request.get(group, {})
     if "_target_" in spec:
-        return
-    name = spec["name"]
-    taken = ["steps"] if name == "compose" else parameters(groups.CLASSES[group][name])
+        taken = list(given)
+    elif spec["name"] == "compose":
+        taken = of_list
+    else:
+        taken = parameters(groups.CLASSES[group][spec["name"]])
     for key in sorted(spec.keys() - {"name", *taken}):
-        if name == "compose" and key in base[group]:
-            continue  # a recipe's steps refer to it
         del spec[key]
-        if key in request.get(group, {}):
-            yield f"{group}.{key} has no effect with {group}={name}."
+        if key in given:
+            yield f"{group}.{key} has no effect with {group}={spec['name']}."

@@ -4,66 +4,43 @@ Hydra's override grammar trips over commas, brackets, `=` and non-ASCII, all of 
 So it reads only the values of keys that are not text.
 """
 
-import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from msgspec import inspect
 from omegaconf import MISSING, DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from clipkiln import files
+from clipkiln.conf.merging import config_errors, merged
 from clipkiln.conf.schema import Settings
+from clipkiln.conf.yaml_files import read_layers
 from clipkiln.errors import UsageError
-from clipkiln.util.specs import flattened, types_at
+from clipkiln.util.specs import types_at
 
 Request = dict[str, Any]
 ConfigSource = str | os.PathLike[str] | DictConfig
 GROUPS = ("recipe", "sampling", "transform", "runner")
 
 
-@contextlib.contextmanager
-def config_errors() -> Iterator[None]:
-    """Turns OmegaConf's errors into UsageError."""
-    try:
-        yield
-    except OmegaConfBaseException as error:
-        cause = str(error).splitlines()[0].rpartition("while resolving interpolation: ")[2]
-        raise UsageError(f"{error.full_key or 'The settings are not valid'}: {cause}") from None
-
-
 @config_errors()
-def merged(*layers: Mapping[str, Any]) -> Request:
-    """Merges each layer over the ones before it. Interpolations stay unresolved."""
-    result = OmegaConf.create()
-    for layer in layers:
-        for key in flattened(layer):
-            section, _, last = key.rpartition(".")
-            # A user's class shares no parameters with the class before or after it.
-            target = f"{section}._target_"
-            if key == target or (last == "name" and OmegaConf.select(result, target)):
-                OmegaConf.update(result, section, None)
-        result.merge_with(dict(layer))
-    return cast(Request, OmegaConf.to_container(result))
-
-
 def from_arguments(
     arguments: Iterable[str], file: str | None = None, literal: bool = True
 ) -> Request:
     """Reads `key=value` strings, over the YAML `file`. `input=` may be repeated."""
     layers = []
     inputs: list[str] = []
-    for argument in arguments:
+    for argument in sorted(arguments, key=lambda one: _is_parameter(one.partition("=")[0])):
         key, equals, text = argument.partition("=")
         key = key.lstrip("+")
         if not equals or not key:
-            hint = f" Did you mean input={argument}?" if os.path.exists(argument) else ""
+            prefix = "-c " if argument.endswith((".yaml", ".yml")) else "input="
+            is_file = prefix == "-c " or os.path.exists(argument)
+            hint = f" Did you mean {prefix}{argument}?" if is_file else ""
             raise UsageError(f"{argument!r} is not of the form key=value.{hint}")
         value = _parse(key.split("."), text)
         if key == "input" and value is not None:
@@ -73,11 +50,13 @@ def from_arguments(
     return merged(from_config(file), merged(*layers))
 
 
+@config_errors()
 def from_values(values: Mapping[str, Any], literal: bool = True) -> Request:
     """Reads Python values under nested or dotted keys. If `literal`, `${` is only text."""
     layers = []
-    for key, value in values.items():
-        for part in reversed(key.split(".")):
+    for key in sorted(values, key=_is_parameter):
+        value = values[key]
+        for part in reversed(str(key).split(".")):
             value = {part: value}
         layers.append(_normalized(_plain(value), literal))
     return merged(*layers)
@@ -89,36 +68,16 @@ def from_config(config: ConfigSource | None) -> Request:
     if isinstance(config, DictConfig):  # resolved here, since it may refer to the rest of the app's
         request = from_values(cast(Request, OmegaConf.to_container(config, resolve=True)))
     elif config:
-        request = _read_yaml(Path(config).expanduser())
+        layers = read_layers(Path(config).expanduser())
+        request = merged(*(from_values(layer, literal=False) for layer in layers))
     else:
         return {}
     return {"recipe": Settings.recipe} | request
 
 
-def _read_yaml(path: Path) -> Request:
-    """Reads the file, over the files and group options that its `defaults` list names.
-
-    Hydra's own composer would refuse `override /recipe:` here, and files not named `.yaml`.
-    """
-    try:
-        loaded: Any = OmegaConf.to_container(OmegaConf.load(path))
-    except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException) as error:
-        raise UsageError(f"The config file {path} cannot be read: {error}") from None
-    if not isinstance(loaded, dict):
-        raise UsageError(f"{path} must hold `key: value` lines.")
-    layers = []
-    for entry in loaded.pop("defaults", None) or []:
-        if isinstance(entry, dict):
-            ((group, name),) = entry.items()
-            group = group.removeprefix("override ").strip("/ ")
-            own = path.parent / group / f"{name}.yaml"
-            member = OmegaConf.to_container(OmegaConf.load(own)) if own.is_file() else name
-            whole = group == "recipe" and own.is_file()
-            layers.append(_read_yaml(own) if whole else _normalized({group: member}, literal=False))
-        elif entry.strip("/") not in ("_self_", "config"):  # Hydra's names for this file and ours
-            layers.append(_read_yaml(path.parent / f"{entry.removesuffix('.yaml')}.yaml"))
-    loaded.pop("hydra", None)
-    return merged(*layers, from_values(loaded, literal=False))
+def _is_parameter(key: object) -> bool:
+    """Parameters are read after the choices of classes, which would otherwise discard them."""
+    return "." in str(key) and not str(key).endswith("._target_")
 
 
 def _parse(key: Sequence[str], text: str) -> Any:

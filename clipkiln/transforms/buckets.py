@@ -1,6 +1,7 @@
 """Sorts clips into a few shapes, so that they batch with little cropping and no padding."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from numpy.random import Generator
@@ -8,9 +9,11 @@ from numpy.random import Generator
 from clipkiln.errors import Filtered
 from clipkiln.geometry import Geometry, Kernel, Size
 from clipkiln.transforms.base import SizeOption, Transform, at_least, pair
+from clipkiln.util.specs import Count, Factor, Side
 
 # Rounding to the stride gives one aspect slightly different values at each resolution.
 _SAME_ASPECT = math.log(1.08)
+_SAME_AREA = 1.05
 
 
 @dataclass(frozen=True)
@@ -19,24 +22,24 @@ class Buckets(Transform):
 
     size: SizeOption | None = None
     """The largest buckets have the area of this size: by default 256, or the largest of `sizes`."""
-    scales: tuple[float, ...] = (1.0, 0.75, 0.5)
+    scales: tuple[Factor, ...] = (1.0, 0.75, 0.5)
     """The resolutions, as shares of `size`."""
-    aspects: tuple[float, ...] = (9 / 16, 3 / 4, 1.0, 4 / 3, 16 / 9)
-    """Widths over heights."""
-    sizes: tuple[Size, ...] = ()
+    aspects: tuple[Factor, ...] = (9 / 16, 3 / 4, 1.0, 4 / 3, 16 / 9)
+    """Widths over heights. With none, and no `sizes`, a clip is only cropped to the stride."""
+    sizes: tuple[tuple[Side, Side], ...] = ()
     """Every bucket's height and width, instead of `scales` and `aspects`."""
-    stride: int = 16
-    frames: tuple[int, ...] = ()
+    stride: Side = 16
+    frames: tuple[Count, ...] = ()
     """The allowed frame counts; by default, all of the form `frame_stride` * n + 1."""
-    frame_stride: int = 1
+    frame_stride: Count = 1
     upscale: bool = False
     mode: Kernel = "pillow_bilinear"
 
     def __post_init__(self) -> None:
         at_least(1, stride=self.stride, frame_stride=self.frame_stride)
-        for name in ("scales", "aspects"):
-            if min(getattr(self, name), default=0) <= 0:
-                raise ValueError(f"{name} is {getattr(self, name)}. Give numbers above 0.")
+        for name, values in (("scales", self.scales), ("aspects", self.aspects or (1,))):
+            if min(values, default=0) <= 0:
+                raise ValueError(f"{name} is {values}. Give numbers above 0.")
         for size in self.sizes:
             if any(side < 1 or side % self.stride for side in size):
                 raise ValueError(
@@ -68,11 +71,22 @@ class Buckets(Transform):
 
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         height, width = geometry.size
+        if not self.sizes and not self.aspects:
+            return self._cropped_to_stride(geometry)
         rows, columns = self._bucket(height, width)
         scale = max(rows / height, columns / width)
         box = round(rows / scale), round(columns / scale)
         cropped = geometry.crop((height - box[0]) // 2, (width - box[1]) // 2, *box)
         return cropped.resize(rows, columns, self.mode)
+
+    def _cropped_to_stride(self, geometry: Geometry) -> Geometry:
+        height, width = geometry.size
+        rows, columns = height - height % self.stride, width - width % self.stride
+        if not rows or not columns:
+            raise Filtered("too_small", f"it is {height}x{width}, below the stride {self.stride}.")
+        if (rows, columns) == (height, width):
+            return geometry
+        return geometry.crop((height - rows) // 2, (width - columns) // 2, rows, columns)
 
     def _bucket(self, height: int, width: int) -> Size:
         def skew(size: Size) -> float:
@@ -95,19 +109,46 @@ class Buckets(Transform):
         assert self.size is not None
         area = math.prod(pair(self.size))
         if self.sizes:
-            factor = math.sqrt(area / max(map(math.prod, self.sizes)))
-            scaled = [
-                (w / h, (self._snap(h * factor), self._snap(w * factor))) for h, w in self.sizes
-            ]
+            scaled = _scaled(self.sizes, area, self.stride)
             return [
                 (aspect, [size for a, size in scaled if abs(math.log(a / aspect)) < _SAME_ASPECT])
                 for aspect, _ in scaled
             ]
         sides = [math.sqrt(area) * scale for scale in self.scales]
         return [
-            (a, [(self._snap(side / a**0.5), self._snap(side * a**0.5)) for side in sides])
+            (a, [_snapped(side / a**0.5, side * a**0.5, self.stride) for side in sides])
             for a in self.aspects
         ]
 
-    def _snap(self, side: float) -> int:
-        return max(1, round(side / self.stride)) * self.stride
+
+def sizes_up_to(size: Size, sizes: Sequence[Size], stride: int) -> list[Size] | None:
+    """A model's `sizes`, changed so that `size` is exactly among the largest.
+
+    If it is one of them, the larger ones are left out. Otherwise all are scaled, and it replaces
+    the one that nearly equals it. None if scaling them by area is already as exact as can be.
+    """
+    if not sizes or any(side % stride for side in size):
+        return None
+    area = math.prod(size)
+    scaled = [one for _, one in _scaled(sizes, area, stride)]
+    if size in sizes or size[::-1] in sizes:
+        chosen = [one for one in sizes if math.prod(one) <= area * _SAME_AREA]
+    else:
+        chosen = [_exact(one, size, stride) for one in scaled]
+    return None if chosen == scaled else chosen
+
+
+def _exact(rounded: Size, size: Size, stride: int) -> Size:
+    """`size`, either way up, if `rounded` is within a stride of it."""
+    near = (one for one in (size, size[::-1]) if math.dist(one, rounded) <= stride)
+    return next(near, rounded)
+
+
+def _scaled(sizes: Sequence[Size], area: int, stride: int) -> list[tuple[float, Size]]:
+    """Each size's aspect, and the size once the largest has been scaled to `area`."""
+    factor = math.sqrt(area / max(map(math.prod, sizes)))
+    return [(w / h, _snapped(h * factor, w * factor, stride)) for h, w in sizes]
+
+
+def _snapped(height: float, width: float, stride: int) -> Size:
+    return max(1, round(height / stride)) * stride, max(1, round(width / stride)) * stride

@@ -58,14 +58,14 @@ def create(spec: Mapping[str, Any], choices: Mapping[str, type[T]], key: str) ->
     return convert(values, choices[name], f"{key}.")
 
 
-def convert(values: Mapping[str, Any], cls: type[T], prefix: str = "") -> T:
-    """`values` as a `cls`. A wrong one raises UsageError, naming its key after `prefix`."""
+def convert(values: Any, cls: type[T], prefix: str = "") -> T:
+    """Converts `values` to a `cls`. A wrong one raises UsageError, with its key after `prefix`."""
     try:
         return msgspec.convert(values, cls)
     except msgspec.ValidationError as error:
         cause, _, where = str(error).partition(" - at `$.")
     key = re.sub(r"\[.*", "", where.rstrip("`"))
-    value = flattened(values).get(key)
+    value = flattened(values).get(key) if isinstance(values, Mapping) else values
     if cause.startswith("Invalid enum") and value is not None:
         options = [v for kind in types_at(cls, key.split(".")) for v in getattr(kind, "values", [])]
         raise UsageError(f"Unknown {prefix}{key} {value!r}. {did_you_mean(str(value), options)}")

@@ -64,7 +64,7 @@ def test_frame_counts_round_down():
     [
         ({"sizes": ((100, 128),)}, "no multiple of stride 16"),
         ({"frames": (16,), "frame_stride": 4}, "Give 13 or 17"),
-        ({"aspects": ()}, "aspects is"),
+        ({"aspects": (0,)}, "aspects is"),
         ({"stride": 0}, "stride is 0"),
         ({"size": 0}, "size is 0"),
     ],
