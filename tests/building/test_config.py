@@ -7,6 +7,7 @@ import pytest
 from helpers import CLIPKILN, by_source, corpus, pictures, write_csv, write_video
 
 import clipkiln
+from clipkiln import api
 from clipkiln.cli import main
 from clipkiln.cli.arguments import GROUPS
 from clipkiln.conf.composition import compose
@@ -33,6 +34,7 @@ from clipkiln.engine.pipeline import make_pipeline
         ("workers=many", "workers=many is not valid"),
         ("shard=3", "Set one of: shard.max_mb"),
         ("columns=[a]", "columns is a section"),
+        ("wan.yaml", "Did you mean -c wan.yaml?"),
         ("clips.csv", "not of the form key=value"),
         ("read.layout=tsn frames=null", "Leave out frames=null"),
         ("transform=buckets sample_on_read=true", "Buckets are assigned at the build"),
@@ -85,6 +87,19 @@ def test_results_are_utf8_in_any_locale(tmp_path):
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     result = subprocess.run([*CLIPKILN, "scan", f"input={manifest}"], env=env, capture_output=True)
     assert json.loads(result.stdout)["caption"] == "Café 视频"
+
+
+def test_a_class_keeps_parameters_given_before_it():
+    request = from_arguments(["sampling.num_frames=8", "sampling._target_=mine.Ending"])
+    assert compose(request).settings.sampling == {"_target_": "mine.Ending", "num_frames": 8}
+
+
+def test_plan_from_python_gives_what_the_command_prints(capsys, tmp_path):
+    settings = {"input": corpus(tmp_path, 2), "output": tmp_path / "ds", "text.tokenizer": "bytes"}
+    assert main(["plan", "--json", *(f"{key}={value}" for key, value in settings.items())]) == 0
+    printed, returned = json.loads(capsys.readouterr().out), api.plan(**settings)
+    assert returned.keys() == printed.keys() and returned["samples"] == printed["samples"] == 2
+    assert not (tmp_path / "ds").exists()
 
 
 def test_a_key_of_another_sampler_is_reported():

@@ -1,0 +1,137 @@
+"""Keeps the settings stored in someone else's dataset from running code or sending data.
+
+Stored settings may make step classes from outside the dataset. For anything more, this user must
+have given those same settings for that same place, which is noted outside the dataset.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from clipkiln import files
+from clipkiln.conf.schema import RUN_ONLY
+from clipkiln.conf.step_classes import is_step_class
+from clipkiln.errors import UsageError
+from clipkiln.util.specs import Spec
+
+CONFIRM = "trust_stored"
+GUARDED = {
+    "trust_remote_code": "run a model's own code",
+    "captioner.url": "send frames and your key to that server",
+    "exports": "write outside the dataset",
+}
+"""Keys that do more than describe data, with what each would do. Add any new such key here."""
+_ENVIRONMENT = "${oc.env:"
+_RESOLVER = re.compile(r"\$\{.*:", re.DOTALL)
+
+
+def check_resolvers(stored: Spec, given: Spec, root: str) -> None:
+    """Refuses interpolations that call functions. It must come before they are resolved."""
+    for key, text in _stored_only(stored, given):
+        if _RESOLVER.search(str(text).replace(_ENVIRONMENT, "${")):
+            raise _refusal(root, key, text, "call a resolver")
+
+
+def check_values(stored: Spec, before: Spec, resolved: Spec, given: Spec, root: str) -> None:
+    """Refuses what `resolved` would do only because the `stored` request says so.
+
+    `before` is what the stored request resolved to when it was last built.
+    """
+    now, then = dict(_leaves(resolved)), dict(_leaves(before))
+    for key, text in _stored_only(stored, given):
+        # A value that the dataset already holds gives no secret away.
+        if _ENVIRONMENT in str(text) and (key not in then or now.get(key) != then[key]):
+            raise _refusal(root, key, text, "read your environment")
+    values = list(_stored_only(resolved, given))
+    for key, value in values:
+        for name, effect in GUARDED.items():
+            if value and f".{name}." in f".{key}.":
+                raise _refusal(root, key, value, effect)
+        if _RESOLVER.search(str(value)):  # Hydra resolves a class's arguments once more
+            raise _refusal(root, key, value, "call a resolver")
+    for key, value in values:
+        if key.endswith("._target_") and not is_step_class(str(value), root):
+            raise _refusal(root, key, value, "run something not found to be a step class")
+
+
+def _stored_only(settings: Spec, given: Spec) -> Iterator[tuple[str, Any]]:
+    own = dict(_leaves(given))
+    return ((key, value) for key, value in _leaves(settings) if key not in own)
+
+
+def _refusal(root: str, key: str, value: object, effect: str) -> UsageError:
+    return UsageError(
+        f"The settings stored in {files.redact(root)} have {key}={value}, which would {effect}, "
+        "and nothing on this machine shows that they are yours. Read them with clipkiln info "
+        f"--json. If you trust them, add {CONFIRM}=true this once; if not, give that key yourself."
+    )
+
+
+def approve(request: Spec, root: str) -> None:
+    """Notes that this user asked for `request` at `root`, if it would be refused otherwise."""
+    if _needs_approval(request):
+        # Without a home to write to, this build still runs; only a bare refresh is refused.
+        with contextlib.suppress(OSError):
+            note = _note(request, root)
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
+
+
+def is_approved(request: Spec, root: str) -> bool:
+    if not _needs_approval(request):
+        return False
+    note = _note(request, root)
+    return os.path.exists(note) or any(_note(*built) == note for built in _past_builds())
+
+
+def _needs_approval(request: Spec) -> bool:
+    names = (*GUARDED, "_target_")
+    return any(
+        "${" in str(value) or any(f".{name}." in f".{key}." for name in names)
+        for key, value in _leaves(request)
+    )
+
+
+def _note(request: Spec, root: str) -> Path:
+    """Names the request as it is stored: without credentials, and the keys that are not kept."""
+    kept = {key: value for key, value in request.items() if key not in RUN_ONLY}
+    leaves = sorted((key, files.redact(str(value))) for key, value in _leaves(kept))
+    place = files.redact(root) if files.is_url(root) else os.path.realpath(root)
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    name = hashlib.sha256(json.dumps([place, leaves]).encode()).hexdigest()
+    return Path(state, "clipkiln", "approved", name)
+
+
+def _past_builds() -> list[tuple[Spec, str]]:
+    """The request and output of each build in this user's Prefect history.
+
+    Releases that noted no approvals left this record. Importing Prefect to read it is too slow.
+    """
+    database = Path(os.path.expanduser(os.environ.get("PREFECT_HOME", "~/.prefect")), "prefect.db")
+    query = """
+        SELECT DISTINCT json_extract(parameters, '$.settings') FROM flow_run
+        JOIN flow ON flow.id = flow_id
+        WHERE flow.name = 'clipkiln-build' AND json_type(parameters, '$.settings.output') = 'text'
+    """
+    try:
+        address = f"{database.absolute().as_uri()}?mode=ro"
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:
+            requests = [json.loads(text) for (text,) in connection.execute(query)]
+    except sqlite3.Error:
+        return []
+    return [(request, request["output"]) for request in requests]
+
+
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each value with its dotted key, in which a list's entries are numbered."""
+    if isinstance(value, dict | list | tuple):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(inner, f"{key}.{name}".removeprefix("."))
+    else:
+        yield key, value
