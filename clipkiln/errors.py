@@ -12,6 +12,10 @@ CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 class ClipkilnError(Exception):
     """The command cannot go on, and nothing was published (exit status 1)."""
 
+    def lines(self) -> list[str]:
+        """The message as the command line prints it. A line break within one is a user's text."""
+        return [str(self)]
+
 
 class UsageError(ClipkilnError):
     """The command line or the config is wrong (exit status 2)."""

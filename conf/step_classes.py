@@ -10,12 +10,11 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-import clipkiln
 from clipkiln.fields.base import Field
 
 STEP_METHODS = {"sample": "timeline", "plan": "geometry", "read": "manifest", "forward": None}
 """The method of each kind of step, and the name that the docs give its first argument."""
-_OUR_FOLDER = os.path.dirname(clipkiln.__file__)
+_OUR_FOLDER = os.path.dirname(os.path.dirname(inspect.getfile(Field)))
 
 
 def is_step_class(target: str, dataset: str) -> bool:

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from clipkiln.errors import ClipkilnError, UsageError, did_you_mean
+from clipkiln.util.wording import say
 
 COMMANDS = {
     "demo": "demo",
@@ -50,10 +51,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ClipkilnError, OSError) as error:
         from clipkiln.files import redact
 
-        print(f"clipkiln: {redact(_explained(error))}", file=sys.stderr)
+        first, *rest = map(redact, _explained(error))
+        say(f"clipkiln: {first}", *rest, file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        print("clipkiln: stopped. Finished work is kept for the next run.", file=sys.stderr)
+        say("clipkiln: stopped. Finished work is kept for the next run.", file=sys.stderr)
         return 130
 
 
@@ -82,11 +84,11 @@ def _run(words: list[str]) -> int:
     return int(command(*given.args, **given.kwargs) or 0)
 
 
-def _explained(error: ClipkilnError | OSError) -> str:
+def _explained(error: ClipkilnError | OSError) -> list[str]:
     if isinstance(error, ClipkilnError):
-        return str(error)
+        return error.lines()
     where = f"{error.filename}: " if error.filename else ""
-    return f"{where}{error.strerror or error}. Mend that and run the command again."
+    return [f"{where}{error.strerror or error}. Mend that and run the command again."]
 
 
 def _prepare_process() -> None:
