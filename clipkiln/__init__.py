@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clipkiln.api import build
+    from clipkiln.api import build, plan
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
     from clipkiln.features.pooling import pool_feature
     from clipkiln.reading.dataset import Dataset
@@ -34,12 +34,14 @@ __all__ = [
     "VosObject",
     "build",
     "collate_vos",
+    "plan",
     "pool_feature",
 ]
 
 # Imported on first use: building needs no torch, and reading needs no Prefect.
 _MODULES = {
     "build": "api",
+    "plan": "api",
     "Dataset": "reading.dataset",
     "Loader": "reading.loader",
     "Mix": "reading.mix",

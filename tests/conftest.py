@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 _home = tempfile.TemporaryDirectory(prefix="clipkiln-tests-")
-os.environ["PREFECT_HOME"] = _home.name
+os.environ["PREFECT_HOME"] = os.environ["XDG_STATE_HOME"] = _home.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 os.environ.pop("PREFECT_API_URL", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile clipkiln anew

@@ -75,11 +75,11 @@ def _list_rejected(storage: Storage, number: int | None) -> None:
     latest = None if number else notes.latest(storage, current_version(storage))
     folder = (latest and latest.rejected) or open_version(storage, number).folder
     for rejection in tables.read_rejections(storage, folder):
-        print(json.dumps(_rejection_row(rejection), ensure_ascii=False))
+        say(json.dumps(_rejection_row(rejection), ensure_ascii=False))
     records = latest.records if latest else folder
     for outcome in tables.read_outcomes(storage, records) if records else ():
         for clip, rejection in outcome.clip_rejections():
-            print(json.dumps(_rejection_row(rejection, clip.span), ensure_ascii=False))
+            say(json.dumps(_rejection_row(rejection, clip.span), ensure_ascii=False))
 
 
 def _rejection_row(rejection: Rejection, span: tuple[float, float] | None = None) -> dict[str, Any]:
@@ -129,6 +129,6 @@ def diff(
         ("-", clips),
     ]:
         for name in names[:_MOST_SHOWN]:
-            print(f"{mark} {name}")
+            say(f"{mark} {name}")
         if names[_MOST_SHOWN:]:
-            print(f"{mark} and {len(names) - _MOST_SHOWN:,} more; --json lists them all")
+            say(f"{mark} and {len(names) - _MOST_SHOWN:,} more; --json lists them all")

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
-from clipkiln.util.wording import counted, size_text
+from clipkiln.util.wording import counted, printable, size_text
 
 _VERBS = {"built": "to build", "reused": "to reuse", "filtered": "to filter", "failed": "to fail"}
 _VERBS |= {"removed": "to remove"}
@@ -95,4 +95,4 @@ class Forecast:
         lines += [f"  Note: {note}" for note in self.notes]
         if self.refusal:
             lines.append(f"The build would be refused: {self.refusal}")
-        return "\n".join(lines)
+        return printable(*lines)

@@ -79,7 +79,7 @@ class Model(ABC):
                 self.rehearse(device)
             except _UNLOADABLE as error:
                 raise UsageError(
-                    f"{self.name} fails on a trial input: {first_line(error)}\n"
+                    f"{self.name} fails on a trial input: {first_line(error)} "
                     "docs/models.md says what this kind of model must take and give."
                 ) from None
         passed.touch()
@@ -106,7 +106,7 @@ class Model(ABC):
             elif "trust_remote_code" in str(error):
                 remedy = "If you trust that code, set trust_remote_code=true."
             raise ClipkilnError(
-                f"{self.name} cannot be loaded: {first_line(error)}\n{remedy}"
+                f"{self.name} cannot be loaded: {first_line(error)} {remedy}"
             ) from None
 
     def submit(self, device: "Device", *batch: NDArray[Any]) -> "Future[Tensor]":

@@ -131,7 +131,7 @@ def _download(checkpoint: Checkpoint, file: str) -> str | None:
         return None
     except (OSError, ValueError, errors.HfHubHTTPError) as error:
         raise ClipkilnError(
-            f"{checkpoint} is no folder, and cannot be fetched from the hub: {first_line(error)}\n"
+            f"{checkpoint} is no folder, and cannot be fetched from the hub: {first_line(error)} "
             "Check the name, the connection and your access to the model."
         ) from None
 

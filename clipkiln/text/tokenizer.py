@@ -142,7 +142,7 @@ def _auto(name: str) -> Any:
     except (OSError, ValueError, ImportError) as error:
         cause = str(error).strip().splitlines()[0]
         raise TokenizerUnavailable(
-            f"The tokenizer {name} cannot be loaded: {cause}\n"
+            f"The tokenizer {name} cannot be loaded: {cause} "
             "Check text.tokenizer and the connection to the model hub, or name a folder that "
             "holds the tokenizer, or set text.tokenizer=bytes."
         ) from None

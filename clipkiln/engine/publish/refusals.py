@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from clipkiln.conf.schema import Settings
 from clipkiln.engine.publish.counts import Counts
 from clipkiln.errors import ClipkilnError
+from clipkiln.util.wording import printable
 
 
 class Refusal(ClipkilnError):
@@ -17,8 +18,11 @@ class Refusal(ClipkilnError):
         self.cause, self.remedies = cause, remedies
         self._lines = [f"{cause} Nothing was published.", *before, *remedies, after]
 
+    def lines(self) -> list[str]:
+        return [line for line in self._lines if line]
+
     def __str__(self) -> str:
-        return "\n".join(self._lines).rstrip()
+        return printable(*self.lines())
 
 
 def check_removal(before: int, after: int, settings: Settings) -> None:

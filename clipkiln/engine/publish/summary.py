@@ -7,7 +7,7 @@ from typing import Any
 from clipkiln.engine.costs import KINDS, Costs
 from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
 from clipkiln.store.index import Version
-from clipkiln.util.wording import amount, counted, size_text
+from clipkiln.util.wording import amount, counted, printable, size_text
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Summary:
         lines += self.counts.describe_reasons()
         if self.counts.reasons or self.counts.clip_reasons:
             lines.append(f"  List them all with: clipkiln info {self.output} --rejected")
-        return "\n".join(lines + [f"  Note: {note}" for note in self._all_notes()])
+        return printable(*lines, *(f"  Note: {note}" for note in self._all_notes()))
 
     def _all_notes(self) -> Iterator[str]:
         yield from self.notes
