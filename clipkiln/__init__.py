@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from clipkiln.api import build, plan
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
+    from clipkiln.exports.running import export
     from clipkiln.features.pooling import pool_feature
     from clipkiln.reading.dataset import Dataset
     from clipkiln.reading.layouts.vos import (
@@ -34,6 +35,7 @@ __all__ = [
     "VosObject",
     "build",
     "collate_vos",
+    "export",
     "plan",
     "pool_feature",
 ]
@@ -41,6 +43,7 @@ __all__ = [
 # Imported on first use: building needs no torch, and reading needs no Prefect.
 _MODULES = {
     "build": "api",
+    "export": "exports.running",
     "plan": "api",
     "Dataset": "reading.dataset",
     "Loader": "reading.loader",

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from clipkiln.conf.runners import RunnerSettings
+from clipkiln.exports.request import ExportRequest
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
 from clipkiln.fields.latents import LatentSettings
@@ -75,6 +76,7 @@ class Settings:
     timeout: Annotated[float, Meta(gt=0)] = 120
 
     shard: ShardLimits = field(default_factory=ShardLimits)
+    exports: list[ExportRequest] = field(default_factory=list)
     max_failed: Share = 0.05
     retry_failed: bool = False
     allow_removal: bool = False

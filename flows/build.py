@@ -1,6 +1,7 @@
 """The build flow, which is also the refresh.
 
 scan -> compare -> [ sample -> annotate -> transform -> tokenize, pool -> write ] -> pack -> publish
+-> export
 """
 
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from clipkiln.flows.runners import open_runner
 from clipkiln.flows.runs import run_for
 from clipkiln.tasks.annotate import annotate
 from clipkiln.tasks.compare import compare
+from clipkiln.tasks.export import export
 from clipkiln.tasks.pack import pack
 from clipkiln.tasks.pool import pool
 from clipkiln.tasks.publish import publish
@@ -42,6 +44,8 @@ def build_flow(settings: dict[str, Any]) -> Summary:
             run.plan_shards()
             run.written.update(runner.map_shards(pack, run.packing.plans()))
         summary = publish(run)
+        if run.settings.exports:
+            summary = export(run, summary)
         report.finish(summary)
         return summary
 

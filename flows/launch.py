@@ -3,6 +3,7 @@
 import contextlib
 
 from clipkiln.conf.request import Request
+from clipkiln.engine.publish.exporting import with_exports
 from clipkiln.engine.publish.summary import Summary
 from clipkiln.flows.prefetch import Prefetcher
 from clipkiln.flows.progress import ProgressBar
@@ -22,7 +23,7 @@ def launch(request: Request, connect: Connect | None = None) -> Summary:
         if not run.changes.jobs:
             run.plan_shards()
             if not run.packing.repacks:
-                return run.publish()
+                return with_exports(run.storage, run.settings.exports, run.publish())
         if needs_server() and run.settings.runner.name == "local":
             run.workers = Prefetcher(run)
         connect = connect or stack.enter_context(prefect_api())

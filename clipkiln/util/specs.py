@@ -77,9 +77,10 @@ def types_at(cls: type[Any], key: Sequence[str]) -> list[inspect.Type]:
     """The types that the dataclass `cls` allows at this path of keys."""
     kinds = [_type_info(cls)]
     for part in key:
+        kinds += [kind.item_type for kind in kinds if isinstance(kind, inspect.ListType)]
         inner = [kind.value_type for kind in kinds if isinstance(kind, inspect.DictType)]
         for kind in kinds:
-            if isinstance(kind, inspect.DataclassType):
+            if isinstance(kind, inspect.DataclassType | inspect.StructType):
                 inner += [field.type for field in kind.fields if field.name == part]
         kinds = [one for kind in inner for one in getattr(kind, "types", [kind])]
     return kinds

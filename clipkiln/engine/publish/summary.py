@@ -1,11 +1,12 @@
 """The summary of a build, as text and as JSON."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from clipkiln.engine.costs import KINDS, Costs
 from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
+from clipkiln.exports.request import Exported
 from clipkiln.store.index import Version
 from clipkiln.util.wording import amount, counted, printable, size_text
 
@@ -24,6 +25,7 @@ class Summary:
     changed_keys: list[str]
     notes: list[str]
     """What the user should know about the input and the settings."""
+    exports: Sequence[Exported] = ()
 
     def as_json(self) -> dict[str, Any]:
         reused = len(self.version.shardlist) - self.shards_written
@@ -33,6 +35,7 @@ class Summary:
             "records": {name: self.counts.records[name] for name in RECORD_COUNTS},
             "decoded_frames": self.costs.decoded_frames,
             "shards": {"written": self.shards_written, "reused": reused},
+            **({"exports": [asdict(one) for one in self.exports]} if self.exports else {}),
         }
 
     def __str__(self) -> str:
@@ -59,7 +62,8 @@ class Summary:
         lines += self.counts.describe_reasons()
         if self.counts.reasons or self.counts.clip_reasons:
             lines.append(f"  List them all with: clipkiln info {self.output} --rejected")
-        return printable(*lines, *(f"  Note: {note}" for note in self._all_notes()))
+        lines += [f"  Note: {note}" for note in self._all_notes()]
+        return printable(*lines, *(line for one in self.exports for line in one.lines()))
 
     def _all_notes(self) -> Iterator[str]:
         yield from self.notes
