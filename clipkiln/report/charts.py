@@ -35,8 +35,9 @@ def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> 
     running = list(itertools.accumulate(values[value] for value in ordered))
     median = ordered[bisect.bisect_left(running, values.total() / 2)]
     low, high = ordered[0], ordered[-1]
-    spread = f"median {median:g} {unit}, from {low:g} to {high:g}"
-    note = "; ".join(filter(None, [f"all {low:g} {unit}" if low == high else spread, note]))
+    typical = f"{median:g} {unit}".strip()
+    spread = f"all {typical}" if low == high else f"median {typical}, from {low:g} to {high:g}"
+    note = "; ".join(filter(None, [spread, note]))
     if len(values) <= 8:
         return Chart(title, note, _bars([(f"{value:g}", values[value]) for value in ordered]))
     edges = _edges(low, high, median)
@@ -50,7 +51,7 @@ def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> 
 def _edges(low: float, high: float, median: float) -> list[float]:
     """Picks round bin edges: evenly spaced, or by powers where a long tail would squash them."""
     rounds = [coarse(digit * 10.0**power) for power in range(-3, 9) for digit in (1, 2, 5)]
-    if high > 8 * median > 0:
+    if high > 8 * median > 0 <= low:
         first = max((edge for edge in rounds if edge <= low), default=0)
         return [first, *(edge for edge in rounds if first < edge <= high)]
     step = next(one for one in rounds if (high - low) / one < _MOST_BINS - 1)

@@ -65,7 +65,7 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
             pixels = pixels if masks is None else _overlaid(pixels, masks[position].numpy())
             image = Image.fromarray(pixels)
             image.thumbnail((_SIDE, _SIDE))
-            frames.append(_data_url(image))
+            frames.append(data_url(image))
         details.append(f"{amount(len(video), 'frame')} at {video.shape[2]}×{video.shape[3]}")
         if len(video) > 1:
             details.append(f"{min(meta['pts_seconds']):.2f} to {max(meta['pts_seconds']):.2f} s")
@@ -104,10 +104,10 @@ def _heat_map(values: NDArray[np.float32]) -> str:
     low, high = np.percentile(grid, (1, 99))
     level = (grid - low) / ((high - low) or 1) * (len(_HEAT) - 1)
     channels = [np.interp(level, np.arange(len(_HEAT)), channel) for channel in _HEAT.T]
-    return _data_url(Image.fromarray(np.stack(channels, axis=-1).astype(np.uint8)))
+    return data_url(Image.fromarray(np.stack(channels, axis=-1).astype(np.uint8)))
 
 
-def _data_url(image: Image.Image) -> str:
+def data_url(image: Image.Image, kind: str = "jpeg", **options: Any) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=82, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    image.save(buffer, kind, quality=82, subsampling=0, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import jinja2
 
 from clipkiln import files
-from clipkiln.report import gallery
+from clipkiln.report import gallery, scores
 from clipkiln.report.charts import Chart, histogram, ranking
 from clipkiln.report.totals import Totals, change_since_last, gather
 from clipkiln.store.index import Version
@@ -19,8 +19,6 @@ _HISTOGRAMS = {
     "resolution": ("Source resolution, shorter side", "px"),
     "fps": ("Source frame rate", "fps"),
     "tokens": ("Caption length", "tokens"),
-    "brightness": ("Clip brightness", "of 255"),
-    "motion": ("Clip motion", "of 255"),
 }
 _MOST_REASONS, _MOST_SETTINGS = 30, 40
 
@@ -45,6 +43,7 @@ def render(storage: Storage, version: Version) -> str:
         footage=_duration_text(totals.seconds) if totals.values["duration"] else None,
         histograms=list(_histograms(totals, version)),
         rankings=list(_rankings(totals, version)),
+        scores=list(scores.panels(storage, totals.scores)),
         reasons=failures_first[:_MOST_REASONS],
         change=change,
         changed=changed_keys(change.before.config, version.config)[:_MOST_SETTINGS]

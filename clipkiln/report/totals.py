@@ -9,6 +9,7 @@ import numpy as np
 from clipkiln.manage.versions import differences
 from clipkiln.records import Rejection
 from clipkiln.report.charts import coarse
+from clipkiln.report.scores import Distribution, Scored
 from clipkiln.store import notes, tables, tars
 from clipkiln.store.index import Version, open_version
 from clipkiln.store.outcomes import Outcome, Place
@@ -23,6 +24,7 @@ _MOST_SAMPLES, _LEAST_SAMPLES, _MOST_BYTES = 5000, 100, 500e6
 class Totals:
     values: defaultdict[str, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
     """How often each value occurs, by the name of its histogram."""
+    scores: dict[str, Distribution] = field(default_factory=dict)
     classes: Counter[int] = field(default_factory=Counter)
     shapes: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     seconds: float = 0
@@ -53,8 +55,9 @@ class Totals:
             self.classes.update(set(outcome.classes))
             if any(clip.shape):
                 self.shapes[clip.shape] += 1
+        for key, clip, sample in outcome.samples():
             for name, score in clip.scores.items():
-                self.values[name][coarse(round(score, 2))] += 1
+                self.scores.setdefault(name, Distribution()).add(Scored(score, key, sample.place))
 
 
 def gather(storage: Storage, version: Version) -> Totals:

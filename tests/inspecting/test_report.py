@@ -121,3 +121,21 @@ def test_charts_stay_small_and_lose_no_count(spread):
     assert 5 < len(bars) < 40 and sum(bar.count for bar in bars) == 5000
     bars = ranking("", Counter({str(n): n for n in range(1, 701)}), "classes").bars
     assert (len(bars), bars[0].count, bars[-1].count) == (12, 700, 1)
+
+
+def test_each_score_shows_the_clips_at_its_ends(build, cli, tmp_path):
+    levels = [20 * n for n in (5, 1, 9, 3, 10, 2, 7, 4, 8, 6)]
+    frames = [np.full((16, 16, 3), level + n, np.uint8) for level in levels for n in (-4, 4)]
+    write_frames(tmp_path / NAME, frames, lossless=True)
+    build(
+        input=write_csv(tmp_path / "clips.csv", [(NAME, MARKUP)]), output=tmp_path / "ds",
+        sampling="tile", sampling__num_frames=2, transform="none", filter__brightness__min=30,
+    )  # fmt: skip
+    page = report(cli, tmp_path / "ds", tmp_path / "page.html")
+    panel = next(one for one in page.select(".score") if one.h3.text == "brightness")
+    assert "median 120 of 255, from 40 to 200" in panel.text
+    expected = [40, 60, 80, 100, 140, 160, 180, 200]
+    assert [float(one.text) for one in panel.select(".ends b")] == expected
+    shown = [picture(one)[..., :3].mean() + 4 for one in panel.select(".ends img")]
+    assert shown == pytest.approx(expected, abs=3)
+    assert {one.text for one in panel.select("bdi")} == {NAME} and not page.select("script")
