@@ -7,7 +7,7 @@ from typing import Any
 from clipkiln.engine.costs import KINDS, Costs
 from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
 from clipkiln.store.index import Version
-from clipkiln.util.wording import amount, counted, size_text
+from clipkiln.util.wording import amount, counted, printable, size_text
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Summary:
     output: str
     version: Version
     published: bool
+    mended: bool
+    """Whether shards of the version before the run had to be made again."""
     counts: Counts
     costs: Costs
     shards_written: int
@@ -37,7 +39,9 @@ class Summary:
         version, counts = self.version, self.as_json()
         size = sum(shard.filesize for shard in version.shardlist)
         head = f"Published version {version.version} of {self.output}"
-        if not self.published:
+        if self.mended and not self.published:
+            head = f"Mended version {version.version} of {self.output}"
+        elif not self.published:
             head = f"Nothing changed: {self.output} stays at version {version.version}"
         lines = [
             f"{head} ({self.seconds:.1f} s)",
@@ -55,7 +59,7 @@ class Summary:
         lines += self.counts.describe_reasons()
         if self.counts.reasons or self.counts.clip_reasons:
             lines.append(f"  List them all with: clipkiln info {self.output} --rejected")
-        return "\n".join(lines + [f"  Note: {note}" for note in self._all_notes()])
+        return printable(*lines, *(f"  Note: {note}" for note in self._all_notes()))
 
     def _all_notes(self) -> Iterator[str]:
         yield from self.notes
