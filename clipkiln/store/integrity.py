@@ -60,10 +60,15 @@ def _fault_of(check: Callable[..., None], *arguments: object) -> list[DamagedFil
 
 def _unchecksummed_faults(storage: Storage, version: Version) -> list[DamagedFile]:
     """The first release stored no checksums, so its tables are compared with each other."""
+    try:
+        return _disagreements(storage, version)
+    except DamagedFile:
+        check = functools.partial(_fault_of, tables.check_readable, storage, version.folder)
+        return [fault for name in TABLES for fault in check(name)]
+
+
+def _disagreements(storage: Storage, version: Version) -> list[DamagedFile]:
     folder = version.folder
-    faults = [f for name in TABLES for f in _fault_of(tables.check_readable, storage, folder, name)]
-    if faults:
-        return faults
     positions = {shard.url: position for position, shard in enumerate(version.shardlist)}
     statuses: Counter[str] = Counter()
     balance = 0  # a sum of hashes compares the two tables' rows in any order, in constant memory

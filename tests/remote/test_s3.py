@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from helpers import corpus, index, rejected, samples, write_csv, write_video
 from PIL import Image
+from places import DATA
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError
@@ -104,6 +105,16 @@ def test_a_second_writer_and_gc_are_refused(bucket, cli):
         status, _, err = cli("gc", bucket)
         assert status == 1 and "is locked" in err
     assert cli("gc", bucket)[0] == 0
+
+
+def test_recover_and_gc_in_a_bucket(s3, bucket, cli):
+    s3.put(f"{DATA}/format1/", f"{bucket}/", recursive=True)
+    s3.rm(f"{bucket}/index.json")
+    s3.pipe(f"{bucket}/shards/mine.tar", b"mine")
+    assert cli("gc", bucket, "--keep", 1)[0] == 1
+    assert "It keeps: 1, 2." in cli("recover", bucket)[1]
+    assert "versions: 1." in cli("gc", bucket, "--keep", 1)[1]
+    assert cli("verify", bucket)[0] == 0 and s3.cat(f"{bucket}/shards/mine.tar") == b"mine"
 
 
 def test_of_writers_that_start_together_one_wins(bucket):

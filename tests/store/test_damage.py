@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from helpers import CLIPKILN, corpus, index, samples, shards, write_csv
 from places import DATA
@@ -76,6 +77,10 @@ def findings(dataset):
         return str(error)
 
 
+def as_first_release(written):
+    return {k: v for k, v in written.items() if k not in ("checksum", "tables", "highest_number")}
+
+
 def flips(dataset, names, count):
     """Yields each name `count` times, while one seeded bit of that file is flipped."""
     rng = random.Random(0)
@@ -96,8 +101,6 @@ def test_verify_names_the_file_of_every_flipped_bit(dataset):
 
 
 def test_without_checksums_a_flip_is_named_or_changes_no_sample_row(tmp_path):
-    import pyarrow.parquet as pq
-
     dataset = shutil.copytree(DATA / "released/analysed", tmp_path / "ds")
     folder = index(dataset)["folder"]
     before = index(dataset), pq.read_table(dataset / folder / TABLES[0]).to_pylist()
@@ -121,10 +124,7 @@ def test_a_changed_mean_is_not_read(cli, dataset):
 
 def test_an_index_that_the_first_release_has_rewritten_is_still_checked(dataset):
     """Its rollback and gc keep only the keys that it knows."""
-    kept = {
-        k: v for k, v in index(dataset).items() if k not in ("checksum", "tables", "highest_number")
-    }
-    (dataset / "index.json").write_text(json.dumps(kept))
+    (dataset / "index.json").write_text(json.dumps(as_first_release(index(dataset))))
     assert findings(dataset) == ""
     flip(folder_of(dataset, 3) / TABLES[0], -20)
     assert "samples.parquet is damaged: it fails its checksum" in findings(dataset)
@@ -187,14 +187,9 @@ def test_an_index_copied_from_a_version_loses_no_history(cli, dataset):
 
 
 def test_an_old_backup_of_the_index_loses_no_version(cli, dataset):
-    backup = {k: v for k, v in index(dataset).items() if k == "history"}
-    del backup["history"]["3"]
-    old = {
-        k: v
-        for k, v in index(folder_of(dataset, 2)).items()
-        if k not in ("checksum", "tables", "highest_number")
-    }
-    (dataset / "index.json").write_text(json.dumps(old | backup))
+    history = {n: folder for n, folder in index(dataset)["history"].items() if n != "3"}
+    backup = as_first_release(index(folder_of(dataset, 2))) | {"history": history}
+    (dataset / "index.json").write_text(json.dumps(backup))
     assert cli("gc", dataset, "--keep", 1)[0] == 0
     assert list(index(dataset)["history"]) == ["2", "3"] and folder_of(dataset, 3)
 
