@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clipkiln.api import build
+    from clipkiln.api import build, plan
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
+    from clipkiln.exports.running import export
     from clipkiln.features.pooling import pool_feature
     from clipkiln.reading.dataset import Dataset
     from clipkiln.reading.layouts.vos import (
@@ -34,12 +35,16 @@ __all__ = [
     "VosObject",
     "build",
     "collate_vos",
+    "export",
+    "plan",
     "pool_feature",
 ]
 
 # Imported on first use: building needs no torch, and reading needs no Prefect.
 _MODULES = {
     "build": "api",
+    "export": "exports.running",
+    "plan": "api",
     "Dataset": "reading.dataset",
     "Loader": "reading.loader",
     "Mix": "reading.mix",
