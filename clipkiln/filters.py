@@ -1,17 +1,17 @@
 """Filters, all off by default, in the order of their cost: columns, then probing, then pixels."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import UNSET, Meta
 
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.manifests import text
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
-from clipkiln.store.outcomes import ClipOutcome, Facts
+from clipkiln.store.outcomes import Facts
 from clipkiln.util.specs import Path
 from clipkiln.util.wording import amount
 
@@ -28,7 +28,7 @@ class Range:
             raise ValueError(f"min={self.min:g} is above max={self.max:g}, so nothing can pass")
 
     def check(self, value: float, key: str, what: str) -> None:
-        reason = key.removeprefix("columns.")
+        reason = key.split(".", 1)[-1]
         if self.min is not None and not value >= self.min:  # NaN passes neither test
             raise Filtered(reason, f"{what} is {value:g}, below filter.{key}.min={self.min:g}.")
         if self.max is not None and not value <= self.max:
@@ -48,17 +48,30 @@ class Filters:
     fps: Range = Range()
     brightness: Range = Range()
     motion: Range = Range()
-    duplicates: Literal["exact", "similar", "mark"] | None = None
+    duplicates: Literal["exact", "similar", "semantic", "mark"] | None = None
     """Which copies to drop. `mark` drops none, but stores the hashes that `verify` compares."""
     duplicate_distance: Annotated[float, Meta(ge=0, le=0.3)] = 0.1
+    duplicate_similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.9
+    scores: dict[str, Range] = field(default_factory=dict)
+
+    def identity(self) -> "Filters":
+        """Returns what is hashed. Keys that are UNSET are left out, as released versions did."""
+        unset: Any = UNSET  # duplicates are judged anew by every run
+        return replace(self, scores=self.limited_scores or unset, duplicate_similarity=unset)
 
     @property
-    def needs_scores(self) -> bool:
-        return self.brightness != Range() or self.motion != Range()
+    def limited_scores(self) -> dict[str, Range]:
+        return {name: limits for name, limits in self.scores.items() if limits != Range()}
+
+    @property
+    def unstored_scores(self) -> dict[str, Range]:
+        """The limits under `brightness` and `motion`, whose scores samples do not get."""
+        both = {"brightness": self.brightness, "motion": self.motion}
+        return both if any(limits != Range() for limits in both.values()) else {}
 
     @property
     def drops_duplicates(self) -> bool:
-        return self.duplicates in ("exact", "similar")
+        return self.duplicates in ("exact", "similar", "semantic")
 
     @functools.cached_property
     def _lists(self) -> tuple[set[str] | None, set[str]]:
@@ -76,7 +89,11 @@ class Filters:
                 shown = ", ".join(map(repr, sorted(names)[:5]))
                 yield f"filter.{key} has {amount(len(names), 'line')} matching no source: {shown}."
 
-    def check_record(self, record: Record) -> None:
+    def check_caption(self, caption: str | None) -> None:
+        self.caption_length.check(len(caption or ""), "caption_length", "its caption length")
+
+    def check_record(self, record: Record, keeps_caption: bool = True) -> None:
+        """Unless the record `keeps_caption`, that is left to be checked for each clip."""
         included, excluded = self._lists
         if included is not None or excluded:
             names = {record.source, stem(record.source)}
@@ -86,7 +103,8 @@ class Filters:
                 raise Filtered("not_included", "filter.include does not list it.")
             if names & excluded:
                 raise Filtered("excluded", "filter.exclude lists it.")
-        self.caption_length.check(len(record.caption or ""), "caption_length", "its caption length")
+        if keeps_caption:
+            self.check_caption(record.caption)
         for name, limits in self.columns.items():
             limits.check(_number(record.extra.get(name), name), f"columns.{name}", f"its {name}")
 
@@ -96,11 +114,11 @@ class Filters:
         self.aspect.check(facts.width / facts.height, "aspect", "its width over its height")
         self.fps.check(facts.fps, "fps", "its frame rate")
 
-    def check_clip(self, clip: ClipOutcome) -> None:
+    def check_scores(self, scores: Mapping[str, float]) -> None:
         """Raises Filtered if a score is out of range. A score that the clip lacks passes."""
-        for key, limits in (("brightness", self.brightness), ("motion", self.motion)):
-            if key in clip.scores:
-                limits.check(clip.scores[key], key, f"its clip's {key}")
+        for prefix, ranges in (("", self.unstored_scores), ("scores.", self.scores)):
+            for name, score in scores.items():
+                ranges.get(name, Range()).check(score, prefix + name, f"its clip's {name}")
 
 
 def _number(value: Any, column: str) -> float:

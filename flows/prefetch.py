@@ -44,6 +44,7 @@ class Prefetcher(Workers):
 
     def _prefetch(self) -> None:
         for job in self._jobs:
+            self.asker.load([job])
             reuse.recall_all(self.pipeline, job)
             if not job.sampled and not self._call_ahead(Call(sample_source, job)):
                 return

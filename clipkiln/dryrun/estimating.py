@@ -12,7 +12,7 @@ from clipkiln.dryrun.result import Forecast
 from clipkiln.dryrun.scaling import UNSEEN, Survey, conclude
 from clipkiln.dryrun.trial import Trial, foresee, open_trial, work_in
 from clipkiln.engine.compare import duplicates, reuse
-from clipkiln.engine.jobs import Job
+from clipkiln.engine.jobs import Job, PendingClip
 from clipkiln.engine.run import Run
 from clipkiln.errors import ClipkilnError
 from clipkiln.store.outcomes import Outcome
@@ -59,7 +59,7 @@ def _survey(run: Run, trial: Trial, seconds: float) -> Survey:
     for some in recalled.values():
         list(trial.build(some, seconds / 2))  # only its measurements are new
     if run.settings.filter.drops_duplicates:
-        duplicates.judge(ledger, run.settings.filter)
+        duplicates.judge(ledger, run.pipeline, run.storage)
         ledger.drop_duplicates()
         for key in (key for _, keys in ledger.revived() for key in keys):
             ledger.set_outcome(replace(ledger.outcome(key), status="built", reason=""))
@@ -69,6 +69,7 @@ def _survey(run: Run, trial: Trial, seconds: float) -> Survey:
 def _recall(run: Run, survey: Survey, examples: dict[str, list[Job]]) -> Iterator[Job]:
     """Foresees the jobs that need no source opened, keeps a few to time, and yields the others."""
     for job in run.ledger.jobs() if run.changes.jobs else ():
+        run.workers.asker.load([job])
         reuse.recall_all(run.pipeline, job)
         if not job.sampled:
             survey.sources["to_open"] += 1
@@ -95,7 +96,7 @@ def _needs_pixels(run: Run, job: Job, probed: Outcome) -> bool:
     )
     return probed.status == "built" and bool(
         planned_blind
-        or (needs.scores and not all(clip.scores or clip.refused_by for clip in probed.clips))
+        or any(reuse.missing_measures(run.pipeline, PendingClip.recalled(c)) for c in probed.clips)
         or (needs.signature and not probed.signature)
         or any(map(work_in, probed.clips))
     )

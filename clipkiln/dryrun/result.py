@@ -20,6 +20,8 @@ class Forecast:
     counts: Counts
     bytes: int
     seconds: float
+    requests: int | None
+    """How many clips the captioner would be asked about; None without a captioner."""
     workers: int
     sources: dict[str, int]
     """How many sources need opening, and how many of those were probed and tried."""
@@ -49,6 +51,7 @@ class Forecast:
             ],
             "bytes": self.bytes,
             "seconds": round(self.seconds, 1),
+            "requests": self.requests or 0,
             "estimated": self.estimated,
             "sources": self.sources,
             "changed": self.changed_keys,
@@ -79,6 +82,8 @@ class Forecast:
         if rest := buckets[_MOST_BUCKETS:]:
             lines.append(f"  {'':9}{sum(n for _, n in rest):,} in {len(rest):,} other shapes")
         lines.append(f"  size     {size_text(self.bytes)}{mark('bytes')}")
+        if self.requests is not None:
+            lines.append(f"  requests {self.requests:,} to the captioner{mark('requests')}")
         if self.seconds:
             took = (
                 timedelta(seconds=round(self.seconds))

@@ -30,7 +30,7 @@ class Survey:
 
 
 def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
-    counts, scaled = _count(run, survey)
+    counts, scaled = _count(run, survey, trial)
     current = run.previous.version
     shards = current.shardlist if current else []
     size: float = counts.work["keep", "amount"]
@@ -45,7 +45,14 @@ def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
     estimated = ["records", "causes", "reasons", "samples", "buckets"] if scaled else []
     if scaled or counts.work["make", "amount"] or counts.work["copy", "amount"]:
         estimated += ["bytes", "seconds"]
-    notes = list(run.input_notes())
+    notes, curation = list(run.input_notes()), run.pipeline.curation
+    if scaled and curation.captioner is not None:
+        estimated.append("requests")
+    if curation.annotators and run.changes.jobs:
+        notes.append(
+            "No captioner, embedding model or score of your own was run. Their time is not "
+            "counted, and a clip is taken to pass the filters that lack their answers."
+        )
     if counts.work["make", "amount"] and run.pipeline.reads_source:
         notes.append("Damage that only decoding shows may fail more records.")
     if scaled and run.settings.filter.drops_duplicates:
@@ -56,6 +63,7 @@ def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
         counts=counts,
         bytes=round(size),
         seconds=seconds / min(run.workers.count, max(1, run.changes.jobs)),
+        requests=None if curation.captioner is None else counts.work["ask", "clips"],
         workers=run.workers.count,
         sources=survey.sources,
         estimated=estimated,
@@ -65,11 +73,11 @@ def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
     )
 
 
-def _count(run: Run, survey: Survey) -> tuple[Counts, bool]:
+def _count(run: Run, survey: Survey, trial: Trial) -> tuple[Counts, bool]:
     """Returns the whole build's counts, and whether they are scaled up from a part of it."""
     whole, opened, tried, untried = Counts(), Counts(), Counts(), Counts()
     groups = {"known": whole, "settled": opened, "tried": tried, "untried": untried}
-    clips = Counter[str]()
+    clips, asked = Counter[str](), set[str]()
     for rejection in run.ledger.rejections():
         whole.add_rejection(rejection)
     for old, new in pair_by_key(run.ledger.published(), run.ledger.outcomes()):
@@ -79,6 +87,9 @@ def _count(run: Run, survey: Survey) -> tuple[Counts, bool]:
             group = survey.groups.get(new.key, "known")
             group = "settled" if group != "known" and new.is_duplicate else group
             _count_record(groups[group], old, new, bool(run.previous.changed_keys))
+            questions = trial.requests.get(new.key, set()) - asked  # copies share their answers
+            asked |= questions
+            groups[group].work["ask", "clips"] += len(questions)
             clips[group] += survey.probed_clips[new.key]
     guessed = run.pipeline.analysis != Analysis() and untried.total > 0
     if guessed and tried.total:  # only pixels tell what becomes of these, so the tried stand in

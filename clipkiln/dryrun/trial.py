@@ -21,7 +21,7 @@ from clipkiln.engine.pipeline import Pipeline
 from clipkiln.fields.base import RecordField
 from clipkiln.store.outcomes import ClipOutcome, Outcome
 from clipkiln.store.storage import LocalStorage, Storage
-from clipkiln.tasks.annotate import annotate
+from clipkiln.tasks.annotate import measure
 from clipkiln.tasks.pool import pool
 from clipkiln.tasks.sample import sample
 from clipkiln.tasks.tokenize import tokenize
@@ -68,6 +68,16 @@ class Trial:
         self.bytes: Counter[str] = Counter()
         """The size of the samples that each kind of work gave."""
         self._timings: dict[str, list[tuple[float, float]]] = {"open": [], "make": [], "copy": []}
+        self.requests: dict[str, set[str]] = {}
+        """The questions that the captioner would be asked, by record key."""
+
+    def foresee(self, job: Job) -> list[Outcome]:
+        """Returns a sampled job's outcomes, as if every clip passed the models that are not run."""
+        captioner = self._workers.pipeline.curation.captioner
+        for pending in job.records if captioner is not None else ():
+            asked = (clip.annotations.questions for clip in pending.clips if not pending.rejected)
+            self.requests[pending.outcome.key] = {q[captioner] for q in asked if captioner in q}
+        return foresee(self._workers.pipeline, job)
 
     def probe(self, jobs: Sequence[Job], seconds: float) -> Iterator[Foreseen]:
         """Plans the first jobs' clips, as many as time allows, without looking at pixels."""
@@ -76,7 +86,7 @@ class Trial:
             blind = replace(copy.deepcopy(job), blind=True)
             sample.work(self._workers, Batch(0, [blind]))
             discard_scratch(blind)
-            return job, foresee(self._workers.pipeline, blind)
+            return job, self.foresee(blind)
 
         return self._in_waves(plan, jobs, seconds, _LEAST_PROBES)
 
@@ -85,9 +95,9 @@ class Trial:
         workers, batches = self._workers, {job.key: Batch(0, [job]) for job in jobs}
 
         def build(job: Job) -> Foreseen:
-            for stage in (sample, annotate):
-                stage.work(workers, batches[job.key])
-            outcomes = foresee(workers.pipeline, job)
+            sample.work(workers, batches[job.key])
+            measure(workers, batches[job.key])
+            outcomes = self.foresee(job)
             _thin(job, max(_LEAST_CLIPS_A_SOURCE, _CLIPS_IN_ALL // len(jobs)))
             for stage in (transform, tokenize, pool, write):
                 stage.work(workers, batches[job.key])
@@ -147,11 +157,14 @@ def _thin(job: Job, most: int) -> None:
 
 
 class _Aside(LocalStorage):
-    """Takes the trial's writes, and passes on reads of the dataset's samples."""
+    """Takes the trial's writes, and passes on reads of the dataset's samples and annotations."""
 
     def __init__(self, root: str, dataset: Storage) -> None:
         super().__init__(root)
         self._dataset = dataset
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        return self._dataset.sizes(folder) | super().sizes(folder)
 
     def open(self, path: str) -> BinaryIO:
         return super().open(path) if os.path.exists(self.url(path)) else self._dataset.open(path)

@@ -3,6 +3,7 @@
 A job holds no pixels. Large members lie in its scratch folder until they are written.
 """
 
+import dataclasses
 import functools
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from clipkiln.annotations.answers import Answer
+from clipkiln.annotations.base import Annotations
 from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.members import Members
@@ -20,15 +23,24 @@ from clipkiln.video.source import Probe
 
 
 class PendingClip(msgspec.Struct):
-    """A clip on its way to being a sample. `reuse.decide` fills in all from `refusal` on."""
+    """A clip on its way to being a sample. `reuse.decide` fills in all from `annotations` on."""
 
     content: str
     """The fingerprint of the source's bytes and of the clip's plan."""
     shape: tuple[int, int, int]
     span: tuple[float, float] | None = None
+    frames: str = ""
+    """The fingerprint of the source's bytes and of the clip's frames, whatever its geometry."""
     scores: dict[str, float] = {}
+    unscored: list[str] = []
+    """As in ClipOutcome."""
     plan: ClipPlan | None = None
     """None if the clip is known from an earlier run, and its source was not opened for it."""
+    annotations: Annotations = msgspec.field(default_factory=Annotations)
+    caption: str | None = None
+    """The caption that the sample gets, if the settings may give it one of its own."""
+    meta: dict[str, Any] = {}
+    """What its annotations add to, or replace in, the sample's `.json`."""
     refusal: BadInput | None = None
     """Why the clip is left out, if it is."""
     refused_by: str = ""
@@ -44,7 +56,7 @@ class PendingClip(msgspec.Struct):
 
     @classmethod
     def recalled(cls, old: ClipOutcome) -> "PendingClip":
-        clip = cls(old.content, old.shape, old.span, old.scores)
+        clip = cls(old.content, old.shape, old.span, old.frames, old.scores, old.unscored)
         if old.refused_by == PLAN:
             clip.refuse(Filtered(old.reason, old.message), PLAN)
         return clip
@@ -59,8 +71,16 @@ class PendingClip(msgspec.Struct):
         self.refusal, self.refused_by = error, by
         self.fields, self.stale, self.sample = [], [], None
 
+    def record(self, record: Record) -> Record:
+        """Returns the clip's record as the fields see it, with the clip's own caption."""
+        return record if self.caption is None else dataclasses.replace(record, caption=self.caption)
+
     def outcome(self) -> ClipOutcome:
-        kept = ClipOutcome(self.content, self.shape, self.scores, "", self.sample, self.span)
+        kept = ClipOutcome(
+            self.content, self.shape, self.scores, sample=self.sample, span=self.span,
+            frames=self.frames, unscored=self.unscored,
+            caption=None if self.caption is None else self.annotations.caption,
+        )  # fmt: skip
         if (error := self.refusal) is None:
             return kept
         why = {"reason": error.reason, "message": error.message, "status": error.status}
@@ -98,10 +118,10 @@ class PendingRecord(msgspec.Struct):
         self.outcome = self.outcome.rejected(error.status, error.reason, error.message)
 
     def reject_if_empty(self) -> None:
-        """Rejects a record whose clips are all refused, for the first of their reasons."""
+        """Rejects a record whose clips are all refused, for its first failure or else filter."""
         refusals = [clip.refusal for clip in self.clips if clip.refusal]
         if refusals and len(refusals) == len(self.clips):
-            self.reject(refusals[0])
+            self.reject(next((one for one in refusals if one.status == "failed"), refusals[0]))
 
     def result(self) -> Outcome:
         """Returns the outcome with its clips, as it is stored."""
@@ -156,6 +176,8 @@ class Job(msgspec.Struct, dict=True):
     probe: Probe | None = None
     members: dict[str, Members | BadInput] = {}
     """What has been made in this run, by field fingerprint."""
+    answers: dict[str, Answer] = {}
+    """What the annotators have said about the source, now or earlier, by question."""
     costs: Costs = msgspec.field(default_factory=Costs)
     lost_workers: int = 0
     shown_as_done: bool = False
@@ -165,6 +187,11 @@ class Job(msgspec.Struct, dict=True):
     @property
     def source_bytes(self) -> int:
         return self.records[0].outcome.source_bytes
+
+    @property
+    def digest(self) -> str:
+        """The source's content digest; empty until it is known."""
+        return self.digests.get(self.records[0].stamps.get(self.path, ""), "")
 
     @property
     def sampled(self) -> bool:
@@ -192,6 +219,14 @@ class Job(msgspec.Struct, dict=True):
             for pending, clip in self.clips()
             for number in clip.stale
             if number in field_numbers and clip.fields[number] not in self.members
+        }
+
+    def questions(self, annotator_number: int) -> dict[str, PendingClip]:
+        """Returns what this annotator has yet to be asked, with a clip for each question."""
+        return {
+            question: clip
+            for _, clip in self.clips()
+            if (question := clip.annotations.questions.get(annotator_number))
         }
 
     def clips(self) -> Iterator[tuple[PendingRecord, PendingClip]]:

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from clipkiln import errors
+from clipkiln.annotations.choosing import make_curation
+from clipkiln.annotations.curation import Curation
+from clipkiln.annotations.scores import OwnScore, Score
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.fields.base import ClipField, Field, Reads, RecordField
@@ -52,6 +55,7 @@ class Pipeline:
     sampler: Sampler
     transform: Compose
     analysis: Analysis
+    curation: Curation
     fields: list[Field]
     read: ReadSpec
     field_identities: list[str]
@@ -67,7 +71,7 @@ class Pipeline:
 
     @property
     def annotates(self) -> bool:
-        return self.analysis.scores or self.analysis.signature
+        return self.analysis.scores or self.analysis.signature or bool(self.curation.annotators)
 
     @property
     def clip_fields(self) -> list[int]:
@@ -165,13 +169,18 @@ def make_pipeline(settings: Settings) -> Pipeline:
 
     transform = Compose(steps)
     _check_borders([*transform.transforms[1:], *read.steps().transforms])
-    analysis = Analysis()
+    analysis, curation = Analysis(), _curation(settings)
     if any(Reads.CLIP in field.reads for field in fields):
         analysis = Analysis(
             sampler.cut_threshold if isinstance(sampler, NeedsCuts) else None,
             any(isinstance(step, RemoveBorders) for step in transform.transforms),
-            settings.filter.needs_scores,
+            bool(curation.measures),
             settings.filter.duplicates in ("similar", "mark"),
+        )
+    elif curation.annotators or curation.stored_scores:
+        raise UsageError(
+            "Captioners, scores and embeddings need clips, but these settings read no video. "
+            "Set frames=mp4, or leave them out."
         )
 
     pixels = (settings.decoder, settings.engine)
@@ -195,9 +204,9 @@ def make_pipeline(settings: Settings) -> Pipeline:
         # Released versions dropped tails, and whole videos for one scene, that buckets now keep.
         *(["each clip alone"] if trims and type(sampler) in (Tile, Scenes) else []),
     )
-    identity = fingerprint(plan, identities, settings.filter)
+    identity = fingerprint(plan, identities, settings.filter.identity(), *curation.identity())
     return Pipeline(
-        settings, sampler, transform, analysis, fields, read, identities, plan, identity
+        settings, sampler, transform, analysis, curation, fields, read, identities, plan, identity
     )
 
 
@@ -233,6 +242,25 @@ def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[
             raise UsageError(f"{spec['_target_']} must subclass a class of clipkiln.fields.")
         fields.append(field)
     return fields
+
+
+def _curation(settings: Settings) -> Curation:
+    return make_curation(
+        captioner=settings.captioner,
+        embedding=settings.embedding,
+        scores=[one if isinstance(one, str) else _own_score(one) for one in settings.scores],
+        filters=settings.filter,
+        edits=settings.edits,
+        template=settings.text.template,
+        trust_remote_code=settings.trust_remote_code,
+    )
+
+
+def _own_score(spec: Spec) -> OwnScore:
+    score = _make(spec, {}, "scores", "score")
+    if not isinstance(score, Score):
+        raise UsageError(f"{spec['_target_']} must subclass clipkiln.annotations.Score.")
+    return OwnScore(score, spec, _code(score))
 
 
 def _steps(spec: Spec) -> list[Spec]:

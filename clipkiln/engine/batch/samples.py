@@ -18,8 +18,10 @@ from clipkiln.store.storage import Storage
 
 _SUFFIX = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,59}")
 _FRAME_NUMBER = re.compile(r"^\d+\.")
-# What describes the record in a sample's .json. The rest describes the clip's plan.
-_RECORD_KEYS = ("source", "caption", "split", "extra", "labels", "label_names", "segments")
+# What a sample's .json has from its record and annotations. The rest describes the clip's plan.
+_RECORD_KEYS = {
+    "source", "caption", "split", "extra", "labels", "label_names", "segments", "scores",
+}  # fmt: skip
 _NO_PLAN = {
     "frame_indices": [],
     "pts_seconds": [],
@@ -75,7 +77,7 @@ class SampleWriter:
         for number, clip in enumerate(pending.clips):
             if clip.fields and clip.sample is None:
                 key = sample_key(result.key, number)
-                own = self._plan_meta(clip) | meta
+                own = self._plan_meta(clip) | meta | clip.meta
                 if pending.cuts_segments:
                     own["segments"] = own_segments(meta["segments"], own["pts_seconds"], own["fps"])
                 sample = self._write_sample(key, clip, own)

@@ -1,14 +1,19 @@
 """Finds records that show the same thing, through an index on disk and not pair by pair."""
 
 import contextlib
+import functools
 import sqlite3
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from clipkiln.annotations.embeddings import Embedder
+from clipkiln.engine.compare import semantic
 from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.pipeline import Pipeline
 from clipkiln.filters import Filters
 from clipkiln.store.outcomes import Outcome
+from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.analysis import signature
 
@@ -32,10 +37,17 @@ class Copy(msgspec.Struct, array_like=True):
         return "is the same as" if self.content == other.content else "looks the same as"
 
 
-def judge(ledger: Ledger, filters: Filters) -> None:
+def judge(ledger: Ledger, pipeline: Pipeline, storage: Storage) -> None:
     """Notes in the ledger which records go as duplicates, and which former ones stay."""
-    verdicts = match(ledger.outcomes(), filters)
-    ledger.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+    filters = pipeline.settings.filter
+    if filters.duplicates == "semantic":
+        embedder = next(one for one in pipeline.curation.annotators if isinstance(one, Embedder))
+        embeddings = functools.partial(embedder.stored, storage)
+        found = semantic.match(ledger, embeddings, filters.duplicate_similarity)
+        ledger.set_verdicts((one.key, why) for one, why in found if why or one.is_duplicate)
+    else:
+        verdicts = match(ledger.outcomes(), filters)
+        ledger.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
 
 
 def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy, str | None]]:

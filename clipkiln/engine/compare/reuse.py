@@ -12,17 +12,18 @@ from clipkiln import files
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import Filtered
-from clipkiln.fields.base import ClipField, Reads
+from clipkiln.fields.base import ClipField, Reads, RecordField
 from clipkiln.records import Record, record_span
-from clipkiln.store.outcomes import DUPLICATE, TRANSIENT_REASONS, Outcome, sample_key
+from clipkiln.store.outcomes import DUPLICATE, TRANSIENT_REASONS, ClipOutcome, Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 
 
 def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
-    """Filters the record's clips, and marks which fields of the others are stale.
+    """Annotates and filters the record's clips, and marks which fields of the others are stale.
 
     A field's members are stale unless a stored sample has some with the same fingerprint, which
-    covers the field's settings and all that the field declares that it reads.
+    covers the field's settings and all that the field declares that it reads. An annotation is
+    stale, and becomes a question, unless the job has an answer with that question's fingerprint.
     """
     digests, meta = _file_digests(job, pending), pending.meta()
     if pending.cuts_segments:
@@ -30,20 +31,17 @@ def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
     for number, clip in enumerate(pending.clips):
         if clip.unfit:
             continue
-        clip.refusal, clip.refused_by = None, ""
-        try:
-            pipeline.settings.filter.check_clip(clip.outcome())
-        except Filtered as refusal:
-            clip.refuse(refusal)
+        _annotate(pipeline, job, pending.record, clip)
+        if clip.refusal:
             continue
         clip.fields = [
-            _field_fingerprint(pipeline, n, job, pending.record, read, clip.content)
+            _field_fingerprint(pipeline, n, job, pending.record, read, clip)
             for n, read in enumerate(digests)
         ]
         clip.stale = [n for n, name in enumerate(clip.fields) if name not in job.stored]
         key = sample_key(pending.outcome.key, number)
-        clip.fingerprint = fingerprint(key, clip.content, clip.fields, meta)
-        clip.sample = job.stored.get(clip.fingerprint)
+        clip.fingerprint = fingerprint(key, clip.content, clip.fields, meta | clip.meta)
+        clip.sample = None if clip.annotations.questions else job.stored.get(clip.fingerprint)
         if name := next((name for name in clip.fields if name in job.refusals), None):
             clip.refuse(job.refusals[name], name)
     kept = [clip.fields for clip in pending.clips if clip.fields]
@@ -53,17 +51,39 @@ def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
     pending.reject_if_empty()
 
 
+def decide_answered(pipeline: Pipeline, job: Job) -> None:
+    """Decides again about the records that had questions, now that the job may have answers."""
+    for pending in job.records:
+        if not pending.rejected and any(clip.annotations.questions for clip in pending.clips):
+            decide(pipeline, job, pending)
+
+
+def _annotate(pipeline: Pipeline, job: Job, record: Record, clip: PendingClip) -> None:
+    """Gives the clip its caption and scores as far as they are known, or refuses it."""
+    curation = pipeline.curation
+    known, refusal = curation.judge(record, clip.outcome(), job.answers)
+    clip.annotations, clip.scores, clip.refusal, clip.refused_by = known, known.scores, None, ""
+    clip.caption, clip.meta = curation.caption(record, known), curation.meta(record, known)
+    if refusal:
+        clip.refuse(refusal)
+
+
 def _field_fingerprint(
-    pipeline: Pipeline, number: int, job: Job, record: Record, read: dict[str, str], content: str
+    pipeline: Pipeline,
+    number: int,
+    job: Job,
+    record: Record,
+    read: dict[str, str],
+    clip: PendingClip,
 ) -> str:
     field, identity = pipeline.fields[number], pipeline.field_identities[number]
-    inputs = field.inputs(record)
+    inputs = field.inputs(clip.record(record) if isinstance(field, RecordField) else record)
     if number in pipeline.whole_record_fields and not any(record_span(record)):
         # Released versions left out the span and the path. Without a span, what they made holds.
         released = fingerprint(identity, inputs[:-2], read, None)
         if released in job.stored:
             return released
-    return fingerprint(identity, inputs, read, content if Reads.CLIP in field.reads else None)
+    return fingerprint(identity, inputs, read, clip.content if Reads.CLIP in field.reads else None)
 
 
 def is_unchanged(pipeline: Pipeline, old: Outcome, new: Outcome, readable: Collection[str]) -> bool:
@@ -127,6 +147,8 @@ def _known_from(
         stale = {number for clip in clips for number in clip.stale}
         all_stored = all(clip.content in job.stored for clip in clips if clip.fields)
         pairs = zip(clips, old.clips, strict=True)
+        if _needs_source(pipeline, known):
+            return None
         if any(new.refusal and not (new.span or was.reason) for new, was in pairs):
             return None  # its rejection has to name its span, which older datasets lack
         if all_stored and stale.isdisjoint(pipeline.clip_fields):
@@ -143,12 +165,27 @@ def _known_from(
     return known if stands else None
 
 
+def _needs_source(pipeline: Pipeline, pending: PendingRecord) -> bool:
+    """Whether an annotator has to see a recalled clip, or an edit to know an older clip's span."""
+    curation = pipeline.curation
+    asked = {number for clip in pending.clips for number in clip.annotations.questions}
+    timed = any(not edit.applies_to(None) for edit in curation.edits.of(pending.record.source))
+    return any(curation.annotators[number].frames for number in asked) or (
+        timed and not all(clip.span for clip in pending.clips)
+    )
+
+
+def missing_measures(pipeline: Pipeline, clip: PendingClip) -> list[str]:
+    """Returns the scores that need no model, and that the clip has yet to get."""
+    needed = pipeline.curation.measures if pipeline.analysis.scores and not clip.unfit else []
+    return [name for name in needed if name not in (*clip.scores, *clip.unscored)]
+
+
 def lacks_measures(pipeline: Pipeline, pending: PendingRecord) -> bool:
     """Whether the record's clips have yet to get scores or a signature that the settings need."""
-    analysis = pipeline.analysis
     return bool(pending.clips) and (
-        (analysis.scores and not all(clip.scores or clip.unfit for clip in pending.clips))
-        or (analysis.signature and not pending.outcome.signature)
+        any(missing_measures(pipeline, clip) for clip in pending.clips)
+        or (pipeline.analysis.signature and not pending.outcome.signature)
     )
 
 
@@ -182,8 +219,10 @@ def _file_digests(job: Job, pending: PendingRecord) -> list[dict[str, str]]:
 
 
 def _is_tried_again(pipeline: Pipeline, old: Outcome) -> bool:
-    retry = old.reason in TRANSIENT_REASONS or pipeline.settings.retry_failed
-    return old.status == "failed" and retry
+    """Whether the record or one of its clips has failed, and may not this time."""
+    parts: list[Outcome | ClipOutcome] = [old, *old.clips]
+    reasons = [one.reason for one in parts if one.status == "failed"]
+    return any(one in TRANSIENT_REASONS or pipeline.settings.retry_failed for one in reasons)
 
 
 def _lost_sound_clips(old: Outcome) -> bool:

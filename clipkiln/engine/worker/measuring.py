@@ -36,11 +36,15 @@ def measure_source(channel: Channel, job: Job) -> Job:
 
 def _measure(inputs: Inputs, pending: PendingRecord) -> None:
     analysis, known = inputs.pipeline.analysis, pending.outcome.signature
-    unscored = [clip for clip in pending.clips if analysis.scores and clip.plan and not clip.scores]
+    lacking = [(clip, reuse.missing_measures(inputs.pipeline, clip)) for clip in pending.clips]
+    unscored = [clip for clip, missing in lacking if missing]
+    names = sorted({name for _, missing in lacking for name in missing})
     scores, signature = inputs.analyst().measure(
         [clip.plan.frame_indices for clip in unscored if clip.plan],
         usable_frames(inputs, pending) if analysis.signature and not known else None,
+        names,
     )
     for clip, own in zip(unscored, scores, strict=True):
-        clip.scores = own
+        clip.scores = clip.scores | own
+        clip.unscored = sorted({*clip.unscored, *names} - own.keys())
     pending.outcome = replace(pending.outcome, signature=known or signature)
