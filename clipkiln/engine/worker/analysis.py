@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from clipkiln.engine.costs import ANALYSIS, Costs
 from clipkiln.geometry import CropStep
-from clipkiln.video.analysis import measures, signature
+from clipkiln.video.analysis import borders, cuts, measures, signature
 from clipkiln.video.analysis.thumbnails import Thumbnails
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices, Timeline
@@ -26,18 +25,20 @@ class Analyst:
         self._costs.decoded_frames += 1
 
     def with_cuts(self, usable: FrameIndices, threshold: float) -> Timeline:
-        """Returns the timeline of these frames, with its scene cuts."""
+        """Returns the timeline of these frames, with its cuts and transitions."""
         with self._costs.timing(ANALYSIS):
-            cuts = measures.find_cuts(self._thumbnails, usable, threshold)
-        return replace(self._source.timeline.select(usable), cuts=cuts)
+            return cuts.find_cuts(self._thumbnails, usable, threshold)
 
     def pictures(self, clips: Sequence[FrameIndices]) -> Sequence[CropStep]:
         """Returns each clip's box inside its black borders."""
         with self._costs.timing(ANALYSIS):
-            return measures.find_pictures(self._source, self._thumbnails, clips)
+            return borders.find_pictures(self._source, self._thumbnails, clips)
 
     def measure(
-        self, clips: Sequence[FrameIndices], usable: FrameIndices | None
+        self,
+        clips: Sequence[FrameIndices],
+        usable: FrameIndices | None,
+        names: Sequence[str] = ("brightness", "motion"),
     ) -> tuple[list[dict[str, float]], bytes]:
         """Returns these clips' scores and, if it is given, the signature of the span `usable`."""
         frames = list(clips)
@@ -45,5 +46,5 @@ class Analyst:
             frames.append(usable[signature.signature_frames(self._source.timeline.select(usable))])
         with self._costs.timing(ANALYSIS):
             self._thumbnails.load(*frames)  # in one pass
-            scores = [measures.score(self._thumbnails, clip) for clip in clips]
+            scores = [measures.score(self._thumbnails, clip, names) for clip in clips]
             return scores, b"" if usable is None else signature.sign(self._thumbnails, frames[-1])
