@@ -92,8 +92,7 @@ class Filters:
     def check_caption(self, caption: str | None) -> None:
         self.caption_length.check(len(caption or ""), "caption_length", "its caption length")
 
-    def check_record(self, record: Record, keeps_caption: bool = True) -> None:
-        """Unless the record `keeps_caption`, that is left to be checked for each clip."""
+    def check_record(self, record: Record) -> None:
         included, excluded = self._lists
         if included is not None or excluded:
             names = {record.source, stem(record.source)}
@@ -103,8 +102,6 @@ class Filters:
                 raise Filtered("not_included", "filter.include does not list it.")
             if names & excluded:
                 raise Filtered("excluded", "filter.exclude lists it.")
-        if keeps_caption:
-            self.check_caption(record.caption)
         for name, limits in self.columns.items():
             limits.check(_number(record.extra.get(name), name), f"columns.{name}", f"its {name}")
 

@@ -5,6 +5,7 @@ later. No file is ever changed, so machines need neither an index nor a lock.
 """
 
 import contextlib
+import re
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -34,9 +35,10 @@ class Answer(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
 
 def load(storage: Storage, digest: str, annotators: Collection[str]) -> dict[str, Answer]:
     """Returns these annotators' answers about the source with this digest, by question."""
-    while True:
-        with contextlib.suppress(FileNotFoundError):  # it was merged meanwhile, so look again
-            return _read(storage, _paths(storage, digest, annotators))
+    try:
+        return _read(storage, _paths(storage, digest, annotators))
+    except FileNotFoundError:  # it was merged meanwhile
+        return _read(storage, _paths(storage, digest, annotators))
 
 
 def save(storage: Storage, digest: str, annotator: str, answers: Mapping[str, Answer]) -> None:
@@ -55,8 +57,9 @@ def merge(storage: Storage, digest: str, annotator: str) -> None:
 
 
 def _paths(storage: Storage, digest: str, annotators: Collection[str]) -> list[str]:
-    starts = tuple(f"{FOLDER}/{digest}/{annotator}." for annotator in annotators)
-    return sorted(path for path in storage.sizes(f"{FOLDER}/{digest}") if path.startswith(starts))
+    folder = f"{FOLDER}/{digest}"
+    ours = re.compile(rf"{re.escape(folder)}/({'|'.join(annotators)})\.[0-9a-f]{{32}}\.msgpack")
+    return sorted(filter(ours.fullmatch, storage.sizes(folder)))
 
 
 def _read(storage: Storage, paths: Iterable[str]) -> dict[str, Answer]:

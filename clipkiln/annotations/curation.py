@@ -56,6 +56,12 @@ class Curation:
         edits = self.edits.of(record.source)
         return self.captioner is not None or any(edit.caption for edit in edits)
 
+    def check_record(self, record: Record) -> None:
+        """Raises what the filters have against a record, before any of its clips is known."""
+        self.filters.check_record(record)
+        if not self.replaces_caption(record):
+            self.filters.check_caption(record.caption)
+
     def judge(
         self, record: Record, clip: ClipOutcome, answers: Mapping[str, Answer]
     ) -> tuple[Annotations, BadInput | None]:
