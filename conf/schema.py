@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from clipkiln.annotations.captions import CaptionerSettings
+from clipkiln.annotations.embeddings import EmbeddingSettings
 from clipkiln.conf.runners import RunnerSettings
 from clipkiln.exports.request import ExportRequest
 from clipkiln.fields.features import FeatureSettings
@@ -57,6 +59,11 @@ class Settings:
     transform: Spec = field(default_factory=dict)
     transform_on_read: bool = False
     seed: int = 0
+
+    captioner: CaptionerSettings = field(default_factory=CaptionerSettings)
+    scores: list[str | Spec] = field(default_factory=list)
+    embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
+    edits: Path | None = None
 
     frames: Format | None = "mp4"
     quality: Quality = field(default_factory=Quality)

@@ -12,7 +12,10 @@ from pathlib import Path
 
 from clipkiln.fields.base import Field
 
-STEP_METHODS = {"sample": "timeline", "plan": "geometry", "read": "manifest", "forward": None}
+STEP_METHODS = {
+    "sample": "timeline", "plan": "geometry", "read": "manifest", "score": "frames",
+    "forward": None,
+}  # fmt: skip
 """The method of each kind of step, and the name that the docs give its first argument."""
 _OUR_FOLDER = os.path.dirname(os.path.dirname(inspect.getfile(Field)))
 

@@ -33,8 +33,9 @@ def _local_runner(run: Run) -> Iterator[Runner]:
 class _Local:
     def __init__(self, run: Run) -> None:
         self._run = run
-        # Enough that every worker has a source waiting, even behind a slow one.
-        self._in_flight = 3 + 2 * run.workers.count // run.batch_size
+        # Enough that every worker and request has a source waiting, even behind a slow one.
+        asking = (one.concurrency for one in run.pipeline.curation.annotators)
+        self._in_flight = 3 + 2 * max([run.workers.count, *asking]) // run.batch_size
         self.threads: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(self._in_flight)
 
     def map_batches(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:

@@ -8,14 +8,14 @@ from clipkiln.tasks.stage import BatchStage
 
 @BatchStage
 def tokenize(workers: Workers, batch: Batch) -> dict[str, int]:
-    """Makes the stale members that come from the manifest: captions, tokens, text embeddings.
+    """Makes the stale members that come from text: captions, tokens, text embeddings.
 
     Each field gets the whole batch at once, in this process.
     """
     counts = {}
     for number, field in workers.pipeline.fields_of(RecordField).items():
         wanted = [
-            (job, name, missing.pending.record)
+            (job, name, missing.clip.record(missing.pending.record))
             for job in batch.jobs
             for name, missing in job.missing([number]).items()
         ]

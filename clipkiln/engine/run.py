@@ -111,7 +111,7 @@ class Run:
         self._comparison = Comparison(self.ledger, self.pipeline, self.scanned, previous.readable)
         self.changes = self._comparison.compare()
         if not self.changes.jobs:
-            revived = self._comparison.settle_duplicates()
+            revived = self._comparison.settle_duplicates(self.storage)
             self.changes.jobs, self.changes.pending = revived.jobs, revived.pending
 
     def begin(self) -> None:
@@ -135,7 +135,7 @@ class Run:
         more = self.changes.jobs
         while more:
             yield self.ledger.batches(self.batch_size, self.workers.count)
-            more = self._comparison.settle_duplicates().jobs
+            more = self._comparison.settle_duplicates(self.storage).jobs
 
     def add(self, part: Part) -> None:
         """Takes the outcomes of a batch that has been written."""
@@ -202,7 +202,10 @@ class Run:
         yield from format_notes(self.scanned.formats)
         yield from self.scanned.notes
         yield from self.settings.filter.list_notes()
-        if self.settings.text.store and self.scanned.uncaptioned:
+        curation = self.pipeline.curation
+        yield from curation.edits.notes(self.ledger.outcomes())
+        captioned = curation.captioner is not None or curation.template
+        if self.settings.text.store and self.scanned.uncaptioned and not captioned:
             yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
         for key in ("duration", "resolution", "aspect", "fps", "brightness", "motion"):
             if not self.pipeline.reads_source and vars(self.settings.filter)[key] != Range():

@@ -29,6 +29,7 @@ _CUDA_BATCH = 32
 @dataclass(frozen=True)
 class TextSettings:
     store: bool = True
+    template: str | None = None
     clean: Literal["basic", "t5_clean", "none"] = "basic"
     tokenizer: NameOrPath | None = "auto"
     """The tokenizer's name. `auto` means the encoder's own, or else `default_tokenizer`."""

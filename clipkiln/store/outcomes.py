@@ -48,6 +48,12 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     """These two go with `reason`."""
     refused_by: str = ""
     """PLAN if the transform cannot take the clip, or the fingerprint of a field that refused it."""
+    frames: str = ""
+    """The fingerprint of the source's bytes and the clip's frames. Older datasets lack it."""
+    unscored: list[str] = []
+    """The scores that the clip cannot have, such as the movement of a single frame."""
+    caption: str | None = None
+    """The caption before `text.template`, if a captioner, a template or edits are in use."""
 
 
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True):

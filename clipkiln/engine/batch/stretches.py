@@ -3,9 +3,11 @@
 Stretches have no frame in common, so no result depends on how a source is divided.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from clipkiln.engine.jobs import Job
+from clipkiln.engine.jobs import Job, PendingClip
 from clipkiln.engine.pipeline import Pipeline
 
 _LEAST_FRAMES = 500
@@ -13,16 +15,23 @@ _STRETCHES_A_WORKER = 4
 
 
 def divide(pipeline: Pipeline, job: Job, workers: int) -> list[tuple[str, ...]]:
-    """Returns the fingerprints of the job's missing clip members, in a group for each call.
+    """Returns the fingerprints of the job's missing clip members, in a group for each call."""
+    clips = {name: one.clip for name, one in job.missing(pipeline.clip_fields).items()}
+    return in_stretches(pipeline, job, clips, workers)
+
+
+def in_stretches(
+    pipeline: Pipeline, job: Job, clips: Mapping[str, PendingClip], workers: int
+) -> list[tuple[str, ...]]:
+    """Groups the names of the job's `clips`.
 
     Each stretch starts at the first clip after a key frame, so little is decoded twice.
     """
-    missing = job.missing(pipeline.clip_fields)
     # If decord gives up midway, PyAV decodes the rest, and its pixels differ.
     seeks = job.probe and job.probe.timed and pipeline.settings.decoder != "decord"
-    if not (missing and job.probe and seeks and workers > 1):
-        return [tuple(missing)] if missing else []
-    plans = {name: one.clip.plan for name, one in missing.items() if one.clip.plan}
+    if not (clips and job.probe and seeks and workers > 1):
+        return [tuple(clips)] if clips else []
+    plans = {name: clip.plan for name, clip in clips.items() if clip.plan}
     spans = sorted((p.frame_indices.min(), p.frame_indices.max(), n) for n, p in plans.items())
     groups = np.cumsum(job.probe.timeline.keyframes)
     least = max(_LEAST_FRAMES, (spans[-1][1] - spans[0][0]) // (_STRETCHES_A_WORKER * workers))

@@ -7,10 +7,11 @@ import shutil
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from clipkiln.engine.batch.asking import Asker
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
@@ -36,6 +37,8 @@ class Call(NamedTuple):
     function: Callable[..., Job]
     job: Job
     arguments: tuple[Hashable, ...] = ()
+    listen: Callable[[Any], None] | None = None
+    """Gets what the function sends meanwhile. By default, that is pictures for the device."""
 
 
 class Workers:
@@ -50,8 +53,10 @@ class Workers:
         self._order = itertools.count()
         self._device: Device | None = None
         self._device_lock = threading.Lock()
+        self.asker = Asker(pipeline, storage, self.device)
 
     def close(self) -> None:
+        self.asker.close()
         self._pool.close()  # the calls that still wait then fail at once
         self._threads.shutdown(wait=False)
         if self._device is not None:
@@ -103,17 +108,17 @@ class Workers:
         scratch = os.path.join(self.storage.scratch(), call.job.key)
         os.makedirs(scratch, exist_ok=True)
         call.job.scratch = scratch
-        copy = replace(call.job, members={}, costs=Costs())
+        copy = replace(call.job, members={}, answers=dict(call.job.answers), costs=Costs())
         future: Future[Job] = Future()
         self._waiting.put((0 if urgent else 1, next(self._order), call._replace(job=copy), future))
         self._threads.submit(self._run_next)
         return future
 
     def _run_next(self) -> None:
-        _, _, (function, job, arguments), future = self._waiting.get()
+        _, _, (function, job, arguments, listen), future = self._waiting.get()
         receiver = relay.Receiver(self.pipeline, self.device, job.scratch)
         try:
-            result = self._pool.call(function, job, *arguments, listen=receiver.receive)
+            result = self._pool.call(function, job, *arguments, listen=listen or receiver.receive)
             result.members |= receiver.members
             result.costs.add(receiver.costs)
             future.set_result(result)

@@ -14,6 +14,7 @@ from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput
 from clipkiln.records import Record, Rejection
 from clipkiln.store.outcomes import Outcome
+from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 
 
@@ -69,12 +70,12 @@ class Comparison:
         if not (self._pipeline.reads_source and files.is_web(record.path)):
             return None
         try:
-            self._pipeline.settings.filter.check_record(record)
+            self._pipeline.curation.check_record(record)
         except BadInput:
             return None
         return record.path
 
-    def settle_duplicates(self) -> Changes:
+    def settle_duplicates(self, storage: Storage) -> Changes:
         """Drops the duplicates, once all jobs are done.
 
         If a record that was dropped earlier now has to stay, it gets a job instead, and this
@@ -82,7 +83,7 @@ class Comparison:
         """
         ledger, filters, changes = self._ledger, self._pipeline.settings.filter, Changes()
         while filters.drops_duplicates and not changes.jobs:
-            duplicates.judge(ledger, filters)
+            duplicates.judge(ledger, self._pipeline, storage)
             if not any(ledger.revived()):
                 ledger.drop_duplicates()
                 break
@@ -105,13 +106,13 @@ class Comparison:
 
     def _pending(self, key: str, record: Record) -> PendingRecord:
         """Stamps the record's files, and rejects it if that needs no file to be opened."""
-        pipeline, stamp = self._pipeline, self._stamper.stamp
+        pipeline, curation, stamp = self._pipeline, self._pipeline.curation, self._stamper.stamp
         outcome = Outcome(
             key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
             fingerprint="",
         )  # fmt: skip
         try:
-            pipeline.settings.filter.check_record(record)
+            curation.check_record(record)
             split = pipeline.settings.split.of(record)
             with pipeline.reading_input():
                 stamps = {record.path: stamp(record.path)} if pipeline.reads_source else {}
@@ -126,10 +127,11 @@ class Comparison:
         mended = ["spans"] if pipeline.whole_record_fields and any(columns[0]) else []
         if cuts := pipeline.cuts_segments(record):  # and each clip all of its video's segments
             mended.append("own segments")
+        edits = curation.edits_of(record)
         outcome = replace(
             outcome,
             split=split,
-            fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles, *mended),
+            fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles, *mended, *edits),
             span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
             classes=[one for one in (*ids[0], *(ids[1] or ())) if one >= 0],
             files={one.token: "" for one in stamps.values()},

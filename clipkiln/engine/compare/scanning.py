@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clipkiln import files
+from clipkiln.annotations.template import Template
 from clipkiln.conf.schema import Settings
 from clipkiln.engine.compare.classes import class_map, class_notes
 from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Ledger
@@ -64,6 +65,7 @@ def scan_into(
     labels: set[str | int] = set()
     columns: set[str] = set()
     needed = {*settings.filter.columns, *filter(None, [settings.split.by])}
+    needed |= Template(settings.text.template or "").columns
 
     def rows() -> Iterator[tuple[str, Record]]:
         for entry in scan:
@@ -85,8 +87,8 @@ def scan_into(
         raise UsageError(scan.questions[0])
     for name in sorted(needed - columns):
         raise UsageError(
-            f"No record has the column {name!r} that filter.columns or split.by names. "
-            "clipkiln scan shows the columns, under extra."
+            f"No record has the column {name!r} that filter.columns, split.by or text.template "
+            "names. clipkiln scan shows the columns, under extra."
         )
     known = {} if is_dataset(settings.classes) else known_classes or {}
     scanned.classes = class_map(known, scan.classes, labels | scan.labels)

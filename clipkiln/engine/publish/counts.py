@@ -14,7 +14,7 @@ from clipkiln.util.wording import amount
 
 RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
 _TABLES_OF_RECORDS = ("records", "reasons", "causes")
-_TABLES_OF_CLIPS = ("shapes", "colours", "clip_reasons")
+_TABLES_OF_CLIPS = ("shapes", "colours", "clip_reasons", "clip_statuses")
 
 
 @dataclass
@@ -30,7 +30,9 @@ class Counts:
     colours: Counter[str] = field(default_factory=Counter)
     """Samples, by `sdr`, `pq` or `hlg`."""
     clip_reasons: Counter[str] = field(default_factory=Counter)
-    """Clips that are filtered from records which keep others, by reason."""
+    """Clips that are left out of records which keep others, by reason."""
+    clip_statuses: Counter[str] = field(default_factory=Counter)
+    """The same clips, by whether they are `filtered` or `failed`."""
     clip_examples: dict[str, Rejection] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     """For `plan`: the records to build, by why they need it."""
@@ -57,6 +59,7 @@ class Counts:
         for clip in outcome.clips:
             if clip.reason:
                 self.clip_reasons[clip.reason] += 1
+                self.clip_statuses[clip.status] += 1
                 if clip.reason not in self.clip_examples:
                     named = {one.reason: one for _, one in outcome.clip_rejections()}
                     self.clip_examples = named | self.clip_examples
@@ -80,10 +83,10 @@ class Counts:
         for (status, reason), count in failures_first[:most]:
             lines += [f"  {count:,} {status}: {reason}", f"    {self.examples[status, reason]}"]
         for reason, count in self.clip_reasons.most_common():
-            lines.append(
-                f"  {amount(count, 'clip')} filtered from records that keep others: {reason}"
-            )
-            lines.append(f"    {self.clip_examples[reason]}")
+            example = self.clip_examples[reason]
+            how = "failed in" if example.status == "failed" else "filtered from"
+            lines.append(f"  {amount(count, 'clip')} {how} records that keep others: {reason}")
+            lines.append(f"    {example}")
         return lines
 
 

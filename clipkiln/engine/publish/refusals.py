@@ -42,11 +42,14 @@ def check_result(before: int, counts: Counts, settings: Settings, output: str) -
     """Refuses a result that removes too much, has no samples, or is over `max_failed`."""
     failed, total = counts.records["failed"], counts.total
     check_removal(before, total - failed, settings)
+    noun, lost = "records", counts.clip_statuses["failed"]
+    if lost * total > failed * (counts.samples + lost):  # the larger share decides
+        noun, failed, total = "clips", lost, counts.samples + lost
     if counts.samples and failed <= settings.max_failed * total + 1e-9:
         return
     if counts.samples:
         enough = -(-100 * failed // total) / 100
-        cause = f"{failed:,} of {total:,} records failed, over max_failed={settings.max_failed:g}."
+        cause = f"{failed:,} of {total:,} {noun} failed, over max_failed={settings.max_failed:g}."
         remedy = f"Mend them, or add max_failed={enough:g} to go on without them; the rest is kept."
     else:
         cause = f"No samples came of the {total:,} records."

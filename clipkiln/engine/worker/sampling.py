@@ -20,7 +20,7 @@ from clipkiln.geometry import CropStep, Geometry
 from clipkiln.sampling import Tile, Uniform
 from clipkiln.sampling.base import HasLength, HasRate, StartsAtOffset, TrimsClips
 from clipkiln.sampling.scenes import Scenes
-from clipkiln.store.outcomes import PLAN, Facts, sample_key
+from clipkiln.store.outcomes import PLAN, ClipOutcome, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
@@ -29,8 +29,11 @@ from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
 def sample_source(channel: Channel, job: Job) -> Job:
     """Gives each of the job's records its clips, or rejects it."""
     pipeline = channel.context
-    scores = {
-        clip.content: clip.scores for old in job.previous for clip in old.clips if clip.scores
+    scored = {
+        clip.frames or clip.content: clip
+        for old in job.previous
+        for clip in old.clips
+        if clip.scores
     }
     with Inputs(pipeline, job) as inputs:
         for pending in job.records:
@@ -40,7 +43,7 @@ def sample_source(channel: Channel, job: Job) -> Job:
                         inputs.read_digests(pending)
                         reuse.recall(pipeline, job, pending)
                     if not pending.sampled:
-                        _sample_record(inputs, pending, scores)
+                        _sample_record(inputs, pending, scored)
             except BadInput as rejection:
                 pending.reject(rejection)
         # Some streams, as in AVI files, can be counted only by decoding. Do that only once.
@@ -49,9 +52,7 @@ def sample_source(channel: Channel, job: Job) -> Job:
     return job
 
 
-def _sample_record(
-    inputs: Inputs, pending: PendingRecord, known_scores: dict[str, dict[str, float]]
-) -> None:
+def _sample_record(inputs: Inputs, pending: PendingRecord, scored: dict[str, ClipOutcome]) -> None:
     pipeline, job, source = inputs.pipeline, inputs.job, inputs.source()
     usable = usable_frames(inputs, pending)
     span = source.timeline.select(usable)
@@ -63,7 +64,8 @@ def _sample_record(
 
     pending.clips = _plan_clips(inputs, pending, usable)
     for clip in pending.clips:
-        clip.scores = known_scores.get(clip.content, {})
+        if old := scored.get(clip.frames) or scored.get(clip.content):
+            clip.scores, clip.unscored = old.scores, old.unscored
     signatures = (old.signature for old in job.previous if old.plan == pending.outcome.plan)
     pending.outcome = replace(pending.outcome, signature=next(filter(None, signatures), b""))
     reuse.decide(pipeline, job, pending)
@@ -150,7 +152,8 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
         )
         meta = msgspec.json.encode(plan.meta()).decode()
         content = fingerprint(digest, meta, repr(plan.geometry.steps))
-        return PendingClip(content, (len(frames), *plan.geometry.size), plan=plan)
+        shape, shown = (len(frames), *plan.geometry.size), fingerprint(digest, frames.tolist())
+        return PendingClip(content, shape, frames=shown, plan=plan)
 
     digest = inputs.job.digests[pending.stamps[inputs.job.path]]
     planned: list[PendingClip] = []
