@@ -68,10 +68,12 @@ class Frames(PixelField):
 
     def open(self, plan: ClipPlan, scratch: str, device: "Device | None") -> Sink:
         if self.format == "mp4":
-            return _Mp4(plan, scratch, self.quality)
+            return Mp4Writer(plan, scratch, self.quality)
         if self.format == "npy":
             return _Array(plan, scratch)
-        return _Images(plan, scratch, self.format, self._jpeg if self.format == "jpg" else _png)
+        return _Images(
+            plan, scratch, self.format, self._jpeg if self.format == "jpg" else png_bytes
+        )
 
     def _jpeg(self, frame: VideoFrame) -> bytes:
         quality = self.quality.jpeg
@@ -86,7 +88,7 @@ class Frames(PixelField):
         return bytes(simplejpeg.encode_jpeg_yuv_planes(*planes, quality=quality))
 
 
-def _png(frame: VideoFrame) -> bytes:
+def png_bytes(frame: VideoFrame) -> bytes:
     from PIL import Image
 
     buffer = io.BytesIO()
@@ -129,8 +131,10 @@ class _Array:
         return {"frames.npy": self._spool.close()}
 
 
-class _Mp4:
-    def __init__(self, plan: ClipPlan, scratch: str, quality: Quality) -> None:
+class Mp4Writer:
+    """Encodes frames as H.264. Without a `quality`, it keeps RGB frames exactly."""
+
+    def __init__(self, plan: ClipPlan, scratch: str, quality: Quality | None) -> None:
         self._plan, self._quality = plan, quality
         self._rate = Fraction(plan.fps).limit_denominator(10010)
         self._spool = Spool(scratch)
@@ -142,7 +146,7 @@ class _Mp4:
         self._count = 0
 
     def add(self, frame: VideoFrame) -> None:
-        if frame.format.is_rgb:
+        if frame.format.is_rgb and self._quality:
             frame = scale(frame, (), Geometry(self._plan.geometry.size), "yuv")
         self._run.append(frame)
         if len(self._run) * frame.height * frame.width >= _RUN_PIXELS:
@@ -159,15 +163,18 @@ class _Mp4:
         self._run = []
 
     def _start(self, frame: VideoFrame) -> VideoStream:
-        options = {"crf": str(self._quality.crf), "preset": self._quality.preset}
+        quality = self._quality or Quality(crf=0)
+        options = {"crf": str(quality.crf), "preset": quality.preset}
         if has_avx512():  # x264's code for it reads uninitialised memory, so its bytes would vary
             options["x264-params"] = "asm=avx2"
-        stream = self._container.add_stream("libx264", self._rate, options)
+        encoder = "libx264" if self._quality else "libx264rgb"
+        stream = self._container.add_stream(encoder, self._rate, options)
         assert isinstance(stream, VideoStream)
         codec = stream.codec_context
         codec.thread_count = 1  # the bytes depend on the number of threads
         codec.height, codec.width, codec.pix_fmt = frame.height, frame.width, frame.format.name
-        codec.colorspace, codec.color_range = frame.colorspace, frame.color_range
+        if not frame.format.is_rgb:
+            codec.colorspace, codec.color_range = frame.colorspace, frame.color_range
         hdr = {name: code for code, name in HDR_TRANSFERS.items()}.get(self._plan.colour)
         primaries, transfer = frame.color_primaries, hdr or frame.color_trc
         default_primaries = _BT2020 if hdr else _BT709

@@ -1,0 +1,34 @@
+"""What the columns that `paired` names mean, and what their media are called in a sample."""
+
+import re
+from dataclasses import replace
+
+from clipkiln.errors import BadInput
+from clipkiln.manifests.manifest import Manifest
+from clipkiln.records import Record, Rejection
+
+PREFIX = "paired."
+
+
+def member_stem(column: str) -> str:
+    """Names a column's member, less its extension. It is also the file's role in the record."""
+    return PREFIX + re.sub(r"[^a-z0-9_-]", "_", column.lower())[:40]
+
+
+def is_mask(column: str) -> bool:
+    """Whether a column's pixels are labels, which must never be blended."""
+    return re.search("mask|seg", column, re.IGNORECASE) is not None
+
+
+def with_paired_files(manifest: Manifest, record: Record) -> Record | Rejection:
+    """Finds the files in the record's paired columns, as its source was found."""
+    cells = {column: record.extra.get(column) for column in manifest.options.paired}
+    try:
+        found = {
+            member_stem(column): manifest.locate(cell.strip())
+            for column, cell in cells.items()
+            if isinstance(cell, str) and cell.strip()
+        }
+    except BadInput as error:
+        return manifest.reject(record.line, record.source, error)
+    return replace(record, files=record.files | found)
