@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from clipkiln.conf.runners import RunnerSettings
+from clipkiln.exports.request import ExportRequest
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
 from clipkiln.fields.latents import LatentSettings
@@ -39,6 +40,14 @@ class Settings:
     captions: Literal["each", "first"] = "each"
     encoding: str | None = None
     sheet: str | None = None
+    rows: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    line: str | None = None
+    time_unit: Literal["seconds", "ms", "frames"] | None = None
+    caption_files: Path | None = None
+    merge_spellings: bool = False
+    limit: Count | None = None
     folder_fps: Annotated[float, Meta(gt=0)] = 24
     split: Splits = field(default_factory=Splits)
     filter: Filters = field(default_factory=Filters)
@@ -67,6 +76,7 @@ class Settings:
     timeout: Annotated[float, Meta(gt=0)] = 120
 
     shard: ShardLimits = field(default_factory=ShardLimits)
+    exports: list[ExportRequest] = field(default_factory=list)
     max_failed: Share = 0.05
     retry_failed: bool = False
     allow_removal: bool = False
