@@ -9,6 +9,7 @@ from clipkiln.annotations.captions import CaptionerSettings
 from clipkiln.annotations.embeddings import EmbeddingSettings
 from clipkiln.conf.runners import RunnerSettings
 from clipkiln.exports.request import ExportRequest
+from clipkiln.fields.audio import AudioSettings
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
 from clipkiln.fields.latents import LatentSettings
@@ -68,6 +69,8 @@ class Settings:
     frames: Format | None = "mp4"
     quality: Quality = field(default_factory=Quality)
     text: TextSettings = field(default_factory=TextSettings)
+    audio: AudioSettings = field(default_factory=AudioSettings)
+    paired: list[str] = field(default_factory=list)
     masks: MaskSettings = field(default_factory=MaskSettings)
     features: FeatureSettings = field(default_factory=FeatureSettings)
     latents: LatentSettings = field(default_factory=LatentSettings)

@@ -19,6 +19,7 @@ from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.fields.base import ClipField, Field, Reads, RecordField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
+from clipkiln.fields.paired import paired_fields
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.records import Record
 from clipkiln.sampling import SAMPLERS, All, Objects, Sampler, Tile, Uniform
@@ -146,11 +147,12 @@ def make_pipeline(settings: Settings) -> Pipeline:
         read = replace(read, transform=[*specs, *read.transform])
         specs, steps = [], []
     read.check()
+    _check_companions(settings, read)
     for step in steps:
         if isinstance(step, TorchvisionTransform):
             from clipkiln.transforms.augmenting import check_for_build
 
-            check_for_build(step, settings.masks.store)
+            check_for_build(step, settings.masks.store or bool(settings.paired))
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
     length = sampler.num_frames if isinstance(sampler, HasLength) and not trims else None
@@ -203,7 +205,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
         [
             one
             for field, one in zip(fields, identities, strict=True)
-            if isinstance(field, ClipField)
+            if isinstance(field, ClipField) and field.narrows
         ],
         # Released versions dropped tails, and whole videos for one scene, that buckets now keep.
         *(["each clip alone"] if trims and type(sampler) in (Tile, Scenes) else []),
@@ -219,6 +221,19 @@ def _check_borders(later_steps: Sequence[object]) -> None:
         raise UsageError(
             "remove_borders must be the first step, and run while building. Write "
             "transform=[remove_borders,center_crop_resize], with transform_on_read=false."
+        )
+
+
+def _check_companions(settings: Settings, read: ReadSpec) -> None:
+    if settings.paired and settings.frames is None:
+        raise UsageError("Paired media go with stored frames. Leave out frames=null.")
+    if settings.paired and read.layout in ("tsn", "vos"):
+        raise UsageError(f"The {read.layout} layout has no place for paired media. Set paired=[].")
+    drawn_without_times = read.layout == "vos" or (read.sampling and settings.frames is None)
+    if settings.audio.store and drawn_without_times:
+        raise UsageError(
+            "Sound cannot follow the objects or latents that are drawn on reading. "
+            "Set audio.store=false."
         )
 
 
@@ -240,6 +255,10 @@ def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[
     fields += settings.masks.fields(settings.sampling)
     fields += settings.features.fields(settings.trust_remote_code)
     fields += settings.latents.fields(read, num_frames)
+    fields += settings.audio.fields(settings.sample_on_read)
+    fields += paired_fields(
+        settings.paired, settings.quality, settings.folder_fps, settings.masks.store
+    )
     for spec in settings.fields:
         field = _make(spec, {}, "fields", "identity")
         if not isinstance(field, Field):

@@ -101,6 +101,11 @@ class ClipField(Field):
 
     reads = Reads.CLIP | Reads.FILES
 
+    @property
+    def narrows(self) -> bool:
+        """Whether it has a say in which frames are chosen."""
+        return type(self).usable_frames is not ClipField.usable_frames
+
     def usable_frames(self, record: Record, source: Source, files: Files) -> FrameIndices | None:
         """The only frames that the sampler may choose, in order; None for all."""
         return None

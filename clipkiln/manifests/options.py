@@ -33,6 +33,8 @@ class ScanOptions:
     """A class list or a dataset; the usual ones are found beside the manifest."""
     captions: str = "each"
     """With several captions, `each` makes a record for each and `first` makes only one."""
+    paired: list[str] = field(default_factory=list)
+    """The columns that name further media of a record."""
     encoding: str | None = None
     sheet: str | None = None
     """The sheet to read, where a workbook has several that list videos."""

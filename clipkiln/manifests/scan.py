@@ -13,6 +13,7 @@ from clipkiln.manifests import locate, media, passes
 from clipkiln.manifests.formats import FORMATS, folders
 from clipkiln.manifests.manifest import Entries, Manifest, Reader
 from clipkiln.manifests.options import ScanOptions, pasteable
+from clipkiln.manifests.paired import with_paired_files
 from clipkiln.manifests.tabular import classes
 from clipkiln.records import Record, Rejection
 from clipkiln.util.targets import instantiate
@@ -118,6 +119,8 @@ def _checked(manifest: Manifest, entries: Entries) -> Entries:
     for position, entry in enumerate(entries, 1):
         if not entry.manifest:
             entry = replace(entry, manifest=manifest.name, line=entry.line or position)
+        if manifest.options.paired and isinstance(entry, Record):
+            entry = with_paired_files(manifest, entry)
         try:
             if b"://" in encode(entry):
                 entry = _without_secrets(entry)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading import ordering
+from clipkiln.reading.companions import picture_names
 from clipkiln.reading.layouts.clip import ClipLayout
 from clipkiln.reading.mix import MixReader
 from clipkiln.reading.reader import Reader
@@ -76,7 +77,8 @@ class Fetcher(torch.utils.data.Dataset[Any]):
         batch = layout.collate(samples)
         if self._late and "video" in samples[0]:
             fields = batch if isinstance(batch, dict) else vars(batch)
-            fields["video"] = _normalized(layout, fields["video"])
+            for name in picture_names(samples[0]):
+                fields[name] = _normalized(layout, fields[name])
         return layout.mark_padding(batch, torch.tensor(request.padding, device="cpu"))
 
 

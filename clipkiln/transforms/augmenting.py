@@ -57,7 +57,8 @@ def check_for_build(step: TorchvisionTransform, has_masks: bool) -> None:
     )
     if has_masks:
         raise UsageError(
-            f"transform: a build cannot run {name} on masks. Put it in read.transform."
+            f"transform: a build cannot run {name} on masks or paired media. "
+            "Put it in read.transform."
         )
     side = max(step.size_after((64, 64)))
     for size in ((side + 7, 2 * side), (2 * side, side + 9)):
@@ -79,11 +80,18 @@ class Augmentation:
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
         self._transforms = transforms
 
-    def __call__(self, media: Mapping[str, Tensor], seed: int) -> dict[str, Tensor]:
-        """A transform gets a lone `video` as it is, and otherwise the dict. Booleans are masks."""
+    def __call__(
+        self, media: Mapping[str, Tensor], seed: int, labels: Sequence[str] = ()
+    ) -> dict[str, Tensor]:
+        """A transform gets a lone `video` as it is, and otherwise the dict.
+
+        Booleans are masks, and so are the uint8 media named in `labels`.
+        """
         masks = {name for name, one in media.items() if one.dtype == torch.bool}
         given = {
-            name: tv_tensors.Mask(one.to(torch.uint8)) if name in masks else tv_tensors.Video(one)
+            name: tv_tensors.Mask(one.to(torch.uint8))
+            if name in {*masks, *labels}
+            else tv_tensors.Video(one)
             for name, one in media.items()
         }
         with _seeded(seed):

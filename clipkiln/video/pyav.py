@@ -93,6 +93,7 @@ class AvSource(Source):
         if not self.timed:
             ticks, keyframes = self._count_frames()
         seconds = (ticks - ticks[0]) * float(stream.time_base or 1)
+        start = int(ticks[0]) if self.timed or first.pts is None else first.pts
         rate = float(stream.average_rate or stream.guessed_rate or 25)
         last = float(seconds[-1] - seconds[-2]) if len(seconds) > 1 else 1 / rate
         return Probe(
@@ -103,6 +104,7 @@ class AvSource(Source):
             stored_size=(first.height, first.width),
             orientation=display.orientation(first),
             colour=display.HDR_TRANSFERS.get(first.color_trc, "sdr"),
+            start_seconds=float(start * (stream.time_base or 1)),
         )
 
     def _first_frame(self) -> VideoFrame:

@@ -27,6 +27,8 @@ class Probe:
     stored_size: tuple[int, int]
     orientation: tuple[str, ...]
     colour: str
+    start_seconds: float
+    """When the first frame is shown, on the clock that the file's sound shares."""
 
 
 class Source(ABC):
@@ -39,6 +41,8 @@ class Source(ABC):
     """`sdr`, or the HDR transfer function: `pq` or `hlg`."""
     decoder = "pyav"
     """What decoded the frames."""
+    path = ""
+    """For a video file, where it is on this machine."""
     probe: Probe | None = None
     """For a video file, what lets it be opened again at no cost."""
     holds_frames = False

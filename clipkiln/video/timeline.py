@@ -1,6 +1,7 @@
 """What probing finds out about a source."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,18 @@ class Timeline:
         """Returns the index of the frame that is on screen at each of these moments."""
         return np.searchsorted(self.pts_seconds, seconds + TOLERANCE_SECONDS, side="right") - 1
 
+    def playing_rate(self, indices: FrameIndices) -> float:
+        """Returns the rate at which these frames play in real time."""
+        steps, gaps = np.diff(indices), np.diff(self.pts_seconds[indices])
+        forward = steps > 0
+        if not forward.any():
+            return self.frame_rate
+        measured = float(forward.sum() / gaps[forward].sum())
+        # Times are rounded in some containers, so the declared rate is better where it agrees.
+        declared = self.frame_rate / float(steps[forward].mean())
+        rate = declared if abs(measured / declared - 1) < 0.02 else measured
+        return float(Fraction(rate).limit_denominator(10010)) or rate
+
     def scenes(self) -> list[FrameIndices]:
         """Splits the frame indices into scenes at the cuts, and leaves out the transitions."""
         frames = np.arange(len(self))
@@ -69,3 +82,8 @@ class Timeline:
             cuts=None if self.cuts is None else self.cuts[indices],
             transitions=None if self.transitions is None else self.transitions[indices],
         )
+
+
+def forward_runs(indices: FrameIndices) -> list[FrameIndices]:
+    """Splits a clip's frames wherever they go back in time, as in a loop."""
+    return np.split(indices, np.flatnonzero(np.diff(indices) < 0) + 1)

@@ -206,6 +206,7 @@ def _plan_fingerprint(pipeline: Pipeline, job: Job, pending: PendingRecord) -> s
     narrowing = [
         (field.inputs(pending.record), digests[number])
         for number, field in pipeline.fields_of(ClipField).items()
+        if field.narrows
     ]
     return fingerprint(pipeline.plan_identity, record_seed(job, pending), narrowing)
 

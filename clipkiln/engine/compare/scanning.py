@@ -64,7 +64,7 @@ def scan_into(
     scanned = Scanned(scan.formats, scan.notes)
     labels: set[str | int] = set()
     columns: set[str] = set()
-    needed = {*settings.filter.columns, *filter(None, [settings.split.by])}
+    needed = {*settings.filter.columns, *settings.paired, *filter(None, [settings.split.by])}
     needed |= Template(settings.text.template or "").columns
 
     def rows() -> Iterator[tuple[str, Record]]:
@@ -87,8 +87,8 @@ def scan_into(
         raise UsageError(scan.questions[0])
     for name in sorted(needed - columns):
         raise UsageError(
-            f"No record has the column {name!r} that filter.columns, split.by or text.template "
-            "names. clipkiln scan shows the columns, under extra."
+            f"No record has the column {name!r} that filter.columns, paired, split.by or "
+            "text.template names. clipkiln scan shows the columns, under extra."
         )
     known = {} if is_dataset(settings.classes) else known_classes or {}
     scanned.classes = class_map(known, scan.classes, labels | scan.labels)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from fractions import Fraction
 
 import msgspec
 import numpy as np
@@ -23,7 +22,7 @@ from clipkiln.sampling.scenes import Scenes
 from clipkiln.store.outcomes import PLAN, ClipOutcome, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
-from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
+from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices
 
 
 def sample_source(channel: Channel, job: Job) -> Job:
@@ -56,7 +55,7 @@ def _sample_record(inputs: Inputs, pending: PendingRecord, scored: dict[str, Cli
     pipeline, job, source = inputs.pipeline, inputs.job, inputs.source()
     usable = usable_frames(inputs, pending)
     span = source.timeline.select(usable)
-    rate = _frame_rate(span, np.arange(len(span)))
+    rate = span.playing_rate(np.arange(len(span)))
     facts = Facts(len(span), round(span.duration_seconds, 6), *span.size, rate, source.colour)
     pending.outcome = replace(pending.outcome, facts=facts)
     pipeline.settings.filter.check_source(facts)
@@ -146,7 +145,7 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
             frame_indices=frames,
             pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
             geometry=geometry,
-            fps=float(fps or _frame_rate(source.timeline, frames)),
+            fps=float(fps or source.timeline.playing_rate(frames)),
             colour=source.colour,
             embedded=source.embedded,
         )
@@ -180,16 +179,3 @@ def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndi
             if len(chosen) == 1 and type(sampler) in (Tile, Scenes) and not (whole or wants_stills):
                 raise Filtered("too_short", "only one frame of it fits a bucket.")
     return chosen
-
-
-def _frame_rate(timeline: Timeline, indices: FrameIndices) -> float:
-    """Returns the rate at which these frames play in real time."""
-    steps, gaps = np.diff(indices), np.diff(timeline.pts_seconds[indices])
-    forward = steps > 0
-    if not forward.any():
-        return timeline.frame_rate
-    measured = float(forward.sum() / gaps[forward].sum())
-    # Times are rounded in some containers, so the declared rate is better where it agrees.
-    declared = timeline.frame_rate / float(steps[forward].mean())
-    rate = declared if abs(measured / declared - 1) < 0.02 else measured
-    return float(Fraction(rate).limit_denominator(10010)) or rate

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from clipkiln.geometry import Geometry, ResizeStep
+from clipkiln.manifests.paired import is_mask
+from clipkiln.reading import companions
 from clipkiln.reading.layouts.batch import Batch
 from clipkiln.reading.members import decode_frames, decode_member, holds_frames
 from clipkiln.reading.precomputed import PADDED, TEXT, drawn_latents, padded_embedding, stack_padded
@@ -51,6 +52,8 @@ class ClipLayout:
         if any(map(holds_frames, members)):
             self.add_video(sample, members, self._draw_frames(sample["meta"], rng), rng)
             self.finish_video(sample, rng)
+        else:
+            companions.add_sound(sample, [], None)
         self.add_precomputed(sample, rng, self._draw_latent_frames(sample, rng))
         return sample
 
@@ -78,15 +81,9 @@ class ClipLayout:
         return sample | _segment_tensors(sample["meta"])
 
     def _draw_frames(self, meta: Sample, rng: Generator) -> list[int]:
-        times = np.array(meta["pts_seconds"], float)
         if self._sampler is None:
-            return list(range(len(times)))
-        last = times[-1] - times[-2] if len(times) > 1 else 1 / meta["fps"]
-        keyframes = np.ones(len(times), bool)
-        timeline = Timeline(
-            times, times[-1] + last, keyframes, meta["size"], meta["fps"], still=len(times) == 1
-        )
-        return _draw(self._sampler, timeline, rng)
+            return list(range(len(meta["pts_seconds"])))
+        return _draw(self._sampler, companions.stored_timeline(meta), rng)
 
     def _draw_latent_frames(self, sample: Sample, rng: Generator) -> list[int] | None:
         if self._sampler is None or "latents" not in sample:
@@ -101,6 +98,11 @@ class ClipLayout:
         frames = decode_frames(members, positions, meta["size"])
         geometry = self._transform.plan(Geometry((frames.shape[1], frames.shape[2])), rng)
         sample["video"] = self._pixels(torch.from_numpy(frames).permute(0, 3, 1, 2), geometry)
+        companions.add_sound(sample, positions, self._sampler)
+        for name, media in companions.take_paired(sample, positions).items():
+            sample[name] = (companions.unblended if is_mask(name) else self._pixels)(
+                media, geometry
+            )
         if self._sampler is not None and "segments" in meta:
             times = [meta["pts_seconds"][one] - meta["pts_seconds"][0] for one in positions]
             meta["segments"] = own_segments(meta["segments"], times, meta["fps"])
@@ -129,10 +131,13 @@ class ClipLayout:
             sample |= self.augmented(sample, self.augmentation, rng)
             sample["meta"]["size"] = list(sample["video"].shape[2:])
         if self.normalizes:  # a greyscale video gets its three channels back
-            sample["video"] = self.normalize(sample["video"].expand(-1, 3, -1, -1))
+            for name in companions.picture_names(sample):
+                sample[name] = self.normalize(sample[name].expand(-1, 3, -1, -1))
 
     def augmented(self, sample: Sample, augmentation: "Augmentation", rng: Generator) -> Sample:
-        return augmentation({"video": sample["video"]}, int(rng.integers(2**62)))
+        paired = companions.paired_names(sample)
+        media = {name: sample[name] for name in ("video", *paired)}
+        return augmentation(media, int(rng.integers(2**62)), list(filter(is_mask, paired)))
 
     def normalize(self, video: Tensor) -> Tensor:
         """Maps (...,3,H,W) pixels, uint8 or from 0 to 1, to the model's range."""
@@ -165,14 +170,17 @@ class ClipLayout:
 
     def stacked_shapes(self, sample: Sample) -> dict[str, Hashable]:
         """Returns the dtype of each tensor, with as much of its shape as `collate` does not pad."""
+        padded = (*PADDED, *_SEGMENTS, *companions.paired_names(sample))
         return {
-            name: (one.dtype, one.shape[1:] if name in (*PADDED, *_SEGMENTS) else one.shape)
+            name: (one.dtype, one.shape[1:] if name in padded else one.shape)
             for name, one in sample.items()
             if isinstance(one, Tensor)
-        }
+        } | companions.sound_format(sample)
 
     def collate(self, samples: Sequence[Sample]) -> Any:
-        return Batch({name: _stack(name, [one[name] for one in samples]) for name in samples[0]})
+        own = companions.stacked(samples)
+        rest = (name for name in samples[0] if name not in own)
+        return Batch({name: _stack(name, [one[name] for one in samples]) for name in rest} | own)
 
 
 def _segment_tensors(meta: Sample) -> Sample:

@@ -23,6 +23,9 @@ class TsnBatch:
     meta: list[Sample]
     padding: Tensor
     """(B,) bool: the samples that are repeats, there to give every rank a batch."""
+    audio: Tensor | None = None
+    audio_length: Tensor | None = None
+    has_audio: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.key)
@@ -60,7 +63,7 @@ class TsnLayout(ClipLayout):
         return replace(batch, padding=padding)
 
     def collate(self, samples: Sequence[Sample]) -> Any:
-        names = ("key", "video", "meta")
+        names = samples[0].keys() & {"key", "video", "meta", "audio", "audio_length", "has_audio"}
         batch = super().collate([{name: one[name] for name in names} for one in samples])
         labels = [one["label"] for one in samples]
         numbers = all(isinstance(label, int) for label in labels)
