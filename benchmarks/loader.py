@@ -32,7 +32,7 @@ import re, sys, time, clipkiln, clipkiln.reading.loader
 start = time.process_time()
 loader = clipkiln.Loader(clipkiln.Dataset(sys.argv[1]), 32, num_workers=0, rank=0, world_size=8)
 opened = time.process_time()
-iter(loader)
+loader._begin()
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1000
 print(f"open {opened - start:.1f} s, order an epoch {time.process_time() - opened:.1f} s, "
       f"peak {peak:.0f} MB with torch")
@@ -140,7 +140,9 @@ def huge_index(dataset, folder, samples, buckets):
             writer.write_table(pa.table(columns).select(schema.names).cast(schema))
     like = index["shardlist"][0] | {"filesize": per_shard * size}
     index["shardlist"] = [
-        like | {"url": f"shards/{first}.tar", "nsamples": min(per_shard, samples - first)}
+        like
+        | {"url": f"shards/{first}.tar", "sha256": f"{first:032x}" * 2}
+        | {"nsamples": min(per_shard, samples - first)}
         for first in range(0, samples, per_shard)
     ]
     (folder / "index.json").write_text(json.dumps(index))

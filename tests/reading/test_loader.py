@@ -1,5 +1,6 @@
 import itertools
 import json
+import pickle
 import shutil
 from multiprocessing.reduction import ForkingPickler
 
@@ -7,6 +8,8 @@ import helpers
 import pytest
 import torch
 from torch.utils.data import DataLoader
+from torchvision import tv_tensors
+from torchvision.transforms import v2
 
 import clipkiln
 from clipkiln import ClipkilnError, Dataset, UsageError
@@ -96,6 +99,7 @@ def test_evaluation_sees_each_sample_once(drawn, world):
     assert len(marked) == {1: 23, 4: 24, 30: 30}[world] and loaders[0].dropped == 0
 
 
+@pytest.mark.filterwarnings("ignore:This pass repeats")
 def test_resuming_counts_what_was_handed_over_and_reads_nothing_twice(drawn, reads):
     first = load(drawn, 4, seed=3, num_workers=2, prefetch_factor=4)
     first.set_epoch(2)
@@ -195,3 +199,41 @@ def test_a_damaged_shard_is_named(drawn, tmp_path, fault):
     with pytest.raises(ClipkilnError, match=message):
         list(plain)
     plain._shutdown_workers()  # left to the garbage collector, this takes five seconds
+
+
+def test_a_trainer_may_set_the_samplers_epoch_after_iter(drawn):
+    loader, expected = load(drawn, 8), load(drawn, 8)
+    batches = iter(loader)
+    loader.sampler.set_epoch(3)
+    expected.set_epoch(3)
+    assert content(next(batches)) == content(next(iter(expected)))
+    assert loader.state_dict()["progress"] == [[8, 1]]
+
+
+def test_a_repeated_epoch_is_warned_of_once(drawn, recwarn):
+    loader, ordered = load(drawn, 8), load(drawn, 8, shuffle=False)
+    next(iter(loader))
+    list(loader), list(ordered), list(ordered)
+    assert not recwarn
+    list(loader), list(loader)
+    assert ["repeats epoch 0" in str(one.message) for one in recwarn] == [True]
+
+
+def test_a_plain_dataloaders_persistent_workers_follow_set_epoch(drawn):
+    data = pickle.loads(pickle.dumps(Dataset(drawn)))
+    options = {"num_workers": 1, "persistent_workers": True, "collate_fn": data.collate}
+    plain = DataLoader(data, 4, sampler=range(4), **options)
+    epochs = []
+    for epoch in (0, 1):
+        data.set_epoch(epoch)
+        epochs += map(content, plain)
+        assert epochs[-1] == content(data.collate([data[index] for index in range(4)]))
+    assert epochs[0] != epochs[1]
+
+
+def test_a_batch_moves_and_is_a_dict_to_torchvision(drawn):
+    batch = next(iter(load(drawn, 2)))
+    moved = batch.to("meta")
+    assert moved["video"].is_meta and moved["padding"].is_meta and moved["key"] == batch["key"]
+    batch["video"] = tv_tensors.Video(batch["video"])
+    assert torch.equal(v2.RandomHorizontalFlip(1)(batch)["video"], batch["video"].flip(-1))

@@ -120,7 +120,7 @@ def test_a_subset_keeps_the_draws_and_resumes(drawn):
     for batch in batches:
         assert torch.equal(batch["video"][0], whole[batch["key"][0]]["video"])
     with pytest.raises(UsageError, match="other samples"):
-        Loader(whole, 2).load_state_dict(loader.state_dict())
+        Loader(whole, 2, num_workers=0).load_state_dict(loader.state_dict())
 
 
 def test_a_mix_keeps_its_shares_across_buckets(drawn, mixed):

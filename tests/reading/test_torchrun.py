@@ -40,7 +40,7 @@ def torchrun(processes, *words):
             pass_fds=[fd],
             capture_output=True,
             text=True,
-            timeout=240,
+            timeout=600,
         )
     finally:
         os.close(fd)
@@ -74,3 +74,40 @@ def test_the_example_learns_the_demo(build, tmp_path):
     losses = [float(line.split()[-1]) for line in done.stdout.splitlines()]
     assert len(losses) == 12 and max(losses[-3:]) < losses[0] / 4
     assert torch.load(checkpoint)["loader"]["epoch"] == 11
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["lightning", "accelerate"])
+def test_two_ranks_under_a_trainer_draw_afresh_and_resume(drawn, tmp_path, library):
+    pytest.importorskip(library)
+    done = torchrun(2, JOB.with_name("trainers.py"), library, drawn, tmp_path)
+    assert done.returncode == 0 and "repeats epoch" not in done.stderr, done.stderr
+
+    for rank in (0, 1):
+        loader = clipkiln.Loader(clipkiln.Dataset(drawn), 2, num_workers=0, rank=rank, world_size=2)
+        expected = []
+        for epoch in range(3):
+            loader.set_epoch(epoch)
+            for batch in loader:
+                sums = batch["video"].double().sum((1, 2, 3, 4)).tolist()
+                expected.append([batch["key"], pytest.approx(sums, abs=0.01)])
+        for run, first in (("whole", 0), (2, 2), (7, 7), (10, 10), (5, 5)):
+            lines = (tmp_path / f"{run}-{rank}.jsonl").read_text().splitlines()
+            assert list(map(json.loads, lines)) == expected[first:], run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("library", "options"), [("lightning", ["--devices=2"]), ("accelerate", [])]
+)
+def test_the_trainers_examples_run_and_resume(build, tmp_path, monkeypatch, library, options):
+    pytest.importorskip(library)
+    build(output=tmp_path / "ds", **generate(tmp_path)["t2v"] | {"transform.size": 32})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
+    example = EXAMPLE.with_name(f"train_{library}.py")
+    for epochs in (3, 4):
+        done = torchrun(2, example, tmp_path / "ds", f"--epochs={epochs}", *options)
+        assert done.returncode == 0, done.stderr
+    shown = done.stdout.lower()
+    assert "epoch 3" in shown and "epoch 0" not in shown

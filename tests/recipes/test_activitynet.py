@@ -2,7 +2,7 @@ import json
 import pickle
 
 import numpy as np
-from helpers import rejected
+from helpers import rejected, write_csv
 from places import REAL, REFERENCE, needs_real
 
 import clipkiln
@@ -100,6 +100,31 @@ def test_the_pool_command_writes_mmactions_csv(cli, tmp_path):
     status, _, err = cli(*words, "--output-format", "npy")
     assert status == 1 and "v_lone.pkl has no flow features" in err
     assert np.load(tmp_path / "new dest" / "v_a.npy").shape == (100, 400)
+
+    assert cli("pool", *words[3:], "--output-format", "npy")[0] == 0
+    alone = np.load(tmp_path / "new dest" / "v_a.npy")
+    np.testing.assert_allclose(alone, np.loadtxt(expected[1:], delimiter=",")[:, 200:], atol=1.1e-4)
+
+
+def test_unpooled_streams_have_their_rows_times(build, cli, tmp_path):
+    for name, rows in {
+        "a_rgb": 4,
+        "a_flow": 3,
+        "b_rgb": 2,
+        "b_flow": 2,
+        "c_rgb": 9,
+        "c_flow": 2,
+    }.items():
+        np.save(tmp_path / f"{name}.npy", np.arange(rows, dtype=np.float32)[:, None])
+    rows = [("a.mp4", "8", "99"), ("b.mp4", "", "6"), ("c.mp4", "", "")]
+    manifest = write_csv(tmp_path / "videos.csv", rows, ("path", "fps", "duration"))
+    streams = [tmp_path / f"{{name}}_{kind}.npy" for kind in ("rgb", "flow")]
+    features = {"streams": streams, "length": None, "window": 16, "stride": 4}
+    build("activitynet", input=manifest, output=tmp_path / "ds", features=features, max_failed=1)
+    a, b = sorted(clipkiln.Dataset(tmp_path / "ds"), key=lambda item: item["meta"]["source"])
+    assert a["features"].tolist() == [[0, 0], [1, 1], [2, 2]]
+    assert (a["feature_times"].tolist(), b["feature_times"].tolist()) == ([1, 1.5, 2], [1.5, 4.5])
+    assert [row["reason"] for row in rejected(cli, tmp_path / "ds")] == ["feature_shape"]
 
 
 @needs_real
