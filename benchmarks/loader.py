@@ -145,6 +145,8 @@ def huge_index(dataset, folder, samples, buckets):
         | {"nsamples": min(per_shard, samples - first)}
         for first in range(0, samples, per_shard)
     ]
+    for key in ("checksum", "tables", "highest_number"):  # they describe the real dataset
+        del index[key]
     (folder / "index.json").write_text(json.dumps(index))
     return folder
 
