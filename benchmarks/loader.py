@@ -28,7 +28,7 @@ import clipkiln
 
 FRAMES, SIDE, BATCH = 16, 256, 8
 OPEN = """
-import re, sys, time, clipkiln, clipkiln.reading.loader
+import re, sys, time, clipkiln, clipkiln.reading.loading.loader
 start = time.process_time()
 loader = clipkiln.Loader(clipkiln.Dataset(sys.argv[1]), 32, num_workers=0, rank=0, world_size=8)
 opened = time.process_time()

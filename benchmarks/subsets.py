@@ -19,6 +19,7 @@ import numpy as np
 from clipkiln.store import descriptions
 from clipkiln.store.index import open_version
 from clipkiln.store.opening import open_storage
+from clipkiln.store.storage import DESCRIPTIONS
 
 RATE = """
 import sys, time, torch, clipkiln
@@ -63,7 +64,7 @@ def describe_shards(dataset):
         for number in range(2500)
     ]
     tables = {}
-    (dataset / descriptions.FOLDER).mkdir()
+    (dataset / DESCRIPTIONS).mkdir()
     for shard in open_version(open_storage(dataset)).shardlist:
         if shard.nsamples not in tables:
             tables[shard.nsamples] = descriptions.encode(rows[: shard.nsamples])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         VosObject,
         collate_vos,
     )
-    from clipkiln.reading.loader import Loader
+    from clipkiln.reading.loading.loader import Loader
     from clipkiln.reading.mix import Mix
     from clipkiln.reading.views import VideoScores
 
@@ -43,7 +43,7 @@ _MODULES = {
     "build": "api",
     "plan": "api",
     "Dataset": "reading.dataset",
-    "Loader": "reading.loader",
+    "Loader": "reading.loading.loader",
     "Mix": "reading.mix",
     "VideoScores": "reading.views",
     "pool_feature": "features.pooling",

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from clipkiln.geometry import Geometry, Kernel, Size
 from clipkiln.transforms.base import pair
-from clipkiln.transforms.crops import center_crop
+from clipkiln.transforms.spatial.crops import center_crop
 
 Channels = tuple[float, float, float]
 _PILLOW_BILINEAR = 2

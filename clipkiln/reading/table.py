@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from clipkiln.errors import ClipkilnError
 from clipkiln.store import descriptions
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
-from clipkiln.store.storage import Storage
+from clipkiln.store.storage import DESCRIPTIONS, Storage
 from clipkiln.store.tables import read_groups
 
 _INDEXED = ("key", "source", "split", "frames", "height", "width")
@@ -24,7 +25,7 @@ _READERS = 8
 def sample_table(
     storage: Storage, version: Version, wanted: Collection[str] | None = None
 ) -> pa.Table:
-    """Returns a row for each sample, in sample order. docs/reading.md lists the columns.
+    """Returns a row for each sample, in sample order. docs/subsets.md lists the columns.
 
     `wanted` names the only columns to read, in lower case. If one of them does not exist, the
     table has all of them.
@@ -37,7 +38,13 @@ def sample_table(
     if wanted is not None and set(wanted) <= {*indexed, *map(str.lower, names.values())}:
         names = {stored: name for stored, name in names.items() if name.lower() in wanted}
         indexed = [name for name in indexed if name in wanted]
-    parts = [file.read(list(names), use_threads=False) for file in files]
+    try:
+        parts = [file.read(list(names), use_threads=False) for file in files]
+    except (OSError, pa.ArrowInvalid) as error:
+        raise ClipkilnError(
+            f"A table of {storage} is damaged ({error}). Delete the folder {DESCRIPTIONS} there "
+            "or in clipkiln's cache: the shards hold all that it does."
+        ) from None
     empty = pa.schema(descriptions.COLUMNS).empty_table()
     described = pa.concat_tables(parts or [empty], promote_options="default")
     table = _indexed(storage, version, indexed)

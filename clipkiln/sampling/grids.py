@@ -16,7 +16,7 @@ from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
 Rate = Annotated[float, Meta(gt=0, le=1000)]
 
 
-def unlisted(default: int) -> Any:
+def unlisted(default: int | None) -> Any:
     """Declares a parameter that a config, and so a fingerprint, holds only if it is given."""
     return field(default_factory=lambda: default, kw_only=True)
 

@@ -18,11 +18,10 @@ import pyarrow.parquet as pq
 from clipkiln.store import tars
 from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Place
-from clipkiln.store.storage import Storage
+from clipkiln.store.storage import DESCRIPTIONS, Storage
 from clipkiln.util.caches import cache_folder
 from clipkiln.util.hashing import fingerprint
 
-FOLDER = "descriptions"
 SCORES, EXTRA = "scores.", "extra."
 """What the names of score columns and of manifest columns start with."""
 
@@ -44,7 +43,7 @@ class _Meta(msgspec.Struct):
 
 
 def path_of(shard: Shard) -> str:
-    return f"{FOLDER}/{shard.sha256[:32]}.parquet"
+    return f"{DESCRIPTIONS}/{shard.sha256[:32]}.parquet"
 
 
 def describe(sample: bytes) -> dict[str, Any]:
@@ -72,16 +71,24 @@ def encode(rows: Sequence[dict[str, Any]]) -> bytes:
     return bytes(stream.getvalue())
 
 
+def write_described_shard(storage: Storage, split: str, places: Sequence[Place]) -> Shard:
+    """Packs stored samples into a shard, and stores its table."""
+    rows = []
+    shard = tars.write_shard(storage, split, places, lambda sample: rows.append(describe(sample)))
+    storage.write(path_of(shard), encode(rows))
+    return shard
+
+
 def read(storage: Storage, shard: Shard, places: Callable[[], Iterable[Place]]) -> pq.ParquetFile:
     """Opens a shard's table. `places` lists its samples, and is called only if they are needed."""
     with contextlib.suppress(FileNotFoundError, pa.ArrowInvalid):
         return _opened(storage.read(path_of(shard)))
     name = f"{fingerprint(shard)}.parquet"
     with contextlib.suppress(OSError, pa.ArrowInvalid):
-        return _opened((cache_folder(FOLDER) / name).read_bytes())
+        return _opened((cache_folder(DESCRIPTIONS) / name).read_bytes())
     data = encode([describe(one) for one in tars.read_samples(storage, list(places()))])
     with contextlib.suppress(OSError):  # without a cache, the next opening is only slower
-        aside = cache_folder(FOLDER) / f"{uuid.uuid4().hex}.partial"
+        aside = cache_folder(DESCRIPTIONS) / f"{uuid.uuid4().hex}.partial"
         aside.write_bytes(data)
         os.replace(aside, aside.with_name(name))
     return _opened(data)

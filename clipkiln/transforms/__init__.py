@@ -5,7 +5,7 @@ from clipkiln.transforms.base import Transform
 from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.transforms.buckets import Buckets
 from clipkiln.transforms.compose import Compose
-from clipkiln.transforms.crops import (
+from clipkiln.transforms.spatial.crops import (
     CenterCrop,
     CenterSquare,
     Crop,
@@ -16,7 +16,7 @@ from clipkiln.transforms.crops import (
     ShiftCrop,
     StrideCrop,
 )
-from clipkiln.transforms.fits import (
+from clipkiln.transforms.spatial.fits import (
     AdmCenterCrop,
     CenterCropResize,
     InternVideoCrop,
@@ -27,7 +27,7 @@ from clipkiln.transforms.fits import (
     SdxlRandomCrop,
     ShiftCropResize,
 )
-from clipkiln.transforms.resizes import (
+from clipkiln.transforms.spatial.resizes import (
     GroupScale,
     LongSide,
     Resize,
@@ -36,9 +36,9 @@ from clipkiln.transforms.resizes import (
     ScaleWidth,
     ShortSide,
 )
+from clipkiln.transforms.spatial.views import TenCrop, ThreeCrop
 from clipkiln.transforms.temporal import frame_spread, segment_indices, temporal_crop
 from clipkiln.transforms.values import Normalize, ToFloat
-from clipkiln.transforms.views import TenCrop, ThreeCrop
 
 __all__ = [
     "AUTOENCODERS",

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from clipkiln.geometry import Geometry, frame_size
 from clipkiln.transforms.base import Plannable, Transform, torch_seeded
+from clipkiln.transforms.spatial.views import MultiCrop
 from clipkiln.transforms.values import Normalize, ToFloat
-from clipkiln.transforms.views import MultiCrop
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import av
 import numpy as np
@@ -116,14 +117,16 @@ def test_torchvisions_models_give_what_their_classifiers_take(device, tmp_path, 
 def test_xclip_on_a_real_video(build, hub_model, tmp_path):
     import transformers as hf
 
-    name, video = hub_model("microsoft/xclip-base-patch32"), REAL / "videos" / "v_GGSY1Qvo990.mp4"
+    name = hub_model("microsoft/xclip-base-patch32")
+    with av.open(str(REAL / "videos" / "v_GGSY1Qvo990.mp4")) as container:
+        decoded = itertools.islice(container.decode(video=0), 0, None, 30)
+        frames = [frame.to_ndarray(format="rgb24") for frame in decoded]
+    video = write_frames(tmp_path / "rgb.mp4", frames, lossless=True)
     features = {"model": name, "window": 8, "stride": 4, "length": None}
-    settings = {"input": video, "output": tmp_path / "ds", "sampling__stride": 30}
-    counts = build("activitynet", features=features, engine="torch", **settings)
+    settings = {"input": video, "output": tmp_path / "ds", "engine": "torch"}
+    counts = build("activitynet", features=features, **settings)
     (item,) = clipkiln.Dataset(tmp_path / "ds")
 
-    with av.open(str(video)) as container:
-        frames = [f.to_image() for n, f in enumerate(container.decode(video=0)) if n % 30 == 0]
     windows = [frames[first : first + 8] for first in range(0, len(frames) - 7, 4)]
     assert len(windows) > 1 and counts["decoded_frames"] == 4 * len(windows) + 4
     pixels = hf.VideoMAEImageProcessorPil.from_pretrained(name)(windows, return_tensors="pt")

@@ -112,6 +112,18 @@ def test_a_released_datasets_shards_are_read_once(tmp_path, monkeypatch):
     assert Dataset(path, where="label = 'dog'").table()["source"].to_pylist() == ["a.mp4"]
 
 
+def test_a_build_stores_the_tables_and_gc_deletes_only_unused_ones(
+    scored, cli, tmp_path, monkeypatch
+):
+    path = shutil.copytree(scored, tmp_path / "ds")
+    unused = path / "descriptions" / f"{'0' * 32}.parquet"
+    unused.write_bytes(b"")
+    assert cli("gc", path)[0] == 0 and not unused.exists()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    monkeypatch.delattr(tars, "read_samples")
+    assert len(Dataset(path, where="aesthetic > 5")) == 2
+
+
 def test_a_subset_keeps_the_draws_and_resumes(drawn):
     whole, data = Dataset(drawn), Dataset(drawn, where="caption LIKE '% 1%'")
     loader = Loader(data, 2, num_workers=0)

@@ -6,8 +6,14 @@ from numpy.random import Generator
 
 from clipkiln.geometry import Geometry, Kernel, Size
 from clipkiln.transforms.base import SizeOption, Transform, at_least, one_side, pair
-from clipkiln.transforms.crops import CenterSquare, Crop, ShiftCrop, center_crop, random_crop
-from clipkiln.transforms.resizes import ShortSide, scale
+from clipkiln.transforms.spatial.crops import (
+    CenterSquare,
+    Crop,
+    ShiftCrop,
+    center_crop,
+    random_crop,
+)
+from clipkiln.transforms.spatial.resizes import ShortSide, scale
 
 
 @dataclass(frozen=True)

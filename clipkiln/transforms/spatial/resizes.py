@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from clipkiln.geometry import Geometry, Kernel
 from clipkiln.transforms.base import SizeOption, Transform, at_least, one_side, pair
-from clipkiln.transforms.crops import StrideCrop
+from clipkiln.transforms.spatial.crops import StrideCrop
 
 
 def scale(geometry: Geometry, factor: float, mode: Kernel) -> Geometry:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from clipkiln.geometry import Geometry
 from clipkiln.transforms.base import SizeOption, Transform, pair
-from clipkiln.transforms.crops import margin
+from clipkiln.transforms.spatial.crops import margin
 
 
 class MultiCrop(Transform):

@@ -12,10 +12,10 @@ from torch.utils.data import DataLoader
 from clipkiln.errors import UsageError
 from clipkiln.reading import ordering
 from clipkiln.reading.dataset import Dataset
-from clipkiln.reading.feeding import Fetcher, Schedule, unchanged
+from clipkiln.reading.loading.feeding import Fetcher, Schedule, unchanged
+from clipkiln.reading.loading.state import UNKNOWN_RANK, LoaderState, in_process_group, place_in_job
 from clipkiln.reading.mix import Mix
 from clipkiln.reading.ordering import whole
-from clipkiln.reading.state import UNKNOWN_RANK, LoaderState, in_process_group, place_in_job
 
 
 class Loader:

@@ -1,0 +1,1 @@
+"""The crops, resizes and flips."""
