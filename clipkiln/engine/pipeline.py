@@ -21,7 +21,7 @@ from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.fields.paired import paired_fields
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.records import Record
+from clipkiln.records import Record, record_span
 from clipkiln.sampling import SAMPLERS, All, Objects, Sampler, Tile, Uniform
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
 from clipkiln.sampling.scenes import Scenes
@@ -112,8 +112,7 @@ class Pipeline:
             is_whole = self.analysis.cut_threshold is None
         else:
             is_whole = type(self.sampler) in (All, Objects, Uniform)
-        span = record.start, record.end, record.first_frame, record.frame_count
-        return any(span) or not is_whole
+        return any(record_span(record)) or not is_whole
 
     def fields_of(self, kind: type[F]) -> dict[int, F]:
         """The fields of this kind, by their numbers."""

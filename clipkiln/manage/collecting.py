@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from clipkiln.errors import CANNOT_WRITE, ClipkilnError
 from clipkiln.manage.verifying import Prover
-from clipkiln.store import numbering
+from clipkiln.store import descriptions, numbering
 from clipkiln.store.checksums import DamagedFile
 from clipkiln.store.index import (
     Version,
@@ -16,7 +16,7 @@ from clipkiln.store.index import (
     require_dataset,
     with_full_history,
 )
-from clipkiln.store.storage import INDEX, SHARDS, VERSIONS, WORK, Storage
+from clipkiln.store.storage import DESCRIPTIONS, INDEX, SHARDS, VERSIONS, WORK, Storage
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,11 @@ def _versions_to_keep(storage: Storage, current: Version, keep: int) -> dict[str
 
 
 def _unused(storage: Storage, kept: dict[str, Version]) -> dict[str, int]:
-    used = {shard.url for version in kept.values() for shard in version.shardlist}
-    files = storage.own_files(VERSIONS) | storage.own_files(SHARDS)
+    shards = [shard for version in kept.values() for shard in version.shardlist]
+    used = {shard.url for shard in shards} | set(map(descriptions.path_of, shards))
+    files = (
+        storage.own_files(VERSIONS) | storage.own_files(SHARDS) | storage.own_files(DESCRIPTIONS)
+    )
     return {
         path: size
         for path, size in files.items()

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import xxhash
 
@@ -104,13 +104,18 @@ def _runs(places: Sequence[Place]) -> Iterator[list[Place]]:
         yield run
 
 
-def write_shard(storage: Storage, split: str, places: Sequence[Place]) -> Shard:
+def write_shard(
+    storage: Storage, split: str, places: Sequence[Place], note: Callable[[bytes], None]
+) -> Shard:
+    """Copies samples into a new shard, and calls `note` with each."""
     temporary = storage.temporary()
     digest = hashlib.sha256()
     with open(temporary, "wb") as file:
         for data in itertools.chain(read_samples(storage, places), [END_OF_TAR]):
             digest.update(data)
             file.write(data)
+            if data is not END_OF_TAR:
+                note(data)
         size = file.tell()
     url = f"{SHARDS}/{digest.hexdigest()[:32]}.tar"
     storage.put(temporary, url)
