@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from clipkiln.errors import ClipkilnError
 from clipkiln.manage.verifying import Prover
 from clipkiln.store import numbering
@@ -53,7 +51,7 @@ def recover(storage: Storage, quick: bool = False) -> Recovery:
             numbering.highest_folder(storage),
             *map(numbering.number_of, folders),
         )
-        current = replace(chosen, history=dict(sorted(history.items())), highest_number=highest)
+        current = chosen.on_top(dict(sorted(history.items())), highest)
         if before is None or read_index(storage, INDEX) != current:
             storage.replace_index(current.encode())
             rewritten.append(INDEX)

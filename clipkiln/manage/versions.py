@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from clipkiln.errors import ClipkilnError
 from clipkiln.manage.verifying import Prover
 from clipkiln.store import notes, tables
@@ -53,7 +51,7 @@ def rollback(storage: Storage, number: int | None) -> Version:
             raise ClipkilnError(
                 f"Version {number} is not whole: {fault.finding} Choose another version."
             )
-        restored = replace(target, history=current.history, highest_number=current.highest_number)
+        restored = target.on_top(current.history, current.highest_number)
         storage.replace_index(restored.encode())
         notes.forget_latest(storage)
         return target

@@ -50,7 +50,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     highest_number: int = 0
     """The highest number that a version has had, kept or not. Only the top index.json has it."""
     tables: dict[str, str] = {}
-    """The SHA-256 of each table, by file name; empty in versions from the first release."""
+    """The SHA-256 of each table, by file name. Only the copy in the version's folder has them,
+    since the top index.json must not depend on row order. The first release wrote none."""
 
     @property
     def samples(self) -> int:
@@ -66,6 +67,10 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     def alone(self) -> "Version":
         """Returns this index as its own folder holds it, with nothing about other versions."""
         return replace(self, history={}, highest_number=0)
+
+    def on_top(self, history: dict[int, str], highest_number: int) -> "Version":
+        """Returns this index as the top index.json holds it."""
+        return replace(self, history=history, highest_number=highest_number, tables={})
 
     def encode(self) -> bytes:
         return msgspec.json.format(checksums.with_checksum(self), indent=1) + b"\n"

@@ -25,7 +25,7 @@ def bookkeeping_faults(storage: Storage, version: Version) -> list[DamagedFile]:
     else:
         if _content(copy) != _content(version):
             return [DamagedFile(str(storage), INDEX, f"differs from its copy, {copy_path}")]
-        version = copy  # the first release drops the checksums when it rewrites index.json
+        version = copy  # which has the tables' checksums
     if not version.tables:
         return faults + _unchecksummed_faults(storage, version)
     for name, checksum in version.tables.items():

@@ -82,7 +82,6 @@ def write_version(
         "records.parquet": tables.write_outcomes(storage, folder, placed_outcomes(ledger, shards)),
         "rejected.parquet": tables.write_rejections(storage, folder, ledger.rejections()),
     }
-    version = replace(version, tables=checksums)
-    storage.write(f"{folder}/{INDEX}", version.alone().encode())
+    storage.write(f"{folder}/{INDEX}", replace(version.alone(), tables=checksums).encode())
     storage.replace_index(version.encode())
     numbering.note_published(storage, version.version)
