@@ -47,7 +47,7 @@ def test_an_evaluation_set_takes_its_ids_from_a_dataset(cli, table, tmp_path):
     ]
     assert "classes=FOLDER" in "".join(cli(*words)[1:])
     assert "classes=FOLDER" not in "".join(cli(*words, f"classes={train}")[1:])
-    assert [helpers.meta(one)["labels"] for one in helpers.samples(valid)] == [[2]]
+    assert [helpers.meta(one)["labels"] for one in helpers.samples(valid).values()] == [[2]]
 
 
 def test_a_name_and_a_number_never_share_an_id():

@@ -78,8 +78,9 @@ tacos:
   columns: {span: timestamps, caption: sentences}
   time_unit: frames
 ava:
-  lines: '[\w-]{11},[0-9]+(,[01](\.[0-9]+)?){4},[0-9]+,[0-9]+'
-  line: "{video_id},{second},{x1},{y1},{x2},{y2},{action_id},{person_id}"
+  header: [video_id, second, x1, y1, x2, y2, action_id, person_id]
+  has: [x1]
+  when: to_number(x1) < to_number(x2) && to_number(x2) <= `1` && to_number(y2) <= `1`
   columns: {label: action_id}
   note: >-
     each row labels one person at one second, but its record is the whole video. For that second

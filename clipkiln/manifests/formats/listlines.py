@@ -17,7 +17,7 @@ _SOURCE = re.compile(rf"{media.SOURCE_SUFFIX_PATTERN}\b")
 _NUMBER = re.compile(r"(-1|[0-9]{1,18})(\.0+)?")
 _WORDS_AFTER_PATH = re.compile(rf'(.*?{media.SOURCE_SUFFIX_PATTERN})"?\s+(\S.*)')
 _TABLE_ROW = re.compile(
-    rf'{media.SOURCE_SUFFIX_PATTERN}"? *(?:[,;|]|::|##)|\t.*{media.SOURCE_SUFFIX_PATTERN}'
+    rf'{media.SOURCE_SUFFIX_PATTERN}"? *(?:[,;|]|::|##)|(?:\t|\|\|).*{media.SOURCE_SUFFIX_PATTERN}'
 )
 _HEADINGS = frozenset(columns.USUAL["path"] + columns.USUAL["label"])
 FORMS = {

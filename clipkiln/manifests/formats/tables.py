@@ -84,12 +84,15 @@ def _headerless(manifest: Manifest, table: Table) -> Layout:
     ):
         return Layout({"path": path, "label": others[0]})
     wanted = advice.suggest(manifest, sample, layout, "")
-    text = next((name for name in others if name not in wanted.values()), others[0])
-    either = f"columns.caption={text} or columns.label={text}"
-    remedy = pasteable(wanted) if "columns.caption" in wanted else f"{pasteable(wanted)} {either}"
-    raise UsageError(
-        f"{manifest.name} has no header to say what its columns are. Set {remedy.strip()}"
-    )
+    choices = [pasteable(wanted)] if wanted else []
+    if all(str(row.get(name) or 0).isdigit() for row in sample for name in others):
+        choices.append(f"columns.label={others[0]}:")
+    elif "columns.caption" not in wanted:
+        words = [name for name in others if re.search(r"[^\W\d_]", str(found.get(name, "")))]
+        for role in ("caption", "label") if words else ():
+            choices.append(pasteable(wanted | {f"columns.{role}": words[0]}))
+    remedy = " or ".join(choices[-2:]) or f"columns.path={path}"
+    raise UsageError(f"{manifest.name} has no header to say what its columns are. Set {remedy}")
 
 
 @dataclass(frozen=True)
@@ -106,21 +109,24 @@ class PublicDataset(Layout):
     """A regular expression for the file's name. Its named groups become columns."""
     lines: str = ""
     """A regular expression that most of the first lines match."""
+    header: list[str] = field(default_factory=list)
+    """Names for the columns of a table that has no header, and just this many columns."""
     note: str = ""
 
     def detect(self, manifest: Manifest) -> bool:
-        if self.file and not re.fullmatch(self.file, files.name(manifest.path)):
+        if self.file and not self._in_name(manifest):
             return False
         if self.line:
             lines = islice(manifest.lines(), 20) if manifest.is_text else ()
-            is_free = not manifest.options.columns.get("path", "").isdecimal()
-            return is_free and grid.most(
+            return not _has_numbered_choices(manifest) and grid.most(
                 re.fullmatch(self.lines, line.strip()) for _, line in lines if line.strip()
             )
         if self.rows and not (manifest.once(jsons.outline) and manifest.options.rows is None):
             return False
         try:
             table = open_table(manifest, self.rows) if self.rows else manifest.once(open_table)
+            if table and not _has_numbered_choices(manifest):
+                table = _named(table, self.header)
             if table and self.or_only and (table.kind, table.columns) == ("json", self.or_only):
                 return True
             if table is None or not all(columns.find(name, table.columns) for name in self.has):
@@ -131,11 +137,35 @@ class PublicDataset(Layout):
 
     def read(self, manifest: Manifest) -> Entries:
         table = _required(manifest, open_table(manifest, self.rows, self.line))
-        if match := re.fullmatch(self.file, files.name(manifest.path)):
+        if match := self._in_name(manifest):
             table = _with_columns(table, match.groupdict())
+        table = _named(table, self.header)
         if self.note:
             manifest.note(self.note)
         return read_rows(manifest, table, self)
+
+    def _in_name(self, manifest: Manifest) -> re.Match[str] | None:
+        return re.fullmatch(self.file, files.name(manifest.path), re.IGNORECASE)
+
+
+def _has_numbered_choices(manifest: Manifest) -> bool:
+    """Tells whether the user describes the table by column numbers, and so not as a dataset."""
+    return any(choice.isdecimal() for choice in manifest.options.columns.values())
+
+
+def _named(table: Table, header: list[str]) -> Table:
+    """Renames the columns 1, 2, ... if `header` has a name for each."""
+    if table.columns != [str(number) for number in range(1, len(header) + 1)]:
+        return table
+
+    def rows() -> grid.Rows:
+        for line, row in table.rows():
+            yield (
+                line,
+                dict(zip(header, row.values(), strict=False)) if isinstance(row, dict) else row,
+            )
+
+    return replace(table, columns=header, rows=rows, doubt="")
 
 
 def _with_columns(table: Table, added: dict[str, str]) -> Table:

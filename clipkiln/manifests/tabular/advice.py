@@ -94,7 +94,12 @@ def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -
             deeper = f"{under}.{name}".lstrip(".")
             more = suggest(manifest, inner, layout, deeper)
             own = layout.roles({}, (column for row in inner for column in row))
-            if {"rows", "columns.span", "columns.start"} & more.keys() or "start" in own:
+            gains_path = "path" in own and "path" not in roles
+            if (
+                {"rows", "columns.span", "columns.start"} & more.keys()
+                or "start" in own
+                or gains_path
+            ):
                 return {"rows": deeper} | more
     picked = dict(times)
     if "path" not in roles or not _are_on_disk(manifest, found.get(roles["path"], [])):

@@ -89,9 +89,12 @@ def getter(choice: str, columns: Iterable[str]) -> Getter:
     except (JMESPathError, RecursionError):
         return lambda row: None
 
+    words = {one or quoted for quoted, one in re.findall(r'"([^"]*)"|(\w+)', choice)}
+
     def search(row: Mapping[str, Any]) -> Any:
         try:
-            return query.search({name: cells.nested(row[name]) for name in row if name in choice})
+            found = ((word, find(word, row)) for word in words)
+            return query.search({word: cells.nested(row[name]) for word, name in found if name})
         except (JMESPathError, TypeError) as error:
             raise BadInput("bad_row", f"The row does not fit {choice}: {error!s:.200}.") from None
 

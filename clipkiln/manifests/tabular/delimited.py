@@ -21,7 +21,7 @@ def open_delimited(manifest: Manifest, separator: str | None = None) -> grid.Tab
     """Opens the table with the separator that gives the best header, unless one is named."""
     head = list(islice(manifest.lines(), grid.SAMPLE_ROWS))
     separator = (manifest.options.separator or separator or "").replace("\\t", "\t")
-    long = [one for one in _LONG if all(one in line for _, line in head if line.strip())]
+    long = [one for one in _LONG if {one in line for _, line in head if one[0] in line} == {True}]
     choices = []
     for delimiter in [separator] if separator else [*long[:1], *",\t;|"]:
         sample = [(n, row) for n, row in _split(iter(head), delimiter) if isinstance(row, list)]

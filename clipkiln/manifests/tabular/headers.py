@@ -49,7 +49,7 @@ def _numbered(manifest: Manifest, sample: Sample, first: Header) -> Header:
     names = [str(number) for number in range(1, len(first.cells) + 1)]
     rest = [one for one in manifest.options.columns.values() if re.fullmatch("[1-9][0-9]?:", one)]
     after_path = [[str(cell) for cell in row[1:] if cell != ""] for _, row in sample]
-    are_ids = all(cell.isdecimal() for row in after_path for cell in row)
+    are_ids = most(re.fullmatch(r"[0-9]+(\.0+)?", cell) for row in after_path for cell in row)
     if not manifest.options.columns and are_ids and len({*map(len, after_path)} - {0}) > 1:
         rest = ["2:"]
     if rest:
@@ -94,7 +94,8 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
     has_rest = not header.line and names[-1].endswith(":")
 
     def rows() -> Rows:
-        for line, cells in grid():
+        lines = grid() if header.line or len(names) == 1 else _below_titles(manifest, grid())
+        for line, cells in lines:
             if has_rest and isinstance(cells, list):
                 cells = [*cells[: len(names) - 1], cells[len(names) - 1 :]]
             if line <= header.line:
@@ -120,6 +121,20 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
     if not (header.line or header.names_a_file or options.columns or options.header is False):
         return replace(found, doubt="seems to have no header", assumed={"header": "false"})
     return found
+
+
+def _below_titles(manifest: Manifest, grid: Grid) -> Grid:
+    """Skips the lines of one cell that stand above the rows of a table without a header."""
+    for line, cells in grid:
+        if isinstance(cells, BadInput) or any(cells[1:]) or not _is_title(str(cells[0])):
+            yield line, cells
+            yield from grid
+        else:
+            manifest.note(f"line {line} is taken for a title, and is skipped.")
+
+
+def _is_title(cell: str) -> bool:
+    return not is_source(cell) and (" " in cell or cell.startswith(("#", "```", "sep=")))
 
 
 def _fits(cells: list[Any], width: int) -> bool:
