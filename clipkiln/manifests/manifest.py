@@ -65,8 +65,9 @@ class Manifest:
     @cached_property
     def encoding(self) -> str:
         encoding = self.options.encoding or text.detect_encoding(self.path)
-        if encoding == "cp1252" and not self.options.encoding:
-            self.note("not UTF-8, so read as Windows-1252. If accents look wrong, set encoding=.")
+        if encoding != "utf-8" and not self.options.encoding:
+            name = "Windows-1252" if encoding == "cp1252" else encoding
+            self.note(f"not UTF-8, so read as {name}. If accents look wrong, set encoding=.")
         return encoding
 
     @cached_property

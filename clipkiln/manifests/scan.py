@@ -13,7 +13,7 @@ from clipkiln.manifests import locate, media, passes
 from clipkiln.manifests.formats import FORMATS, folders
 from clipkiln.manifests.manifest import Entries, Manifest, Reader
 from clipkiln.manifests.options import ScanOptions, pasteable
-from clipkiln.manifests.tabular import classes
+from clipkiln.manifests.roles import classes
 from clipkiln.records import Record, Rejection
 from clipkiln.util.targets import instantiate
 

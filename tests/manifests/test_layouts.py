@@ -75,6 +75,10 @@ RECOGNISED = {
     "llava_video": ("m.json", [{"id": 7, "video": "v1.mp4", "conversations": turns(A)}], WHOLE[:1]),
     "charades": ("m.csv", f"id,script,descriptions,actions\nv1,Do it.,{A},c001 0.5 2.5", WHOLE[:1]),
     "charades_sta": ("m.txt", f"v1 0.5 2.5##{A}\n\nv1 3 5.5##{B}\n", TIMED),
+    "didemo": ("m.json", [{"video": "v1.mp4", "description": A, "times": [[1, 2], [0, 0]],
+        "num_segments": 6}], [("v1.mp4", A, 5, 15)]),
+    "msrvtt": ("m.json", {"videos": [{"id": 1, "file_name": "v1.mp4"}],
+        "annotations": [{"id": 5, "video_id": 1, "caption": A}]}, WHOLE[:1]),
     "youcook2": ("m.json", {"database": {"v1": {"annotations": SEGMENTS}}}, TIMED),
     "json_map": ("m.json", {"v1": A, "v2": B}, WHOLE),
     "json": ("m.json", {"version": 2, "clips": {"v1": {"text": A}, "v2": {"text": B}}}, WHOLE),
@@ -99,6 +103,8 @@ ADVISED = {
     "ids and spaces": ("m.txt", f"v1 {A}\nv2 {B}", WHOLE),
     "times and spaces": ("m.txt", f"v1.mp4 0.5 2.5 {A}\nv1.mp4 3.0 5.5 {B}", TIMED),
     "words after paths": ("m.txt", f"v1.mp4 {A}\nv2.mp4 {B}", WHOLE),
+    "a mark after paths": ("m.txt", f"v1.mp4: {A}\nv2.mp4: {B}", WHOLE),
+    "a trailing bar": ("m.txt", f"v1.mp4|||{A}|\nv2.mp4|||{B}|", WHOLE),
     "other names": ("m.csv", f"Reel,In Point,Out Point,What's seen\nv1,0.5,2.5,{A}\nv1,3,5.5,{B}",
         TIMED),
     "milliseconds": ("m.csv", f"path,text,startMs,endMs\nv1.mp4,{A},500,2500", TIMED[:1]),
@@ -180,6 +186,13 @@ def test_a_caption_never_goes_to_a_namesake(scan, put, tmp_path):
         put(name)
     write(put, "captions.json", {"1.mp4": "top", "cat/1.mp4": "cat", "2": "dog"})
     assert scan(tmp_path).get("caption") == ["top", "cat", None, "dog"]
+
+
+def test_an_unfit_captions_file_stops_nothing(scan, put, tmp_path):
+    put("a.mp4")
+    put("captions.json", "{")
+    result = scan(tmp_path)
+    assert (result.get("caption"), "gives no captions" in result.notes) == ([None], True)
 
 
 def test_frame_numbers_as_a_span(scan, put):

@@ -12,7 +12,7 @@ from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Ledger
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
-from clipkiln.manifests.tabular.classes import is_dataset
+from clipkiln.manifests.roles.classes import is_dataset
 from clipkiln.records import Record, Rejection, record_span
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import parameters

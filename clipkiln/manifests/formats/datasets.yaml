@@ -1,5 +1,5 @@
 # Public datasets, in the order in which they are tried. PublicDataset in tables.py and Layout in
-# tabular/layout.py say what each key means. Where the files are cut already, times set no span.
+# roles/layout.py say what each key means. Where the files are cut already, times set no span.
 
 kinetics:
   has: [youtube_id, time_start, time_end]
@@ -55,6 +55,13 @@ llava_video:
   has: [video, conversations]
   when: conversations[?from == 'gpt']
   fallback: {caption: "conversations[?from == 'gpt'] | [-1].value"}
+didemo:  # Times are the numbers of 5-second chunks, and include the last.
+  has: [video, description, times, num_segments]
+  fallback:
+    path: video
+    start: times[0][0] | sum([@, @, @, @, @])
+    end: times[0][1] | sum([@, @, @, @, @, `5`])
+  note: each span is the first annotator's.
 charades:
   has: [id, script, descriptions, actions]
   fallback: {caption: descriptions}

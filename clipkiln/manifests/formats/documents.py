@@ -6,10 +6,11 @@ from typing import Any
 
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.tabular import cells, classes, grid, jsons, times
+from clipkiln.manifests.roles import classes
+from clipkiln.manifests.roles.layout import Layout
+from clipkiln.manifests.roles.rows import read_rows
+from clipkiln.manifests.tabular import cells, grid, jsons, times
 from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, is_source
-from clipkiln.manifests.tabular.layout import Layout
-from clipkiln.manifests.tabular.rows import read_rows
 from clipkiln.records import Record, Segment
 
 _ACTIVITYNET = Layout({"path": "{video_id}.mp4", "span": ""}, prefix="v_")
@@ -110,19 +111,28 @@ class ActivityNetCaptions:
         return _read(manifest, lambda: _videos(manifest), _CAPTIONS)
 
 
+def _sentences_key(manifest: Manifest) -> str:
+    """Finds the list beside `videos` that captions them; COCO's style has other names for it."""
+    match _members(manifest):
+        case {"videos": list(), "sentences": list()}:
+            return "sentences"
+        case {"videos": list(), "annotations": [{"video_id": _, "caption": _}, *_]}:
+            return "annotations"
+    return ""
+
+
 class MsrVtt:
     """Joins `videos` to `sentences`. The files are already cut, so the times set no span."""
 
     def detect(self, manifest: Manifest) -> bool:
-        members = _members(manifest)
-        return all(isinstance(members.get(name), list) for name in ("videos", "sentences"))
+        return not manifest.options.rows and bool(_sentences_key(manifest))
 
     def read(self, manifest: Manifest) -> Entries:
         return _read(manifest, lambda: self._rows(manifest), _MSRVTT)
 
     def _rows(self, manifest: Manifest) -> Rows:
         by_video: dict[str, list[tuple[int, Row]]] = {}
-        for line, _, value in jsons.entries(manifest, "sentences"):
+        for line, _, value in jsons.entries(manifest, _sentences_key(manifest)):
             if isinstance(sentence := jsons.as_row(value), BadInput):
                 yield line, sentence
             else:
@@ -132,7 +142,7 @@ class MsrVtt:
             if isinstance(video := jsons.as_row(value), BadInput):
                 yield line, video
                 continue
-            listed.add(name := str(video.get("video_id")))
+            listed.add(name := str(video.get("video_id", video.get("id"))))
             sentences = by_video.get(name, [(line, {})])
             sentences.sort(key=lambda pair: str(pair[1].get("sen_id")).zfill(20))
             if manifest.options.captions == "first":

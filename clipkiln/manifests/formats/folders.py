@@ -12,9 +12,10 @@ from clipkiln.manifests import media
 from clipkiln.manifests.formats.sidecars import TEXTS, Captions
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SPLITS
-from clipkiln.manifests.tabular import cells, classes
+from clipkiln.manifests.roles import classes
+from clipkiln.manifests.roles.rows import with_captions
+from clipkiln.manifests.tabular import cells
 from clipkiln.manifests.tabular.opening import open_table
-from clipkiln.manifests.tabular.rows import with_captions
 from clipkiln.records import Record
 
 _NOT_CLASSES = SPLITS | {"videos", "video", "clips", "images", "frames", "rawframes", "data"}

@@ -7,13 +7,13 @@ from itertools import islice
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError
 from clipkiln.manifests.formats import folders, tables
-from clipkiln.manifests.formats.listlines import content_lines
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SPLITS
+from clipkiln.manifests.roles.layout import Layout
+from clipkiln.manifests.roles.rows import read_rows
 from clipkiln.manifests.tabular import cells, columns
-from clipkiln.manifests.tabular.layout import Layout
+from clipkiln.manifests.tabular.delimited import content_lines
 from clipkiln.manifests.tabular.opening import open_table
-from clipkiln.manifests.tabular.rows import read_rows
 from clipkiln.manifests.text import MAX_CELL
 from clipkiln.records import Record
 

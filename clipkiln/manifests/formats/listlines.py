@@ -11,6 +11,7 @@ from clipkiln.manifests import media
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.tabular import columns, jsons
 from clipkiln.manifests.tabular.cells import unquoted
+from clipkiln.manifests.tabular.delimited import content_lines
 from clipkiln.manifests.tabular.grid import SAMPLE_ROWS, is_source, most
 
 _SOURCE = re.compile(rf"{media.SOURCE_SUFFIX_PATTERN}\b")
@@ -34,17 +35,6 @@ class Line:
     numbers: list[int]
     words: str = ""
     """What follows the path, where that is not just numbers."""
-
-
-def content_lines(manifest: Manifest) -> Iterator[tuple[int, str]]:
-    """The lines that are neither blank nor comments, without padding."""
-    for number, line in manifest.lines():
-        if (line := line.strip()) and not is_comment(line):
-            yield number, line
-
-
-def is_comment(line: str) -> bool:
-    return line.startswith("#") and (line[1:2] in ("", " ", "#") or "." not in line)
 
 
 def parse_lines(manifest: Manifest) -> Iterator[Line]:

@@ -16,7 +16,7 @@ from clipkiln.manifests.formats.listlines import (
 )
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.options import pasteable
-from clipkiln.manifests.tabular import classes, lookalikes
+from clipkiln.manifests.roles import classes, lookalikes
 from clipkiln.manifests.tabular.cells import unquoted
 from clipkiln.manifests.tabular.grid import most
 from clipkiln.records import Record
@@ -84,12 +84,10 @@ def _role_of_words(manifest: Manifest) -> str | None:
     sample = manifest.once(first_lines)
     worded = [line for line in sample if line.words]
     if len(chosen) != 1 and len(worded) > len(sample) / 2:
-        template = lookalikes.line([f"path {line.words}" for line in worded]) or ""
-        remedy = "columns.caption=2 or columns.label=2"
-        if "{start}" in template:
-            remedy = pasteable({"line": template})
-        elif "{caption}" in template:
-            remedy = "columns.caption=2"
+        remedy = {
+            "{path} {label}": "columns.caption=2 or columns.label=2",
+            "{path} {caption}": "columns.caption=2",
+        }.get(template := lookalikes.line(manifest), pasteable({"line": template}))
         raise UsageError(
             f"{manifest.name}:{worded[0].number}: {worded[0].words!r:.60} could be a caption or a "
             f"label. Set {remedy}"

@@ -14,13 +14,14 @@ from clipkiln.manifests import media, text
 from clipkiln.manifests.formats.tables import AnyTable
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import pasteable
-from clipkiln.manifests.tabular import cells, columns, lookalikes
+from clipkiln.manifests.roles import lookalikes
+from clipkiln.manifests.tabular import cells, columns
 from clipkiln.manifests.tabular.opening import open_table
 from clipkiln.records import Record
 
 TEXTS = (".txt", ".caption")
 
-_BESIDE = (*TEXTS, ".TXT", ".json", ".info.json")
+_BESIDE = ((*TEXTS, ".TXT"), (".json", ".info.json"))
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".txt")
 _USUAL_PLACE = re.compile(r".*?/((captions?|prompts|texts)(?=/)|captions\.json$)", re.IGNORECASE)
 _TRIED = 20
@@ -30,9 +31,12 @@ _TRIED = 20
 class Captions:
     """Looks up each video's captions, and afterwards reports what was used and what was not."""
 
+    most_rows: int | None = None
+
     def __init__(self, manifest: Manifest, base: str, paths: list[str], others: list[str]) -> None:
         """`paths` are the sources under the folder `base`, and `others` are its other files."""
         self._manifest, self._base, self._paths, self._unused = manifest, base, paths, set(others)
+        self._folders = {path.rpartition("/")[0] for path in others}
         self._usual: dict[str, set[str]] = defaultdict(set)
         """The tables and folders with usual names for captions, by the folder that holds them."""
         for place in filter(None, (_usual_place(base, path) for path in others)):
@@ -52,7 +56,8 @@ class Captions:
         if self._manifest.options.columns.get("caption") == "":
             return []
         found = self._from(chosen, path) if chosen else None
-        found = self._beside(path, "files beside the videos") if found is None else found
+        if found is None and (found := self._beside(path)) is not None:
+            self._origins["files beside the videos"] = None
         folder = path
         while found is None and self._usual and len(folder) > len(self._base):
             folder = folder.rpartition("/")[0]
@@ -73,28 +78,44 @@ class Captions:
         exact = path.removeprefix(files.parent(place) + "/")
         tails = [one for one in _tails(path) if one == exact or one not in self._shared]
         if place not in self._tables and files.is_dir(place):
-            found = (self._beside(f"{place}/{one}", f"{files.name(place)}/") for one in tails[1:])
-            return next((one for one in found if one is not None), None)
-        if place not in self._tables:
-            self._tables[place] = _table(self._manifest, place)
-        for name in (name for tail in tails for name in (tail, tail.rpartition(".")[0])):
-            if name in self._tables[place]:
-                self._unused.discard(place)
-                self._origins[files.name(place)] = None
-                return self._tables[place][name]
-        return None
+            answers = (self._beside(f"{place}/{tail}") for tail in tails if tail[:1] != "/")
+        else:
+            if place not in self._tables:
+                self._tables[place] = self._read_table(place)
+            names = (name for tail in tails for name in (tail, tail.rpartition(".")[0]))
+            answers = (self._tables[place].get(name) for name in names)
+        if (found := next((one for one in answers if one is not None), None)) is not None:
+            self._unused.discard(place)
+            self._origins[files.name(place)] = None
+        return found
 
-    def _beside(self, path: str, origin: str) -> list[str] | None:
+    def _read_table(self, path: str) -> dict[str, list[str]]:
+        """Reads the captions of each name in a table. One that was not asked for may be unfit."""
+        manifest = self._manifest
+        options = replace(manifest.options, captions="each", format=None, classes="")
+        found = defaultdict(list)
+        try:
+            entries = AnyTable("").read(Manifest(path, options, locator=manifest.locator))
+            for entry in islice(entries, self.most_rows):
+                if not isinstance(entry, Record):
+                    manifest.note(f"some captions are skipped, as {files.name(path)} has bad rows.")
+                elif entry.caption:
+                    found[entry.source.replace("\\", "/").removeprefix("./")].append(entry.caption)
+        except ClipkilnError as error:
+            if options.caption_files:
+                raise
+            manifest.note(f"{files.name(path)} gives no captions. {error}")
+        return found
+
+    def _beside(self, path: str) -> list[str] | None:
+        """Reads the caption file that is named after `path`; returns None if there is none."""
         is_file = media.suffix(path) in media.SOURCE_SUFFIXES
-        stems = [path, path.rpartition(".")[0] if is_file else f"{path}/caption"]
-        names = sorted((s + e for s in stems for e in _BESIDE), key=lambda n: n.endswith("json"))
+        stems = [path, path.rpartition(".")[0]] if is_file else [path]
+        stems += [f"{path}/caption"] if path in self._folders else []
+        names = (stem + end for endings in _BESIDE for stem in stems for end in endings)
         for sidecar in filter(None, map(self._manifest.locator.spelling, names)):
             self._unused.discard(sidecar)
-            found = self._json(sidecar) if sidecar.endswith(".json") else [self._text(sidecar)]
-            if found:
-                self._origins[f"{media.suffix(sidecar)} {origin}" if " " in origin else origin] = (
-                    None
-                )
+            if found := self._json(sidecar) if sidecar.endswith(".json") else [self._text(sidecar)]:
                 return [caption for caption in found if caption]
         return None
 
@@ -177,6 +198,7 @@ class Captions:
                 settings["columns.caption"] = key
                 quiet.options = replace(quiet.options, columns={**options.columns, "caption": key})
         trial = Captions(quiet, self._base, self._paths, [])
+        trial.most_rows = 10_000
         return settings if any(trial._from(place, one) for one in self._uncaptioned) else {}
 
 
@@ -189,15 +211,3 @@ def _usual_place(base: str, path: str) -> str | None:
     """Returns the table or folder with a usual name for captions that is or holds `path`."""
     match = _USUAL_PLACE.match(path, len(base))
     return match and path[: match.end()]
-
-
-def _table(manifest: Manifest, path: str) -> dict[str, list[str]]:
-    """Reads a table as the captions of each name in it."""
-    options = replace(manifest.options, captions="each", format=None, classes="")
-    found = defaultdict(list)
-    for entry in AnyTable("").read(Manifest(path, options, locator=manifest.locator)):
-        if not isinstance(entry, Record):
-            manifest.note(f"a caption is skipped: {entry}")
-        elif entry.caption:
-            found[entry.source.replace("\\", "/").removeprefix("./")].append(entry.caption)
-    return found

@@ -11,12 +11,13 @@ from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.options import pasteable
-from clipkiln.manifests.tabular import advice, columns, grid, jsons, lookalikes, nesting
-from clipkiln.manifests.tabular.delimited import open_delimited
+from clipkiln.manifests.roles import advice, lookalikes
+from clipkiln.manifests.roles.layout import Layout
+from clipkiln.manifests.roles.rows import read_rows
+from clipkiln.manifests.tabular import columns, grid, jsons, nesting
+from clipkiln.manifests.tabular.delimited import content_lines, open_delimited
 from clipkiln.manifests.tabular.grid import Table
-from clipkiln.manifests.tabular.layout import Layout
 from clipkiln.manifests.tabular.opening import open_table
-from clipkiln.manifests.tabular.rows import read_rows
 
 
 def column_keys(manifest: Manifest) -> set[str]:
@@ -70,14 +71,16 @@ def _headerless(manifest: Manifest, table: Table) -> Layout:
     """Finds the paths in a table with numbered columns, and asks what any text in it is."""
     sample = table.sample
     found = lookalikes.values(sample)
-    named = [name for name in found if grid.most(map(grid.is_source, found[name]))]
-    path = named[0] if named else lookalikes.path(manifest, found) or "1"
+    named = (name for name in found if grid.most(map(grid.is_source, found[name])))
+    likely = next(named, None) or lookalikes.path(manifest, found)
+    path = likely or "1"
     layout = Layout({"path": path})
-    template = lookalikes.line([str(cell) for cell in found.get("1", ())])
-    if table.doubt and template and not lookalikes.path(manifest, found):
-        raise UsageError(f"{manifest.name} {table.doubt}. Set {pasteable({'line': template})}")
+    is_unsplit = table.kind == "csv" and not (likely or manifest.options.columns)
+    if is_unsplit and grid.most(" " in str(cell) for cell in found.get("1", ())):
+        remedy = pasteable({"line": lookalikes.line(manifest)})
+        raise UsageError(f"{manifest.name} has no header to say what its lines hold. Set {remedy}")
     others = [name for name in table.columns if name != path]
-    if not others or manifest.options.columns or table.doubt:
+    if not others or manifest.options.columns:
         return layout
     if others[0].endswith(":") or (
         len(others) == 1 and all(str(row.get(others[0]) or 0).isdigit() for row in sample)
@@ -117,9 +120,9 @@ class PublicDataset(Layout):
         if self.file and not self._in_name(manifest):
             return False
         if self.line:
-            lines = islice(manifest.lines(), 20) if manifest.is_text else ()
+            lines = islice(content_lines(manifest), 20) if manifest.is_text else ()
             return not _has_numbered_choices(manifest) and grid.most(
-                re.fullmatch(self.lines, line.strip()) for _, line in lines if line.strip()
+                re.fullmatch(self.lines, line) for _, line in lines
             )
         if self.rows and not (manifest.once(jsons.outline) and manifest.options.rows is None):
             return False
@@ -165,7 +168,7 @@ def _named(table: Table, header: list[str]) -> Table:
                 dict(zip(header, row.values(), strict=False)) if isinstance(row, dict) else row,
             )
 
-    return replace(table, columns=header, rows=rows, doubt="")
+    return replace(table, columns=header, rows=rows)
 
 
 def _with_columns(table: Table, added: dict[str, str]) -> Table:

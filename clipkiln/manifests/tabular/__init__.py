@@ -1,1 +1,1 @@
-"""Turns CSV, JSON and spreadsheet files into rows, and rows into records."""
+"""Opens CSV, JSON and spreadsheet files as rows, and reads their cells."""

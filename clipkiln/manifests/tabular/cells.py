@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 import warnings
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -92,7 +93,9 @@ def nested(value: Any) -> Any:
         decoded = json.loads(value)
     except (ValueError, RecursionError):
         decoded = _literal(value)
-    return plain(decoded) if isinstance(decoded, list | dict) else value
+    with suppress(BadInput):  # What is nested too deep stays text.
+        return plain(decoded) if isinstance(decoded, list | dict) else value
+    return value
 
 
 def unquoted(cell: str) -> str:

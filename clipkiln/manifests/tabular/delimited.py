@@ -44,6 +44,14 @@ def _rank(manifest: Manifest, header: headers.Header, sample: headers.Sample) ->
     return familiar, is_split and header.names_a_file, has_numbers, is_even, width
 
 
+def content_lines(manifest: Manifest) -> Iterator[tuple[int, str]]:
+    """Yields the lines that are neither blank nor comments, without padding."""
+    for number, padded in manifest.lines():
+        line = padded.strip()
+        if line and not (line[0] == "#" and (line[1:2] in ("", " ", "#") or "." not in line)):
+            yield number, line
+
+
 def open_lines(manifest: Manifest, template: str) -> grid.Table:
     """Opens a file whose lines are written like `template`, where a space is any white space."""
     parts = columns.parts(template)
@@ -55,12 +63,12 @@ def open_lines(manifest: Manifest, template: str) -> grid.Table:
         raise UsageError(f"line={template} names no column. Write it like {{id}} {{caption}}.")
 
     def rows() -> grid.Rows:
-        for number, padded in manifest.lines():
-            if len(line := padded.strip()) > MAX_CELL:
+        for number, line in content_lines(manifest):
+            if len(line) > MAX_CELL:
                 yield number, cells.too_long()
-            elif line and (match := pattern.fullmatch(line)):
+            elif match := pattern.fullmatch(line):
                 yield number, dict(zip(names, map(str.strip, match.groups()), strict=True))
-            elif line:
+            else:
                 yield number, grid.BadRow(f"Write the line as {template}.", line.split()[0])
 
     return grid.Table("csv", names, rows)
@@ -101,21 +109,10 @@ class _Feed:
 
 
 def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
-    if len(delimiter) > 1 or delimiter in '"\r\n':  # The parser takes one plain character.
-        lines = ((number, line.replace(delimiter, "\x1f")) for number, line in lines)
-        return _restored(_parse(lines, "\x1f"), delimiter)
-    return _parse(lines, delimiter)
-
-
-def _restored(rows: grid.Grid, delimiter: str) -> grid.Grid:
-    for line, row in rows:
-        yield (
-            line,
-            [one.replace("\x1f", delimiter) for one in row] if isinstance(row, list) else row,
-        )
-
-
-def _parse(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
+    if len(delimiter) > 1 or delimiter in '"\r\n':  # The csv module takes one plain character.
+        for number, line in (one for one in lines if one[1].strip()):
+            yield number, _split_leniently(line, delimiter) or _broken(line, delimiter)
+        return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     feed = _Feed(lines)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -149,9 +146,9 @@ def _split_leniently(text: str, delimiter: str) -> list[str] | None:
     """Splits a row, allowing padding after a quoted cell and cells such as `"Stop" he says`."""
     text = text.rstrip("\n") + delimiter
     row, position = [], 0
-    while position < len(text):
+    while position + len(delimiter) <= len(text):
         quoted = _PADDED_QUOTE.match(text, position)
-        if quoted and text[quoted.end()] == delimiter:
+        if quoted and text.startswith(delimiter, quoted.end()):
             cell, end = quoted[1].replace('""', '"'), quoted.end()
         else:
             end = text.index(delimiter, position)
@@ -161,7 +158,7 @@ def _split_leniently(text: str, delimiter: str) -> list[str] | None:
         if len(cell) > MAX_CELL:
             return None
         row.append(cell.strip())
-        position = end + 1
+        position = end + len(delimiter)
     return row
 
 

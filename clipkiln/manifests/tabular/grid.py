@@ -29,9 +29,8 @@ class Table:
     """Whether rows name their own columns; `columns` is then those of the first rows."""
     under: str = ""
     """The value of `rows=` that leads to these rows."""
-    doubt: str = ""
-    """Why the table is not read until the user confirms the settings in `assumed`."""
-    assumed: dict[str, str] = field(default_factory=dict)
+    other_lists: list[str] = field(default_factory=list)
+    """The other keys that could hold the rows, so that the user must choose."""
 
     @cached_property
     def sample(self) -> list[Row]:

@@ -38,7 +38,7 @@ def find_header(manifest: Manifest, sample: Sample) -> Header | None:
     if not best.line or any(names_a_file(manifest, cell) for cell in best.cells):
         return replace(_numbered(manifest, sample, best), names_a_file=True)
     numbers = {name for name in chosen if name.removesuffix(":").isdecimal()}
-    looks_like_data = any(re.search(r"[0-9]{2}|\S \S+ \S", cell) for cell in best.cells)
+    looks_like_data = re.search("[0-9]", best.cells[0]) or any(map(str.isdecimal, best.cells))
     if wanted is False or not numbers <= set(best.cells) or (looks_like_data and not chosen):
         return _numbered(manifest, sample, best)
     return best
@@ -116,11 +116,7 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
             else:
                 yield line, _wrong_width(cells, len(names))
 
-    found = Table(kind, [name for name in names if name not in unnamed], rows)
-    options = manifest.options
-    if not (header.line or header.names_a_file or options.columns or options.header is False):
-        return replace(found, doubt="seems to have no header", assumed={"header": "false"})
-    return found
+    return Table(kind, [name for name in names if name not in unnamed], rows)
 
 
 def _below_titles(manifest: Manifest, grid: Grid) -> Grid:

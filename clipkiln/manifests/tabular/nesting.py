@@ -66,8 +66,7 @@ def _open_object(manifest: Manifest, shape: jsons.Outline) -> Table:
     if len(lists) == 1:
         return tables[lists[0]]
     best = max(lists, key=lambda name: _promise(manifest, tables[name]))
-    doubt = f"holds several lists ({', '.join(lists):.300})"
-    return replace(tables[best], doubt=doubt, assumed={"rows": best})
+    return replace(tables[best], other_lists=[name for name in lists if name != best])
 
 
 def _promise(manifest: Manifest, table: Table) -> tuple[bool, int]:

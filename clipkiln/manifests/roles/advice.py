@@ -8,10 +8,13 @@ from clipkiln import files
 from clipkiln.errors import BadInput, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import TIME_ROLES, pasteable
-from clipkiln.manifests.tabular import columns, lookalikes, nesting
+from clipkiln.manifests.roles import lookalikes
+from clipkiln.manifests.roles.layout import Layout
+from clipkiln.manifests.tabular import columns, nesting
 from clipkiln.manifests.tabular.grid import Row, Table, most, names_a_file
-from clipkiln.manifests.tabular.layout import Layout
 from clipkiln.records import Record
+
+_TIME_KEYS = {"time_unit", *(f"columns.{role}" for role in TIME_ROLES)}
 
 
 @dataclass
@@ -41,14 +44,14 @@ def review(manifest: Manifest, table: Table, layout: Layout) -> UnusedTimes | No
     sample = table.sample
     roles = layout.roles(manifest.options.columns, table.columns)
     wanted = suggest(manifest, sample, layout, table.under)
-    if table.doubt:
-        raise UsageError(f"{manifest.name} {table.doubt}. Set {pasteable(table.assumed | wanted)}")
-    if table.columns and not roles.get("path"):
-        guess = {"columns.path": _likeliest_id(sample, table.columns)} | wanted
-        raise UsageError(
-            f"{manifest.name} has no column of paths among: {', '.join(table.columns):.300}. "
-            f"If they are in {guess['columns.path']}, set {pasteable(guess)}"
-        )
+    if table.columns and (table.other_lists or not roles.get("path")):
+        cause = f"has no column of paths among: {', '.join(table.columns):.300}"
+        if table.other_lists:
+            cause = f"holds several lists ({', '.join([table.under, *table.other_lists]):.300})"
+            wanted = {"rows": table.under} | wanted
+        elif "rows" not in wanted:
+            wanted = {"columns.path": _likeliest_id(table)} | wanted
+        raise UsageError(f"{manifest.name} {cause}. By the look of it, set {pasteable(wanted)}")
     manifest.explain({role: _described(name, table) for role, name in roles.items() if name})
     for role in columns.USUAL.keys() - manifest.options.columns.keys() - layout.columns.keys():
         found = columns.usual(role, table.columns)
@@ -56,16 +59,18 @@ def review(manifest: Manifest, table: Table, layout: Layout) -> UnusedTimes | No
             manifest.note(
                 f"the {role} is read from {found[0]}; columns.{role} can name {found[1]}."
             )
-    if not wanted:
+    timed = {key: name for key, name in wanted.items() if key in _TIME_KEYS}
+    # Rows that lie deeper have their own columns, so those settings only work together.
+    parts = [wanted] if "rows" in wanted else [dict(wanted.items() - timed.items()), timed]
+    for part in filter(None, parts):
+        names = ", ".join(sorted(name for key, name in part.items() if key != "time_unit"))
+        when = "If the files are not cut already" if part is timed else "To use that"
+        manifest.note(f"not used: {names}. {when}, set {pasteable(dict(sorted(part.items())))}")
+    if "rows" in wanted or not timed:
         return None
-    timed = [wanted[key] for role in TIME_ROLES if (key := f"columns.{role}") in wanted]
-    looks = [f"{name} ({key[8:]})" for key, name in wanted.items() if key.startswith("columns.")]
-    unused = ", ".join([f"the rows in {wanted['rows']}"] if "rows" in wanted else looks)
-    unless = " (leave the times out if the files are cut already)" if timed else ""
-    manifest.note(f"not used: {unused}. To use that{unless}, set {pasteable(wanted)}")
-    if "rows" in wanted or not timed or not _are_surely_times(sample, roles):
-        return None
-    getters = [columns.getter(name, table.columns) for name in timed]
+    if not lookalikes.span(lookalikes.values(sample), roles.get("start")):
+        return None  # Numbers that merely rise are too weak a sign to stop a build.
+    getters = [columns.getter(name, table.columns) for name in timed.values()]
     return UnusedTimes(manifest, getters, pasteable(wanted))
 
 
@@ -88,19 +93,14 @@ def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -
     if (TIME_ROLES & roles.keys()) <= {"start"} and roles.get("start") != "":
         start = roles.get("start")
         kept = {name: some for name, some in found.items() if name in free or name == start}
-        times = lookalikes.span(kept, start) or _varying_pair(sample, roles, free)
-        for name in nesting.lists_of_rows(sample) if not times and not start else ():
-            inner = [row for one in sample for row in nesting.unnested(one, name)][:100]
+        times = lookalikes.span(kept, start) or _varying_times(sample, roles, free)
+    is_in_list = any("[]" in name for name in times.values())
+    for name in nesting.lists_of_rows(sample) if is_in_list or "path" not in roles else ():
+        inner = [row for one in sample for row in nesting.unnested(one, name)][:100]
+        has_times = any(one.startswith((f"{name}[", f"{name}.")) for one in times.values())
+        if has_times or ("path" not in roles and columns.usual("path", inner[0].keys() - names)):
             deeper = f"{under}.{name}".lstrip(".")
-            more = suggest(manifest, inner, layout, deeper)
-            own = layout.roles({}, (column for row in inner for column in row))
-            gains_path = "path" in own and "path" not in roles
-            if (
-                {"rows", "columns.span", "columns.start"} & more.keys()
-                or "start" in own
-                or gains_path
-            ):
-                return {"rows": deeper} | more
+            return {"rows": deeper} | suggest(manifest, inner, layout, deeper)
     picked = dict(times)
     if "path" not in roles or not _are_on_disk(manifest, found.get(roles["path"], [])):
         path = lookalikes.path(manifest, free)
@@ -123,33 +123,31 @@ def _is_nested(value: object, role: str) -> bool:
 
 
 def _are_on_disk(manifest: Manifest, some: list[object]) -> bool:
-    """Tells whether most values name files. URLs, and paths from a template, are taken on trust."""
-    is_remote = files.is_url(manifest.root) or any(files.is_url(str(one)) for one in some[:5])
-    return not some or is_remote or most(names_a_file(manifest, one) for one in some[:5])
+    """Tells whether most values name files. Paths from a template are taken on trust."""
+    return not some or most(names_a_file(manifest, one) for one in some[:5])
 
 
-def _varying_pair(
+def _varying_times(
     sample: list[Row], roles: dict[str, str], free: lookalikes.Values
 ) -> dict[str, str]:
-    """Picks two rising numbers side by side that differ between rows of the same video."""
+    """Picks two rising numbers side by side, or one time, that differ between a video's rows."""
     sources = [str(row.get(roles.get("path", ""))) for row in sample]
-    for first, last in pairwise(free) if "start" not in roles else ():
-        pairs = {(one, str(row.get(first))) for one, row in zip(sources, sample, strict=True)}
-        is_varied = len(pairs) > len(set(sources)) and "None" not in sources
-        if (is_varied or first.isdecimal()) and lookalikes.are_ordered(free[first], free[last]):
+    names = [
+        name
+        for name in free
+        if "start" not in roles and not lookalikes.NOT_TIMES.search(name)
+        if name.isdecimal()
+        or len({*zip(sources, map(str, free[name]), strict=False)}) > len({*sources})
+    ]
+    for first, last in pairwise(names):
+        if lookalikes.are_ordered(free[first], free[last]):
             return {"start": first, "end": last}
-    return {}
+    return next(({"start": n} for n in names if columns.key(n) in ("time", "timestamp")), {})
 
 
-def _are_surely_times(sample: list[Row], roles: dict[str, str]) -> bool:
-    return bool(lookalikes.span(lookalikes.values(sample), roles.get("start")))
-
-
-def _likeliest_id(sample: list[Row], names: list[str]) -> str:
-    """Picks the first column whose name suggests a video, or else the first without spaces."""
-    words = [n for n in names if all(" " not in str(row.get(n, "")) for row in sample)] or names
-    hints = ("vid", "clip", "youtube", "file", "name", "id")
-    return next((n for hint in hints for n in words if hint in columns.key(n)), words[0])
+def _likeliest_id(table: Table) -> str:
+    hints = ("vid", "clip", "youtube", "file", "name", "id", "")
+    return next(name for hint in hints for name in table.columns if hint in columns.key(name))
 
 
 def _check_choices(manifest: Manifest, table: Table) -> None:

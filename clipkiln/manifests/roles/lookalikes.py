@@ -4,13 +4,16 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import lru_cache
+from itertools import islice, pairwise
 from typing import Any
 
 from clipkiln import files
 from clipkiln.errors import BadInput
 from clipkiln.manifests.manifest import Manifest
+from clipkiln.manifests.media import SOURCE_SUFFIX_PATTERN
 from clipkiln.manifests.tabular import cells, times
+from clipkiln.manifests.tabular.delimited import content_lines
 from clipkiln.manifests.tabular.grid import Row, is_source, most, names_a_file
 
 Values = dict[str, list[Any]]
@@ -18,7 +21,10 @@ Values = dict[str, list[Any]]
 
 CAPTION_NAME = re.compile(r"cap|desc|sent|narr|text|prompt|summar|query|title", re.IGNORECASE)
 _LABEL = re.compile(r"label|class|categor|action|activity|verb|genre|tag", re.IGNORECASE)
-_NOT_TIMES = re.compile(r"size|resol|shape|dim|box|point|score|ratio|label|class|ids$", re.I)
+_MOST_VALUES = 300
+_PATH_FIRST = re.compile(rf"(?>.*?{SOURCE_SUFFIX_PATTERN}\b|\S+)(.+)")
+_SEPARATOR = re.compile(r"\s*(<\w+>|[-:=>]+)\s*")
+NOT_TIMES = re.compile(r"size|resol|shape|box|point|score|label|class|ids?$|width|height", re.I)
 _ENDS = {
     "start": ("end", "stop", "finish"), "begin": ("end",), "from": ("to", "until"), "in": ("out",),
     "onset": ("offset",), "first": ("last",), "s": ("e",), "st": ("et", "ed"), "ts": ("te",),
@@ -30,10 +36,10 @@ def values(rows: list[Row]) -> Values:
     found: Values = defaultdict(list)
     for row in rows:
         for name, cell in row.items():
-            for query, value in _inside(_quoted(name), cells.nested(cell), depth=3):
+            for query, value in _inside(_quoted(name), cells.nested(cell), depth=4):
                 if value not in (None, "", []):
                     found[name if query == _quoted(name) else query].append(value)
-    return found
+    return dict(islice(found.items(), _MOST_VALUES))
 
 
 def _quoted(name: str) -> str:
@@ -94,7 +100,7 @@ def span(found: Values, start: str | None = None) -> dict[str, str]:
         if start in (None, first) and are_ordered(found[first], found[last]):
             return {"start": first, "end": last}
     for name in found if start is None else ():
-        if not _NOT_TIMES.search(name) and most(map(_holds_spans, found[name])):
+        if not NOT_TIMES.search(name) and most(map(_holds_spans, found[name])):
             return {"span": name}
     numbers = [name for name in found if most(_seconds(one) is not None for one in found[name])]
     start = start or next((n for n in numbers if {"start", "begin", "offset"} & {*_words(n)}), None)
@@ -106,20 +112,23 @@ def span(found: Values, start: str | None = None) -> dict[str, str]:
     return {}
 
 
-def line(lines: list[str]) -> str | None:
-    """Makes a `line=` template for lines of a path, two times if any, and words, between spaces."""
-    rows = [one.split() for one in lines if len(one.split()) > 1]
-    if not rows or len(rows) <= len(lines) / 2:
-        return None
-    is_timed = are_ordered([row[1] for row in rows], ["".join(row[2:3]) for row in rows])
-    rests = [" ".join(row[3:] if is_timed else row[1:]) for row in rows]
-    words = " {caption}" if most(map(is_sentence, rests)) else " {label}" if any(rests) else ""
-    return "{path}" + (" {start} {end}" if is_timed else "") + words
+def line(manifest: Manifest) -> str:
+    """Makes a `line=` template for lines of a path, two times if any, and words."""
+    matches = (_PATH_FIRST.match(one) for _, one in islice(content_lines(manifest), 100))
+    rests = [match[1] for match in matches if match]
+    marks = {match[0] if (match := _SEPARATOR.match(rest)) else " " for rest in rests}
+    between = marks.pop() if len(marks) == 1 else " "
+    rows = [rest.removeprefix(between).split() for rest in rests]
+    is_timed = are_ordered(["".join(row[:1]) for row in rows], ["".join(row[1:2]) for row in rows])
+    words = [" ".join(row[2:] if is_timed else row) for row in rows]
+    last = "{caption}" if most(map(is_sentence, words)) else "{label}" if any(words) else ""
+    middle = between + ("{start} {end} " if is_timed else "")
+    return f"{{path}}{middle}{last}".strip()
 
 
 def unit(name: str) -> str:
     words = set(_words(name))
-    if words & {"frame", "frames", "idx"}:
+    if words & {"frame", "frames", "idx", "cut"}:
         return "frames"
     return "ms" if words & {"ms", "msec", "millis", "milliseconds"} else "seconds"
 
@@ -129,6 +138,7 @@ def are_ordered(starts: list[Any], ends: list[Any]) -> bool:
     return most(start is not None and end is not None and start < end for start, end in both)
 
 
+@lru_cache(_MOST_VALUES)
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+[0-9]?|[A-Z]+(?![a-z])[0-9]?", name)]
 

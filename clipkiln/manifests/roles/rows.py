@@ -10,9 +10,10 @@ from clipkiln.errors import BadInput
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIXES, VIDEO_SUFFIXES, suffix
 from clipkiln.manifests.options import TIME_ROLES
-from clipkiln.manifests.tabular import advice, cells, classes, columns, times
+from clipkiln.manifests.roles import advice, classes
+from clipkiln.manifests.roles.layout import Layout
+from clipkiln.manifests.tabular import cells, columns, times
 from clipkiln.manifests.tabular.grid import BadRow, Row, Table
-from clipkiln.manifests.tabular.layout import Layout
 from clipkiln.records import Record
 
 _TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})

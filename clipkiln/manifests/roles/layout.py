@@ -34,10 +34,7 @@ class Layout:
     def roles(self, chosen: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
         """Maps roles to columns, templates or queries. A role that is turned off maps to ""."""
         names = list(names)
-        roles = {
-            role: "" if choice.isidentifier() and not columns.find(choice, names) else choice
-            for role, choice in self.columns.items()
-        }
+        roles = _present(self.columns, names)
         if any(map(columns.holds_files, names)):
             roles.pop("path", None)
         if not TIME_ROLES.isdisjoint(chosen):
@@ -49,11 +46,7 @@ class Layout:
             found = columns.usual(role, (name for name in names if name not in taken))
             if found and not is_covered:
                 roles[role] = found[0]
-        fallback = {
-            role: choice
-            for role, choice in self.fallback.items()
-            if not choice.isidentifier() or columns.find(choice, names)
-        }
+        fallback = _present(self.fallback, names)
         if not TIME_ROLES.isdisjoint(roles) or self._names_other_files(roles.get("path", "")):
             fallback = {role: name for role, name in fallback.items() if role not in TIME_ROLES}
         return fallback | roles
@@ -63,3 +56,10 @@ class Layout:
         own = [self.fallback.get("path", ""), *(one for one in self.folders if "{" in one)]
         names = [name for choice in own for name in columns.named_in(choice)]
         return not all(columns.find(name, names) for name in columns.named_in(path))
+
+
+def _present(roles: dict[str, str], names: list[str]) -> dict[str, str]:
+    """Leaves out the roles whose columns the table lacks, as a test set may."""
+    return {
+        r: one for r, one in roles.items() if not one.isidentifier() or columns.find(one, names)
+    }
