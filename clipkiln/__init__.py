@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clipkiln.api import build
+    from clipkiln.api import build, plan
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
+    from clipkiln.exports.running import export
     from clipkiln.features.pooling import pool_feature
     from clipkiln.reading.dataset import Dataset
     from clipkiln.reading.layouts.vos import (
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
         VosObject,
         collate_vos,
     )
-    from clipkiln.reading.loader import Loader
+    from clipkiln.reading.loading.loader import Loader
     from clipkiln.reading.mix import Mix
     from clipkiln.reading.views import VideoScores
 
@@ -34,14 +35,18 @@ __all__ = [
     "VosObject",
     "build",
     "collate_vos",
+    "export",
+    "plan",
     "pool_feature",
 ]
 
 # Imported on first use: building needs no torch, and reading needs no Prefect.
 _MODULES = {
     "build": "api",
+    "export": "exports.running",
+    "plan": "api",
     "Dataset": "reading.dataset",
-    "Loader": "reading.loader",
+    "Loader": "reading.loading.loader",
     "Mix": "reading.mix",
     "VideoScores": "reading.views",
     "pool_feature": "features.pooling",

@@ -5,7 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from clipkiln.annotations.captions import CaptionerSettings
+from clipkiln.annotations.embeddings import EmbeddingSettings
 from clipkiln.conf.runners import RunnerSettings
+from clipkiln.exports.request import ExportRequest
+from clipkiln.fields.audio import AudioSettings
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
 from clipkiln.fields.latents import LatentSettings
@@ -57,9 +61,16 @@ class Settings:
     transform_on_read: bool = False
     seed: int = 0
 
+    captioner: CaptionerSettings = field(default_factory=CaptionerSettings)
+    scores: list[str | Spec] = field(default_factory=list)
+    embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
+    edits: Path | None = None
+
     frames: Format | None = "mp4"
     quality: Quality = field(default_factory=Quality)
     text: TextSettings = field(default_factory=TextSettings)
+    audio: AudioSettings = field(default_factory=AudioSettings)
+    paired: list[str] = field(default_factory=list)
     masks: MaskSettings = field(default_factory=MaskSettings)
     features: FeatureSettings = field(default_factory=FeatureSettings)
     latents: LatentSettings = field(default_factory=LatentSettings)
@@ -75,6 +86,7 @@ class Settings:
     timeout: Annotated[float, Meta(gt=0)] = 120
 
     shard: ShardLimits = field(default_factory=ShardLimits)
+    exports: list[ExportRequest] = field(default_factory=list)
     max_failed: Share = 0.05
     retry_failed: bool = False
     allow_removal: bool = False
