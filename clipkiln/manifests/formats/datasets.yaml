@@ -1,5 +1,5 @@
 # Public datasets, in the order in which they are tried. PublicDataset in tables.py and Layout in
-# tabular/layout.py say what each key means. Where the files are cut already, times set no span.
+# roles/layout.py say what each key means. Where the files are cut already, times set no span.
 
 kinetics:
   has: [youtube_id, time_start, time_end]
@@ -55,6 +55,13 @@ llava_video:
   has: [video, conversations]
   when: conversations[?from == 'gpt']
   fallback: {caption: "conversations[?from == 'gpt'] | [-1].value"}
+didemo:  # Times are the numbers of 5-second chunks, and include the last.
+  has: [video, description, times, num_segments]
+  fallback:
+    path: video
+    start: times[0][0] | sum([@, @, @, @, @])
+    end: times[0][1] | sum([@, @, @, @, @, `5`])
+  note: each span is the first annotator's.
 charades:
   has: [id, script, descriptions, actions]
   fallback: {caption: descriptions}
@@ -78,8 +85,9 @@ tacos:
   columns: {span: timestamps, caption: sentences}
   time_unit: frames
 ava:
-  lines: '[\w-]{11},[0-9]+(,[01](\.[0-9]+)?){4},[0-9]+,[0-9]+'
-  line: "{video_id},{second},{x1},{y1},{x2},{y2},{action_id},{person_id}"
+  header: [video_id, second, x1, y1, x2, y2, action_id, person_id]
+  has: [x1]
+  when: to_number(x1) < to_number(x2) && to_number(x2) <= `1` && to_number(y2) <= `1`
   columns: {label: action_id}
   note: >-
     each row labels one person at one second, but its record is the whole video. For that second

@@ -11,12 +11,13 @@ from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.options import pasteable
-from clipkiln.manifests.tabular import advice, columns, grid, jsons, lookalikes, nesting
-from clipkiln.manifests.tabular.delimited import open_delimited
+from clipkiln.manifests.roles import advice, lookalikes
+from clipkiln.manifests.roles.layout import Layout
+from clipkiln.manifests.roles.rows import read_rows
+from clipkiln.manifests.tabular import columns, grid, jsons, nesting
+from clipkiln.manifests.tabular.delimited import content_lines, open_delimited
 from clipkiln.manifests.tabular.grid import Table
-from clipkiln.manifests.tabular.layout import Layout
 from clipkiln.manifests.tabular.opening import open_table
-from clipkiln.manifests.tabular.rows import read_rows
 
 
 def column_keys(manifest: Manifest) -> set[str]:
@@ -70,26 +71,31 @@ def _headerless(manifest: Manifest, table: Table) -> Layout:
     """Finds the paths in a table with numbered columns, and asks what any text in it is."""
     sample = table.sample
     found = lookalikes.values(sample)
-    named = [name for name in found if grid.most(map(grid.is_source, found[name]))]
-    path = named[0] if named else lookalikes.path(manifest, found) or "1"
+    named = (name for name in found if grid.most(map(grid.is_source, found[name])))
+    likely = next(named, None) or lookalikes.path(manifest, found)
+    path = likely or "1"
     layout = Layout({"path": path})
-    template = lookalikes.line([str(cell) for cell in found.get("1", ())])
-    if table.doubt and template and not lookalikes.path(manifest, found):
-        raise UsageError(f"{manifest.name} {table.doubt}. Set {pasteable({'line': template})}")
+    is_unsplit = table.kind == "csv" and not (likely or manifest.options.columns)
+    if is_unsplit and grid.most(" " in str(cell) for cell in found.get("1", ())):
+        remedy = pasteable({"line": lookalikes.line(manifest)})
+        raise UsageError(f"{manifest.name} has no header to say what its lines hold. Set {remedy}")
     others = [name for name in table.columns if name != path]
-    if not others or manifest.options.columns or table.doubt:
+    if not others or manifest.options.columns:
         return layout
     if others[0].endswith(":") or (
         len(others) == 1 and all(str(row.get(others[0]) or 0).isdigit() for row in sample)
     ):
         return Layout({"path": path, "label": others[0]})
     wanted = advice.suggest(manifest, sample, layout, "")
-    text = next((name for name in others if name not in wanted.values()), others[0])
-    either = f"columns.caption={text} or columns.label={text}"
-    remedy = pasteable(wanted) if "columns.caption" in wanted else f"{pasteable(wanted)} {either}"
-    raise UsageError(
-        f"{manifest.name} has no header to say what its columns are. Set {remedy.strip()}"
-    )
+    choices = [pasteable(wanted)] if wanted else []
+    if all(str(row.get(name) or 0).isdigit() for row in sample for name in others):
+        choices.append(f"columns.label={others[0]}:")
+    elif "columns.caption" not in wanted:
+        words = [name for name in others if re.search(r"[^\W\d_]", str(found.get(name, "")))]
+        for role in ("caption", "label") if words else ():
+            choices.append(pasteable(wanted | {f"columns.{role}": words[0]}))
+    remedy = " or ".join(choices[-2:]) or f"columns.path={path}"
+    raise UsageError(f"{manifest.name} has no header to say what its columns are. Set {remedy}")
 
 
 @dataclass(frozen=True)
@@ -106,21 +112,24 @@ class PublicDataset(Layout):
     """A regular expression for the file's name. Its named groups become columns."""
     lines: str = ""
     """A regular expression that most of the first lines match."""
+    header: list[str] = field(default_factory=list)
+    """Names for the columns of a table that has no header, and just this many columns."""
     note: str = ""
 
     def detect(self, manifest: Manifest) -> bool:
-        if self.file and not re.fullmatch(self.file, files.name(manifest.path)):
+        if self.file and not self._in_name(manifest):
             return False
         if self.line:
-            lines = islice(manifest.lines(), 20) if manifest.is_text else ()
-            is_free = not manifest.options.columns.get("path", "").isdecimal()
-            return is_free and grid.most(
-                re.fullmatch(self.lines, line.strip()) for _, line in lines if line.strip()
+            lines = islice(content_lines(manifest), 20) if manifest.is_text else ()
+            return not _has_numbered_choices(manifest) and grid.most(
+                re.fullmatch(self.lines, line) for _, line in lines
             )
         if self.rows and not (manifest.once(jsons.outline) and manifest.options.rows is None):
             return False
         try:
             table = open_table(manifest, self.rows) if self.rows else manifest.once(open_table)
+            if table and not _has_numbered_choices(manifest):
+                table = _named(table, self.header)
             if table and self.or_only and (table.kind, table.columns) == ("json", self.or_only):
                 return True
             if table is None or not all(columns.find(name, table.columns) for name in self.has):
@@ -131,11 +140,35 @@ class PublicDataset(Layout):
 
     def read(self, manifest: Manifest) -> Entries:
         table = _required(manifest, open_table(manifest, self.rows, self.line))
-        if match := re.fullmatch(self.file, files.name(manifest.path)):
+        if match := self._in_name(manifest):
             table = _with_columns(table, match.groupdict())
+        table = _named(table, self.header)
         if self.note:
             manifest.note(self.note)
         return read_rows(manifest, table, self)
+
+    def _in_name(self, manifest: Manifest) -> re.Match[str] | None:
+        return re.fullmatch(self.file, files.name(manifest.path), re.IGNORECASE)
+
+
+def _has_numbered_choices(manifest: Manifest) -> bool:
+    """Tells whether the user describes the table by column numbers, and so not as a dataset."""
+    return any(choice.isdecimal() for choice in manifest.options.columns.values())
+
+
+def _named(table: Table, header: list[str]) -> Table:
+    """Renames the columns 1, 2, ... if `header` has a name for each."""
+    if table.columns != [str(number) for number in range(1, len(header) + 1)]:
+        return table
+
+    def rows() -> grid.Rows:
+        for line, row in table.rows():
+            yield (
+                line,
+                dict(zip(header, row.values(), strict=False)) if isinstance(row, dict) else row,
+            )
+
+    return replace(table, columns=header, rows=rows)
 
 
 def _with_columns(table: Table, added: dict[str, str]) -> Table:
