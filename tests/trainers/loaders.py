@@ -285,6 +285,7 @@ def sam2(checkout, usage):
 
 
 def actionformer(checkout, usage):
+    Mocks("h5py", "libs.utils")
     without_init("libs", checkout / "libs")
     from libs.core import load_config
     from libs.datasets import make_dataset
