@@ -1,11 +1,12 @@
 """Brings the folders of the setting `exports` up to date after a build."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from clipkiln.engine.publish.summary import Summary
 from clipkiln.errors import ClipkilnError
-from clipkiln.exports.request import ExportRequest
+from clipkiln.exports.request import Exported, ExportRequest
 from clipkiln.exports.running import update
 from clipkiln.store.storage import Storage
 from clipkiln.store.tars import DamagedShard
@@ -13,9 +14,12 @@ from clipkiln.store.tars import DamagedShard
 
 def with_exports(storage: Storage, requests: Sequence[ExportRequest], summary: Summary) -> Summary:
     """Runs every export, and adds them to the summary. One that is refused stops no other."""
-    done, faults = [], []
+    done: list[Exported] = []
+    faults = []
     for request in requests:
         try:
+            if any(one.folder == os.path.realpath(request.to) for one in done):
+                raise ClipkilnError("another export goes there too. Give each its own folder.")
             done.append(update(storage, summary.version, request))
         except DamagedShard:
             raise  # the run notes it, so that the next build makes the shard again

@@ -18,6 +18,8 @@ def _template(index: Index) -> None:
             f"retimes clips to its model's rate, and these play at {found} fps. Build with "
             f"sampling.fps={choices}."
         )
+    if rates == [25]:
+        Needs(frame_stride=8, stride=32).check([c.row for c in index.clips], index.version.config)
     index.notes += [
         f"At {rate:g} fps the clips suit {_MODELS_BY_RATE[int(rate)]}. diffusion-pipe would retime "
         "them for another model."
