@@ -13,7 +13,7 @@ Shape = tuple[int, int, int]
 """Frames, height and width."""
 
 
-class Row(NamedTuple):
+class SelectedSample(NamedTuple):
     """What the sample table says about one sample."""
 
     key: str
@@ -23,7 +23,7 @@ class Row(NamedTuple):
     place: Place
 
 
-def select(storage: Storage, version: Version, request: ExportRequest) -> list[Row]:
+def select(storage: Storage, version: Version, request: ExportRequest) -> list[SelectedSample]:
     """Returns the rows of the requested split that meet the condition, in the shards' order."""
     if request.split is not None and request.split not in version.splits:
         raise UsageError(
@@ -38,7 +38,7 @@ def select(storage: Storage, version: Version, request: ExportRequest) -> list[R
         if request.split in (None, shard.split) and (matching is None or number in matching):
             shape = found["frames"], found["height"], found["width"]
             place = Place(shard.url, found["offset"], found["size"], found["checksum"])
-            rows.append(Row(found["key"], found["source"], shard.split, shape, place))
+            rows.append(SelectedSample(found["key"], found["source"], shard.split, shape, place))
     if not rows:
         raise UsageError(f"No sample of {storage} meets {request.where!r}. Widen the condition.")
     return rows

@@ -15,7 +15,7 @@ from clipkiln.exports import card
 from clipkiln.exports.folder import Content, Folder
 from clipkiln.exports.names import split_names
 from clipkiln.exports.request import Exported, ExportRequest
-from clipkiln.exports.selection import Row
+from clipkiln.exports.selection import SelectedSample
 from clipkiln.store import tars
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
@@ -27,7 +27,7 @@ def add_shards(
     storage: Storage,
     version: Version,
     request: ExportRequest,
-    rows: Sequence[Row],
+    rows: Sequence[SelectedSample],
     folder: Folder,
     result: Exported,
 ) -> None:

@@ -7,9 +7,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import av
 import helpers
 import numpy as np
 import pytest
+import sounds
 import yaml
 from PIL import Image
 from trainers.sources import CAPTIONS
@@ -113,6 +115,43 @@ def test_videofolder_loads_every_clip_whatever_its_name(captioned, tmp_path, whe
         rows = datasets.load_dataset("videofolder", **folders)["train"].with_format("arrow")[:]
     found = {source_of(row["video"]["path"]): row["caption"] for row in rows.to_pylist()}
     assert len(found) == count and found.items() <= set(zip(SHAPES, CAPTIONS, strict=True))
+
+
+def test_sound_joins_the_unchanged_picture_at_its_time(dataset_of, tmp_path):
+    clipkiln.export(dataset_of("conditioned"), tmp_path, "folder")
+    for source, sample in helpers.by_source(dataset_of("conditioned")).items():
+        (path,) = tmp_path.glob(f"{Path(source).stem}-*.mp4")
+        pictures = helpers.pictures({"mp4": path.read_bytes()})
+        np.testing.assert_array_equal(pictures, helpers.pictures(sample))
+        with av.open(str(path)) as container:
+            assert [stream.start_time for stream in container.streams] == [0, 0]
+            left = np.concatenate([one.to_ndarray()[0, ::2] for one in container.decode(audio=0)])
+        assert len(left) == 48000 * 9 // 16
+        assert sounds.offset_ms(left[:4800], 48000, helpers.meta(sample)["pts_seconds"][0]) < 2
+
+
+def test_paired_media_get_each_trainers_names(dataset_of, tmp_path):
+    dataset = dataset_of("conditioned")
+    stored = helpers.by_source(dataset)["clip0.mp4"]
+    control, mask, sound = (
+        stored[name] for name in ("paired.depth_map.mp4", "paired.mask.png", "audio.flac")
+    )
+    for format, index, expected in (
+        ("ltx", "dataset.json", {"reference_video": control, "video_mask": mask}),
+        ("diffsynth", "metadata.jsonl", {"control_video": control, "input_audio": sound}),
+        ("folder", "metadata.jsonl", {"Depth map_file_name": control, "mask_file_name": mask}),
+    ):
+        clipkiln.export(dataset, tmp_path, format)
+        text = (tmp_path / index).read_text()
+        row = json.loads(text)[0] if format == "ltx" else json.loads(text.splitlines()[0])
+        assert {name: (tmp_path / row[name]).read_bytes() for name in expected} == expected
+    clipkiln.export(dataset, tmp_path, "diffusion-pipe")
+    (directory,) = tomllib.loads((tmp_path / "dataset.toml").read_text())["directory"]
+    name = next(Path(directory["path"]).glob("clip0-*")).stem
+    assert Path(directory["control_path"], f"{name}.mp4").read_bytes() == control
+    assert Path(directory["mask_path"], f"{name}.png").read_bytes() == mask
+    (note,) = clipkiln.export(dataset, tmp_path, "musubi")["notes"]
+    assert note == "musubi-tuner has no input for the media of the column mask."
 
 
 def test_mmaction_gets_labelled_videos_encoded_from_pictures(dataset_of, tmp_path):

@@ -211,3 +211,15 @@ def test_every_build_brings_its_exports_up_to_date(refreshed, build, tmp_path):
     summary = build(None, output=refreshed)
     assert (summary["version"], summary["exports"][0]["files"]["written"]) == (2, 6)
     assert contents(kept) == expected
+
+
+def test_a_failed_export_stops_no_other_and_its_shard_is_made_again(refreshed, build, tmp_path):
+    copy = shutil.copytree(refreshed, tmp_path / "ds")
+    (held_out,) = (s["url"] for s in helpers.index(copy)["shardlist"] if s["split"] == "val")
+    (copy / held_out).write_bytes((copy / held_out).read_bytes().replace(b"number", b"lumber"))
+    exports = [{"format": "ltx", "to": tmp_path / name, "split": name} for name in ("val", "train")]
+    with pytest.raises(ClipkilnError, match=r"at version 2.\nThe export to .*val failed.*damaged"):
+        build(None, output=copy, exports=exports)
+    assert len(videos(tmp_path / "train")) == 3 and not (tmp_path / "val").exists()
+    build(None, output=copy, exports=exports, workers=1)
+    assert list(videos(tmp_path / "val")) == ["v3"]

@@ -22,24 +22,28 @@ import clipkiln
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import sources
 
-# The loader in loaders.py: its checkout, the format, the dataset, and what it must deliver.
-CAPTIONED = ("frames", "caption")
+TEXT = ("video", "caption")
+PLAIN = {"captioned": TEXT}
+PAIRED = PLAIN | {"conditioned": (*TEXT, "Depth map")}
 TIMED = ("features", "feature_times", "segments", "segment_labels")
 CHECKS = {
-    "videofolder": ("", "folder", "captioned", CAPTIONED),
-    "musubi": ("musubi-tuner", "musubi", "captioned", CAPTIONED),
-    "diffusion_pipe": ("diffusion-pipe", "diffusion-pipe", "captioned", CAPTIONED),
-    "diffsynth": ("DiffSynth-Studio", "diffsynth", "captioned", CAPTIONED),
-    "finetrainers": ("finetrainers", "finetrainers", "captioned", CAPTIONED),
-    "ltx_2": ("LTX-2", "ltx", "captioned", CAPTIONED),
-    "ltx_video": ("LTX-Video-Trainer", "ltx", "captioned", CAPTIONED),
-    "mmaction_recognition": ("mmaction2", "mmaction", "labelled", ("frames", "label")),
-    "mmaction_localization": ("mmaction2", "mmaction", "pooled", ("features", "segments")),
-    "actionformer": ("actionformer_release", "actionformer", "unpooled", TIMED),
-    "sam2": ("sam2", "sam2", "masked", ("frames", "masks")),
+    "videofolder": ("", "folder", PAIRED),
+    "musubi": ("musubi-tuner", "musubi", PAIRED),
+    "diffusion_pipe": ("diffusion-pipe", "diffusion-pipe", PAIRED),
+    "diffsynth": ("DiffSynth-Studio", "diffsynth", PAIRED),
+    "finetrainers": ("finetrainers", "finetrainers", PLAIN | {"conditioned": TEXT}),
+    "ltx_2": ("LTX-2", "ltx", PLAIN | {"conditioned": (*TEXT, "Depth map", "audio")}),
+    "ltx_video": ("LTX-Video-Trainer", "ltx", PAIRED),
+    "mmaction_recognition": ("mmaction2", "mmaction", {"labelled": ("video", "label")}),
+    "mmaction_localization": ("mmaction2", "mmaction", {"pooled": ("features", "segments")}),
+    "actionformer": ("actionformer_release", "actionformer", {"unpooled": TIMED}),
+    "sam2": ("sam2", "sam2", {"masked": ("video", "masks")}),
 }
+"""For each loader: its checkout, the format, and the keys to compare for datasets in sources.py."""
+PICTURES = {"video": "frames", "Depth map": "paired"}
+"""What the loaders call the keys that hold pictures."""
 MAX_LEVELS = 3
-"""How far a frame may be off, on average. Decoders round differently; the next frame is 10 off."""
+"""How far a frame may be off, on average. Decoders round differently."""
 
 
 def load_with(loader, checkouts, usage, scratch):
@@ -68,8 +72,8 @@ def compare(items, dataset, compared):
     worst = 0.0
     for name, item in zip(names, items, strict=True):
         for key in compared:
-            found, expected = item[key], samples[name][{"frames": "video"}.get(key, key)]
-            if key in ("frames", "paired"):
+            found, expected = item[PICTURES.get(key, key)], samples[name][key]
+            if key in PICTURES:
                 expected = expected.permute(0, 2, 3, 1).numpy().astype(float)
                 assert found.shape == expected.shape, f"{name}: {found.shape}, not {expected.shape}"
                 worst = max(worst, np.abs(found - expected).mean(axis=(1, 2, 3)).max())
@@ -81,8 +85,9 @@ def compare(items, dataset, compared):
     return worst
 
 
-def check(loader, checkouts, work):
-    checkout, format, kind, compared = CHECKS[loader]
+def check(loader, kind, checkouts, work):
+    checkout, format, keys = CHECKS[loader]
+    compared = keys[kind]
     assert (checkouts / checkout).is_dir(), f"{checkouts / checkout} does not exist"
     dataset = work / kind / "dataset"
     if not (dataset / "index.json").exists():
@@ -106,12 +111,13 @@ def main():
     args = parser.parse_args()
     status = 0
     with tempfile.TemporaryDirectory() as scratch:
-        for loader in args.loaders or CHECKS:
+        cases = [(one, kind) for one in args.loaders or CHECKS for kind in CHECKS[one][2]]
+        for loader, kind in cases:
             try:
-                result = check(loader, args.checkouts.absolute(), args.work or Path(scratch))
-                print(f"{loader}: {json.dumps(result)}", flush=True)
+                result = check(loader, kind, args.checkouts.absolute(), args.work or Path(scratch))
+                print(f"{loader}, {kind}: {json.dumps(result)}", flush=True)
             except AssertionError as error:
-                print(f"{loader}: FAILED: {error}", flush=True)
+                print(f"{loader}, {kind}: FAILED: {error}", flush=True)
                 status = 1
     return status
 

@@ -3,8 +3,8 @@
     python loaders.py LOADER CHECKOUT USAGE_FILE RESULT_FILE
 
 Each loader yields what training would see: a dict for each item, with the `path` that it came from
-and some of `frames` (T, H, W, 3, from 0 to 255), `caption`, `paired`, `label`, `masks`, `features`
-and `segments`. Packages that only the models need are replaced by mocks.
+and some of `frames` (T, H, W, 3, from 0 to 255), `caption`, `paired`, `audio`, `label`, `masks`,
+`features` and `segments`. Packages that only the models need are replaced by mocks.
 """
 
 import argparse
@@ -176,7 +176,7 @@ def finetrainers(checkout, usage):
             yield {"path": path, "caption": item["caption"], "frames": levels(video, (0, 2, 3, 1))}
 
 
-def _ltx(scripts, usage, axes):
+def _ltx(scripts, usage, axes, **options):
     sys.path.insert(0, str(scripts))
     import process_captions
     import process_videos
@@ -185,7 +185,7 @@ def _ltx(scripts, usage, axes):
         buckets = process_videos.parse_resolution_buckets(buckets)
         captions = process_captions.CaptionsDataset(index, "caption", "media_path")
         by_path = {row["output_path"]: row["prompt"] for row in captions}
-        videos = process_videos.MediaDataset(index, "media_path", "media_path", buckets)
+        videos = process_videos.MediaDataset(index, "media_path", "media_path", buckets, **options)
         paired = "reference_video" in usage and process_videos.MediaDataset(
             index, "media_path", "reference_video", buckets
         )
@@ -196,17 +196,18 @@ def _ltx(scripts, usage, axes):
                 "caption": by_path[str(path.with_suffix(".pt"))],
                 "frames": levels(item["video"], axes),
                 "paired": paired and levels(paired[number]["video"], axes),
+                "audio": item["audio"]["waveform"].numpy() if "audio" in item else None,
             }
 
 
 def ltx_2(checkout, usage):
     trainer = checkout / "packages/ltx-trainer"
     sys.path.insert(0, str(trainer / "src"))
-    Mocks("ltx_core", "ltx_trainer.model_loader", "torchaudio", "accelerate", "transformers")
-    importlib.import_module("ltx_core.types").VIDEO_SCALE_FACTORS = types.SimpleNamespace(
-        time=8, height=32, width=32
-    )
-    return _ltx(trainer / "scripts", usage, (1, 2, 3, 0))
+    Mocks("ltx_core", "ltx_trainer.model_loader", "accelerate", "transformers")
+    core = importlib.import_module("ltx_core.types")
+    core.VIDEO_SCALE_FACTORS = types.SimpleNamespace(time=8, height=32, width=32)
+    core.Audio = types.SimpleNamespace
+    return _ltx(trainer / "scripts", usage, (1, 2, 3, 0), with_audio=True)
 
 
 def ltx_video(checkout, usage):
@@ -220,10 +221,18 @@ def videofolder(_, usage):
     import datasets
 
     rows = eval(usage, {"datasets": datasets})["train"]
+
+    def frames(file):
+        with av.open(file["path"]) as container:
+            return np.stack([one.to_ndarray(format="rgb24") for one in container.decode(video=0)])
+
     for row in rows.with_format("arrow")[:].to_pylist():  # decoding it would need torchcodec
-        with av.open(row["video"]["path"]) as container:
-            frames = np.stack([one.to_ndarray(format="rgb24") for one in container.decode(video=0)])
-        yield {"path": row["video"]["path"], "caption": row["caption"], "frames": frames}
+        yield {
+            "path": row["video"]["path"],
+            "caption": row["caption"],
+            "frames": frames(row["video"]),
+            "paired": "Depth map" in row and frames(row["Depth map"]),
+        }
 
 
 def _mmaction(checkout, config, usage, pipeline):

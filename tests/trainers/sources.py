@@ -6,6 +6,7 @@ import framecode
 import numpy as np
 from helpers import write_csv, write_video
 from PIL import Image
+from sounds import write_with_sound
 
 CAPTIONS = ['a "quoted", comma', "NA", "猫 and é", "a\\b", "123", "tall", "still", "plain"]
 
@@ -23,6 +24,24 @@ def captioned(folder):
         "input": write_csv(folder / "clips.csv", zip(names, CAPTIONS, strict=True)),
         "sampling.num_frames": 25,
         "transform": {"sizes": [[64, 128], [32, 64], [96, 64]], "frames": [9, 17, 25]},
+    }
+
+
+def conditioned(folder):
+    """Two clips with sound, a control video and a still mask each."""
+    rows = []
+    for number in range(2):
+        rows.append((f"clip{number}.mp4", "a chord", f"depth{number}.mp4", "mask.png"))
+        write_with_sound(folder / rows[-1][0], times=np.arange(24) / 24, heard=((0, 1),))
+        write_video(folder / rows[-1][2], 24, 100 + 50 * number)
+    Image.fromarray(np.tri(48, 80, dtype=np.uint8) * 255).save(folder / "mask.png")
+    return {
+        "input": write_csv(folder / "clips.csv", rows, ("path", "caption", "Depth map", "mask")),
+        "sampling": {"num_frames": 9, "fps": 16},
+        "transform": {"name": "resize", "size": [64, 96]},
+        "text.tokenizer": None,
+        "audio.store": True,
+        "paired": ["Depth map", "mask"],
     }
 
 

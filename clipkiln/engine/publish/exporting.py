@@ -8,6 +8,7 @@ from clipkiln.engine.publish.summary import Summary
 from clipkiln.errors import ClipkilnError
 from clipkiln.exports.request import Exported, ExportRequest
 from clipkiln.exports.running import update
+from clipkiln.store import notes
 from clipkiln.store.storage import Storage
 from clipkiln.store.tars import DamagedShard
 
@@ -21,11 +22,11 @@ def with_exports(storage: Storage, requests: Sequence[ExportRequest], summary: S
             if any(one.folder == os.path.realpath(request.to) for one in done):
                 raise ClipkilnError("another export goes there too. Give each its own folder.")
             done.append(update(storage, summary.version, request))
-        except DamagedShard:
-            raise  # the run notes it, so that the next build makes the shard again
         except ClipkilnError as error:
+            if isinstance(error, DamagedShard):  # so that the next build makes the shard again
+                notes.note_damaged(storage, notes.damaged_shards(storage) | {error.file})
             faults.append(f"The export to {request.to} failed: {error}")
     if faults:
-        state = f"{storage} is up to date, at version {summary.version.version}."
+        state = f"{storage} was built, and is at version {summary.version.version}."
         raise ClipkilnError("\n".join([state, *faults]))
     return replace(summary, exports=done)

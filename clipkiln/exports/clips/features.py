@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.exports.clips.layout import Sample
+from clipkiln.exports.clips.layout import UnpackedSample
 from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.models.floats import BFLOAT16
 
 
-def features(sample: Sample) -> NDArray[Any]:
+def features(sample: UnpackedSample) -> NDArray[Any]:
     if "features.npy" not in sample.members:
         raise Unsuitable(
             "needs features, and this dataset has none. Build with recipe=activitynet, and "
@@ -24,7 +24,7 @@ def features(sample: Sample) -> NDArray[Any]:
     return stored
 
 
-def annotations(sample: Sample) -> list[dict[str, Any]]:
+def annotations(sample: UnpackedSample) -> list[dict[str, Any]]:
     if "segments" not in sample.meta:
         raise Unsuitable(
             "needs annotated segments, and this dataset has none. Build from a manifest with "
@@ -36,7 +36,7 @@ def annotations(sample: Sample) -> list[dict[str, Any]]:
     ]
 
 
-def duration_seconds(sample: Sample) -> float:
+def duration_seconds(sample: UnpackedSample) -> float:
     """Takes it from the clip's frames, or from the manifest if no video was opened."""
     meta = sample.meta
     if times := meta["pts_seconds"]:

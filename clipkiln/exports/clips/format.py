@@ -11,19 +11,19 @@ from typing import Any, Literal
 
 import msgspec
 
-from clipkiln.exports.clips.layout import Files, Sample, captioned_media, held_out_apart
+from clipkiln.exports.clips.layout import Files, UnpackedSample, captioned_media, held_out_apart
 from clipkiln.exports.clips.needs import Needs
 from clipkiln.exports.folder import Content
-from clipkiln.exports.selection import Row, Shape
+from clipkiln.exports.selection import SelectedSample, Shape
 from clipkiln.geometry import Size
 from clipkiln.store.index import Version
 
 
-class Clip(msgspec.Struct, frozen=True, array_like=True):
+class ExportedClip(msgspec.Struct, frozen=True, array_like=True):
     """An exported sample, as templates see it."""
 
     name: str
-    row: Row
+    row: SelectedSample
     group: str
     caption: str
     fps: float
@@ -46,11 +46,11 @@ class Clip(msgspec.Struct, frozen=True, array_like=True):
 
 
 @dataclass
-class Index:
+class TrainerIndex:
     """The clips of one folder. A template adds the text files and the messages."""
 
     root: str
-    clips: list[Clip]
+    clips: list[ExportedClip]
     version: Version
     paired: dict[str, str]
     """The folder of paired media for each of the trainer's inputs that has one."""
@@ -63,13 +63,13 @@ class Index:
         self.texts[name] = text
         return f"{self.root}/{name}"
 
-    def by(self, key: Callable[[Clip], str]) -> dict[str, list[Clip]]:
-        groups: dict[str, list[Clip]] = {}
+    def by(self, key: Callable[[ExportedClip], str]) -> dict[str, list[ExportedClip]]:
+        groups: dict[str, list[ExportedClip]] = {}
         for clip in self.clips:
             groups.setdefault(key(clip), []).append(clip)
         return dict(sorted(groups.items()))
 
-    def paired_files(self, clip: Clip) -> dict[str, str]:
+    def paired_files(self, clip: ExportedClip) -> dict[str, str]:
         found = {name: clip.file_in(folder) for name, folder in self.paired.items()}
         return {name: path for name, path in found.items() if path}
 
@@ -87,14 +87,14 @@ class PairedInput:
 @dataclass(frozen=True)
 class Format:
     trainer: str
-    template: Callable[[Index], None]
+    template: Callable[[TrainerIndex], None]
     needs: Needs | None = field(default_factory=Needs)
     """None if the dataset need not have frames."""
-    files: Callable[[Sample], Files] = captioned_media
-    details: Callable[[Sample], dict[str, Any]] = lambda _: {}
-    """Reads from a sample what the template needs beyond a `Clip`'s other attributes."""
+    files: Callable[[UnpackedSample], Files] = captioned_media
+    details: Callable[[UnpackedSample], dict[str, Any]] = lambda _: {}
+    """Reads from a sample what the template needs beyond a `ExportedClip`'s other attributes."""
     size_folders: Callable[[Collection[Size]], dict[Size, str]] = lambda _: {}
-    split_folders: Callable[[Sequence[Row]], dict[str, str]] = held_out_apart
+    split_folders: Callable[[Sequence[SelectedSample]], dict[str, str]] = held_out_apart
     paired: Mapping[str, PairedInput] | None = None
     """The trainer's inputs by name; None if columns keep their own names."""
     captioned: bool = True

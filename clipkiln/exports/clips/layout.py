@@ -7,15 +7,16 @@ from typing import Any
 
 from clipkiln.exports.clips import media
 from clipkiln.exports.names import safe_name, split_names
-from clipkiln.exports.selection import Row
+from clipkiln.exports.selection import SelectedSample
 from clipkiln.geometry import Size
+from clipkiln.manifests.paired import PREFIX, member_stem
 
 Files = dict[str, bytes]
 """A clip's files, the main one first. In their paths, `*` stands for the clip's name."""
 
 
 @dataclass(frozen=True)
-class Sample:
+class UnpackedSample:
     """A stored sample, on its way to becoming files."""
 
     members: dict[str, bytes]
@@ -26,7 +27,7 @@ class Sample:
     """The dataset's settings."""
 
 
-def captioned_media(sample: Sample, videos: str = "videos") -> Files:
+def captioned_media(sample: UnpackedSample, videos: str = "videos") -> Files:
     """Lays out a video or a still, its caption beside it, and its paired media."""
     members, meta = sample.members, sample.meta
     if len(meta["frame_indices"]) == 1:
@@ -36,19 +37,19 @@ def captioned_media(sample: Sample, videos: str = "videos") -> Files:
     stem = joined(folder, sample.group, "*")
     files = {f"{stem}.{kind}": data, f"{stem}.txt": caption_of(sample).encode()}
     for member, paired in members.items():
-        if member.startswith("paired."):
-            column, _, kind = member.removeprefix("paired.").rpartition(".")
+        if member.startswith(PREFIX):
+            column, _, kind = member.removeprefix(PREFIX).rpartition(".")
             files[f"{paired_folder(column)}/{stem}.{safe_name(kind)}"] = paired
     return files
 
 
-def caption_of(sample: Sample) -> str:
+def caption_of(sample: UnpackedSample) -> str:
     stored = sample.members.get("txt")
     return stored.decode() if stored is not None else sample.meta["caption"] or ""
 
 
 def paired_folder(column: str) -> str:
-    return f"paired/{safe_name(column)}"
+    return f"paired/{member_stem(column).removeprefix(PREFIX)}"
 
 
 def each_size_apart(sizes: Collection[Size]) -> dict[Size, str]:
@@ -67,14 +68,14 @@ def same_aspects_apart(sizes: Collection[Size]) -> dict[Size, str]:
     return groups
 
 
-def held_out_apart(rows: Sequence[Row]) -> dict[str, str]:
+def held_out_apart(rows: Sequence[SelectedSample]) -> dict[str, str]:
     """Puts `train`, or the only split, at the top, and any other in a folder of its own."""
     names = split_names({row.split: None for row in rows})
     top = "train" if len(names) > 1 else rows[0].split
     return {split: "" if split == top else f"splits/{name}" for split, name in names.items()}
 
 
-def splits_together(rows: Sequence[Row]) -> dict[str, str]:
+def splits_together(rows: Sequence[SelectedSample]) -> dict[str, str]:
     return {row.split: "" for row in rows}
 
 

@@ -64,7 +64,7 @@ def _encoded(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
     import numpy as np
     from av import VideoFrame
 
-    from clipkiln.fields.frames import Frames, Quality
+    from clipkiln.fields.frames import Mp4Writer, Quality
     from clipkiln.fields.members import load
     from clipkiln.geometry import Geometry
     from clipkiln.records import Record
@@ -80,7 +80,7 @@ def _encoded(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
         colour=meta["colour"],
     )
     with tempfile.TemporaryDirectory() as scratch:
-        encoder = Frames("mp4", Quality(crf=_CRF)).open(plan, scratch, None)
+        encoder = Mp4Writer(plan, scratch, Quality(crf=_CRF))
         for frame in _frames(members, meta, range(len(plan.frame_indices))):
             encoder.add(VideoFrame.from_ndarray(frame, "rgb24"))
         return load(encoder.finish())["mp4"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clipkiln.exports.selection import Row
+from clipkiln.exports.selection import SelectedSample
 
 
 class Unsuitable(Exception):
@@ -21,13 +21,13 @@ class Needs:
     """Heights and widths are multiples of this."""
     max_aspect: float = float("inf")
 
-    def check(self, rows: Sequence[Row], config: Mapping[str, Any]) -> None:
+    def check(self, rows: Sequence[SelectedSample], config: Mapping[str, Any]) -> None:
         if not config["frames"]:
             raise Unsuitable("needs frames, and this dataset stores none. Build with frames=mp4.")
         if faults := list(self._faults(rows, config)):
             raise Unsuitable("\nIt also ".join(faults))
 
-    def _faults(self, rows: Sequence[Row], config: Mapping[str, Any]) -> Iterator[str]:
+    def _faults(self, rows: Sequence[SelectedSample], config: Mapping[str, Any]) -> Iterator[str]:
         step, stride, transform = self.frame_stride, self.stride, config["transform"]
         buckets = transform.get("name") == "buckets"
         if found := _breaches(rows, lambda frames, *_: (frames - 1) % step > 0):
@@ -61,7 +61,7 @@ def _fitted(frames: int, step: int) -> int:
     return max(frames - (frames - 1) % step, step + 1)
 
 
-def _breaches(rows: Sequence[Row], is_wrong: Callable[..., bool]) -> str:
+def _breaches(rows: Sequence[SelectedSample], is_wrong: Callable[..., bool]) -> str:
     """Counts the rows whose shape is wrong and describes the first, or returns ""."""
     wrong = [row for row in rows if is_wrong(*row.shape)]
     if not wrong:

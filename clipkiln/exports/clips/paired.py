@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from clipkiln.exports.clips.format import Clip, Format, PairedInput
+from clipkiln.exports.clips.format import ExportedClip, Format, PairedInput
 from clipkiln.exports.clips.layout import paired_folder
+from clipkiln.manifests.paired import is_mask
 
 
 def assign(
-    format: Format, columns: Sequence[str], clips: Sequence[Clip]
+    format: Format, columns: Sequence[str], clips: Sequence[ExportedClip]
 ) -> tuple[dict[str, str], list[str]]:
     """Returns the folder for each input, and a note for each column that fits none."""
     if format.paired is None:
@@ -32,11 +33,12 @@ def assign(
 
 
 def _role(column: str) -> str:
-    name = column.lower()
-    return "mask" if "mask" in name else "reference" if "ref" in name else "control"
+    if is_mask(column):
+        return "mask"
+    return "reference" if "ref" in column.lower() else "control"
 
 
-def _takes(wanted: PairedInput, clip: Clip, path: str) -> bool:
+def _takes(wanted: PairedInput, clip: ExportedClip, path: str) -> bool:
     is_picture = not path.endswith(".mp4")
     if wanted.takes == "same":
         return is_picture == (clip.shape[0] == 1)

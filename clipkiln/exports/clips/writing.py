@@ -10,13 +10,13 @@ import msgspec
 
 from clipkiln.errors import UsageError
 from clipkiln.exports.clips import paired
-from clipkiln.exports.clips.format import Clip, Format, Index
-from clipkiln.exports.clips.layout import Sample, caption_of, joined
+from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
+from clipkiln.exports.clips.layout import UnpackedSample, caption_of, joined
 from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.folder import Content, Folder
 from clipkiln.exports.names import source_name
 from clipkiln.exports.request import REVISION, Exported, ExportRequest
-from clipkiln.exports.selection import Row
+from clipkiln.exports.selection import SelectedSample
 from clipkiln.store import tars
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
@@ -30,7 +30,7 @@ def add_clips(
     storage: Storage,
     version: Version,
     request: ExportRequest,
-    rows: Sequence[Row],
+    rows: Sequence[SelectedSample],
     folder: Folder,
     result: Exported,
 ) -> None:
@@ -45,7 +45,7 @@ def add_clips(
         for prefix in sorted(set(prefixes.values())):
             own = [clip for clip in clips if prefixes[clip.row.split] == prefix]
             inputs, notes = paired.assign(format, version.config.get("paired", []), own)
-            index = Index(joined(folder.root, prefix), own, version, inputs, notes=notes)
+            index = TrainerIndex(joined(folder.root, prefix), own, version, inputs, notes=notes)
             format.template(index)
             for name, text in index.texts.items():
                 folder.add(joined(prefix, name), text.encode())
@@ -63,10 +63,10 @@ def _add_media(
     storage: Storage,
     version: Version,
     format: Format,
-    rows: Sequence[Row],
+    rows: Sequence[SelectedSample],
     prefixes: dict[str, str],
     folder: Folder,
-) -> list[Clip]:
+) -> list[ExportedClip]:
     """Returns the clips by name. It reads only the samples whose files are not there yet."""
     groups = format.size_folders({row.shape[1:] for row in rows})
     journal = folder.state / "clips.jsonl"
@@ -89,21 +89,23 @@ def _add_media(
         for row, data in zip(pending, stored, strict=True):
             members = tars.unpack_sample(data)
             meta = msgspec.json.decode(members["json"])
-            sample = Sample(members, meta, groups.get(row.shape[1:], ""), version.config)
+            sample = UnpackedSample(members, meta, groups.get(row.shape[1:], ""), version.config)
             clips.append(_add_clip(format, row, sample, prefixes[row.split], folder))
             file.write(_ENCODER.encode_lines(clips[-1:]))
     return sorted(clips, key=lambda clip: clip.name)
 
 
-def _read_journal(path: Path, heading: bytes) -> Iterator[Clip]:
+def _read_journal(path: Path, heading: bytes) -> Iterator[ExportedClip]:
     """Yields the clips that earlier runs wrote in this format, up to a line that a kill cut."""
     unreadable = (FileNotFoundError, msgspec.DecodeError, UnicodeError)
     with contextlib.suppress(*unreadable), open(path, "rb") as file:
         if file.readline() == heading:
-            yield from map(msgspec.json.Decoder(Clip).decode, file)
+            yield from map(msgspec.json.Decoder(ExportedClip).decode, file)
 
 
-def _add_clip(format: Format, row: Row, sample: Sample, prefix: str, folder: Folder) -> Clip:
+def _add_clip(
+    format: Format, row: SelectedSample, sample: UnpackedSample, prefix: str, folder: Folder
+) -> ExportedClip:
     files = format.files(sample)
     contents = [Content.of(data) for data in files.values()]
     # Trainers cache by name alone, so whatever changes a file must change the clip's name.
@@ -113,10 +115,12 @@ def _add_clip(format: Format, row: Row, sample: Sample, prefix: str, folder: Fol
     for (path, content), data in zip(named.items(), files.values(), strict=True):
         folder.add(joined(prefix, path), data, content)
     fps = sample.meta.get("fps", 0.0)
-    return Clip(name, row, sample.group, caption_of(sample), fps, named, format.details(sample))
+    return ExportedClip(
+        name, row, sample.group, caption_of(sample), fps, named, format.details(sample)
+    )
 
 
-def _notes(version: Version, clips: Sequence[Clip]) -> Iterator[str]:
+def _notes(version: Version, clips: Sequence[ExportedClip]) -> Iterator[str]:
     if empty := [clip for clip in clips if not clip.caption.strip()]:
         yield f"There is no caption for {amount(len(empty), 'clip')}, such as {empty[0].path}."
     rates = sorted({round(clip.fps, 2) for clip in clips if clip.shape[0] > 1})

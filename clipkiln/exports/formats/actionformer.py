@@ -10,19 +10,19 @@ import numpy as np
 import yaml
 
 from clipkiln.exports.clips.features import annotations, duration_seconds, features
-from clipkiln.exports.clips.format import Format, Index
-from clipkiln.exports.clips.layout import Files, Sample, splits_together
+from clipkiln.exports.clips.format import Format, TrainerIndex
+from clipkiln.exports.clips.layout import Files, UnpackedSample, splits_together
 from clipkiln.exports.clips.needs import Unsuitable
 
 
-def _files(sample: Sample) -> Files:
+def _files(sample: UnpackedSample) -> Files:
     features(sample)
     if "feature_times.npy" not in sample.members:
         raise Unsuitable("needs features that are not pooled. Build with features.length=null.")
     return {"features/*.npy": sample.members["features.npy"]}
 
 
-def _details(sample: Sample) -> dict[str, Any]:
+def _details(sample: UnpackedSample) -> dict[str, Any]:
     """Finds the rate and window that give the stored times.
 
     The trainer puts row i at (i * stride + window / 2) / fps seconds.
@@ -42,7 +42,7 @@ def _details(sample: Sample) -> dict[str, Any]:
     }
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     videos = {clip.name: clip.details["video"] for clip in index.clips}
     # The trainer counts the classes that occur, and no id may reach that count.
     ids = sorted({one["label_id"] for video in videos.values() for one in video["annotations"]})

@@ -2,17 +2,17 @@
 
 import shlex
 
-from clipkiln.exports.clips.format import Format, Index, PairedInput, json_lines
-from clipkiln.exports.clips.layout import Files, Sample, captioned_media
+from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex, json_lines
+from clipkiln.exports.clips.layout import Files, UnpackedSample, captioned_media
 from clipkiln.exports.clips.needs import Needs
 
 
-def _files(sample: Sample) -> Files:
+def _files(sample: UnpackedSample) -> Files:
     sound = sample.members.get("audio.flac")
     return captioned_media(sample) | ({"audio/*.flac": sound} if sound else {})
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     rows = []
     for clip in index.clips:
         rows.append({"video": clip.path, "prompt": clip.caption, **index.paired_files(clip)})

@@ -2,14 +2,14 @@
 
 from posixpath import dirname
 
-from clipkiln.exports.clips.format import Format, Index, PairedInput, toml_table
+from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex, toml_table
 from clipkiln.exports.clips.layout import each_size_apart
 from clipkiln.exports.clips.needs import Needs, Unsuitable
 
 _MODELS_BY_RATE = {16: "Wan", 24: "HunyuanVideo, Wan 2.2 5B or LTX-2", 25: "LTX-Video"}
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     rates = sorted({round(clip.fps, 3) for clip in index.clips if clip.shape[0] > 1})
     if len(rates) > 1 or not set(rates) <= _MODELS_BY_RATE.keys():
         found = " to ".join(f"{rate:g}" for rate in sorted({rates[0], rates[-1]}))

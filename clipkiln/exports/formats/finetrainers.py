@@ -4,12 +4,12 @@ import json
 import shlex
 from posixpath import dirname
 
-from clipkiln.exports.clips.format import Format, Index
+from clipkiln.exports.clips.format import Format, TrainerIndex
 from clipkiln.exports.clips.layout import same_aspects_apart
 from clipkiln.exports.clips.needs import Needs
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     datasets = []
     for folder, clips in index.by(lambda clip: dirname(clip.path)).items():
         shapes = sorted({clip.shape for clip in clips})

@@ -4,10 +4,10 @@ import functools
 import re
 from collections.abc import Sequence
 
-from clipkiln.exports.clips.format import Format, Index, json_lines
+from clipkiln.exports.clips.format import Format, TrainerIndex, json_lines
 from clipkiln.exports.clips.layout import captioned_media
 from clipkiln.exports.names import source_name, split_names
-from clipkiln.exports.selection import Row
+from clipkiln.exports.selection import SelectedSample
 
 # Outside a split's folder, `datasets` loads only the files that have one of these in their names.
 _SPLIT_WORD = re.compile(
@@ -15,14 +15,14 @@ _SPLIT_WORD = re.compile(
 )
 
 
-def _split_folders(rows: Sequence[Row]) -> dict[str, str]:
+def _split_folders(rows: Sequence[SelectedSample]) -> dict[str, str]:
     names = split_names({row.split: None for row in rows})
     if len(names) > 1 or any(_SPLIT_WORD.search(f"{source_name(row.source)}-") for row in rows):
         return names
     return dict.fromkeys(names, "")
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     rows = (
         {
             "file_name": clip.path,

@@ -3,12 +3,12 @@
 import json
 import shlex
 
-from clipkiln.exports.clips.format import Format, Index, PairedInput
+from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex
 from clipkiln.exports.clips.layout import same_aspects_apart
 from clipkiln.exports.clips.needs import Needs
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     index.usage.append("# In LTX-2's trainer, with your --model-path and --text-encoder-path:")
     for group, clips in index.by(lambda clip: clip.group).items():
         rows = [

@@ -9,15 +9,15 @@ import numpy as np
 
 from clipkiln.exports.clips import media
 from clipkiln.exports.clips.features import annotations, duration_seconds, features
-from clipkiln.exports.clips.format import Clip, Format, Index
-from clipkiln.exports.clips.layout import Files, Sample, splits_together
+from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
+from clipkiln.exports.clips.layout import Files, UnpackedSample, splits_together
 from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.names import split_names
 
 _LOADERS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
 
-def _files(sample: Sample) -> Files:
+def _files(sample: UnpackedSample) -> Files:
     if sample.config["frames"]:
         return {"videos/*.mp4": media.video(sample.members, sample.meta)}
     rows, table = features(sample), io.BytesIO()
@@ -28,7 +28,7 @@ def _files(sample: Sample) -> Files:
     return {"features/*.csv": table.getvalue()}
 
 
-def _details(sample: Sample) -> dict[str, Any]:
+def _details(sample: UnpackedSample) -> dict[str, Any]:
     if not sample.config["frames"]:
         # Only the ratio of the two counts is used: the share of the video that features cover.
         counts = ("duration_frame", "feature_frame")
@@ -43,7 +43,7 @@ def _details(sample: Sample) -> dict[str, Any]:
     return {"labels": sample.meta.get("labels", [])}
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     splits = index.by(lambda clip: clip.row.split)
     has_videos = bool(index.version.config["frames"])
     labels = [clip.details.get("labels", []) for clip in index.clips]
@@ -72,7 +72,7 @@ def _template(index: Index) -> None:
         )
 
 
-def _line(clip: Clip) -> str:
+def _line(clip: ExportedClip) -> str:
     return " ".join([f"{clip.name}.mp4", *map(str, clip.details["labels"])]) + "\n"
 
 

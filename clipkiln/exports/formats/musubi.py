@@ -4,12 +4,12 @@ import shlex
 from posixpath import dirname
 from typing import Any
 
-from clipkiln.exports.clips.format import Format, Index, PairedInput, toml_table
+from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex, toml_table
 from clipkiln.exports.clips.layout import each_size_apart
 from clipkiln.exports.clips.needs import Needs
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     config = toml_table("[general]", {"caption_extension": ".txt", "batch_size": 1})
     for folder, clips in index.by(lambda clip: dirname(clip.path)).items():
         frames, height, width = max(clip.shape for clip in clips)

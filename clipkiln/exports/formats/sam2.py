@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from clipkiln.exports.clips import media
-from clipkiln.exports.clips.format import Format, Index
-from clipkiln.exports.clips.layout import Files, Sample, splits_together
+from clipkiln.exports.clips.format import Format, TrainerIndex
+from clipkiln.exports.clips.layout import Files, UnpackedSample, splits_together
 from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.names import split_names
 from clipkiln.masks import Masks, rle
@@ -17,13 +17,13 @@ _MAX_OBJECTS = 255
 _PALETTE = bytes(number * factor % 256 for number in range(256) for factor in (151, 83, 211))
 
 
-def _masks(sample: Sample) -> Masks:
+def _masks(sample: UnpackedSample) -> Masks:
     if "masks.json" not in sample.members:
         raise Unsuitable("needs masks, and this dataset has none. Build with recipe=sam2.")
     return Masks.from_json(sample.members["masks.json"])
 
 
-def _files(sample: Sample) -> Files:
+def _files(sample: UnpackedSample) -> Files:
     """Writes only the annotated frames, since the trainer fails on a frame without a PNG."""
     masks = _masks(sample)
     ids = masks.object_ids
@@ -48,7 +48,7 @@ def _files(sample: Sample) -> Files:
     return files
 
 
-def _details(sample: Sample) -> dict[str, Any]:
+def _details(sample: UnpackedSample) -> dict[str, Any]:
     masks = _masks(sample)
     overlaps = any(
         np.sum([rle.decode(mask) for mask in objects.values()], axis=0).max() > 1
@@ -58,7 +58,7 @@ def _details(sample: Sample) -> dict[str, Any]:
     return {"frames": len(masks.usable), "overlaps": overlaps}
 
 
-def _template(index: Index) -> None:
+def _template(index: TrainerIndex) -> None:
     splits = index.by(lambda clip: clip.row.split)
     for split, name in split_names(splits).items():
         path = index.add(f"{name}.txt", "".join(f"{clip.name}\n" for clip in splits[split]))
