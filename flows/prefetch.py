@@ -1,8 +1,9 @@
 """Keeps the workers busy while Prefect's server starts. No task or flow knows of this."""
 
+import copy
 import itertools
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 
 from clipkiln.engine.batch.stretches import divide
@@ -11,7 +12,9 @@ from clipkiln.engine.compare import reuse
 from clipkiln.engine.jobs import Job
 from clipkiln.engine.run import Run
 from clipkiln.engine.worker.encoding import encode_clips
+from clipkiln.engine.worker.measuring import measure_source, unmeasured
 from clipkiln.engine.worker.sampling import sample_source
+from clipkiln.tasks.annotate import put_questions
 
 _MOST_JOBS_A_WORKER = 400
 
@@ -46,21 +49,33 @@ class Prefetcher(Workers):
         for job in self._jobs:
             self.asker.load([job])
             reuse.recall_all(self.pipeline, job)
-            if not job.sampled and not self._call_ahead(Call(sample_source, job)):
+            if not all(map(self._call_ahead, self._calls(job))):
                 return
-            # Annotations may drop clips, so with them it is too early to decode.
-            for stretch in (
-                [] if self.pipeline.annotates else divide(self.pipeline, job, self.count)
-            ):
-                if not self._call_ahead(Call(encode_clips, job, (stretch,))):
-                    return
+
+    def _calls(self, job: Job) -> Iterator[Call]:
+        """Yields the job's first calls. Each must have its result before the next is asked for."""
+        if not job.sampled:
+            yield Call(sample_source, job)
+        if unmeasured(self.pipeline, job):
+            yield Call(measure_source, job)
+        if not self.pipeline.curation.annotators:
+            stretches = divide(self.pipeline, job, self.count)
+            yield from (Call(encode_clips, job, (stretch,)) for stretch in stretches)
+            return
+        # Answers may drop clips, so it is too early to encode. The tasks find them with the asker.
+        own = copy.deepcopy(job)
+        self.asker.load([own])
+        reuse.decide_answered(self.pipeline, own)
+        yield from put_questions(self, own, 0, {})
 
     def _call_ahead(self, call: Call) -> bool:
         """Returns whether to go on. A failure is left for the task that asks for the call."""
         with self._lock:
             if self._stopped:
                 return False
-            future = self._ahead[_key(call)] = super().submit(call)
+            future = super().submit(call)
+            if call.listen is None:  # or its result is no use without what it sent
+                self._ahead[_key(call)] = future
         if future.exception() is None:
             call.job.absorb(future.result())
         return future.exception() is None

@@ -1,6 +1,5 @@
 """The annotate stage."""
 
-import functools
 from concurrent.futures import Future, wait
 
 from clipkiln import files
@@ -9,7 +8,7 @@ from clipkiln.engine.batch.stamps import changed_files
 from clipkiln.engine.batch.stretches import in_stretches
 from clipkiln.engine.batch.workers import Call, Workers
 from clipkiln.engine.compare import reuse
-from clipkiln.engine.jobs import Batch, Job, PendingClip
+from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.worker.measuring import measure_source, unmeasured
 from clipkiln.engine.worker.pictures import Taken, take_pictures
 from clipkiln.errors import BadInput
@@ -33,15 +32,39 @@ def measure(workers: Workers, batch: Batch) -> int:
     """Does the part of the stage that needs no model, and returns the number of sources read."""
     jobs = [job for job in batch.jobs if unmeasured(workers.pipeline, job)]
     workers.run(batch, (Call(measure_source, job) for job in jobs))
+    for job in jobs:  # a call that was made ahead may have known fewer answers
+        reuse.decide_answered(workers.pipeline, job)
     return len(jobs)
 
 
 def _ask(workers: Workers, batch: Batch, number: int) -> int:
     """Gets one annotator's missing answers, and returns how many they were."""
-    jobs = [job for job in batch.jobs if job.questions(number)]
-    asked: list[tuple[Job, str, Future[Answer]]] = []
+    asked = [(job, dict[str, Future[Answer]]()) for job in batch.jobs]
+    try:
+        calls = [call for job, own in asked for call in put_questions(workers, job, number, own)]
+        # These calls go ahead of other batches' encoding, so that the annotator never waits.
+        workers.run(batch, calls, urgent=True)
+    finally:
+        wait([one for _, own in asked for one in own.values()])  # saved, even if the run then stops
+    for job, own in asked:
+        job.answers |= {question: future.result() for question, future in own.items()}
+        reuse.decide_answered(workers.pipeline, job)
+    workers.asker.merge(number, batch.jobs)
+    return sum(len(own) for _, own in asked)
 
-    def ask(job: Job, clips: dict[str, PendingClip], taken: Taken) -> None:
+
+def put_questions(
+    workers: Workers, job: Job, number: int, asked: dict[str, Future[Answer]]
+) -> list[Call]:
+    """Asks an annotator the job's questions, and puts the coming answers into `asked`.
+
+    Those that need pictures are asked while the calls that are returned run.
+    """
+    pipeline, asker, clips = workers.pipeline, workers.asker, job.questions(number)
+    asked |= asker.already_asked(clips)
+    clips = {question: clip for question, clip in clips.items() if question not in asked}
+
+    def ask(taken: Taken) -> None:
         question, pictures = taken
         # A download cannot change, but a file can, and its answers would get the wrong digest.
         if not files.is_url(job.path) and changed_files(job, files.Stamper()):
@@ -50,27 +73,11 @@ def _ask(workers: Workers, batch: Batch, number: int) -> int:
             job.answers[question] = Answer.of(pictures)
         else:
             known = clips[question].annotations
-            future = workers.asker.ask(number, job.digest, question, known, pictures)
-            asked.append((job, question, future))
+            asked[question] = asker.ask(number, job.digest, question, known, pictures)
 
-    calls: list[Call] = []
-    try:
-        for job in jobs:
-            clips = job.questions(number)
-            listen = functools.partial(ask, job, clips)
-            if workers.pipeline.curation.annotators[number].frames:
-                stretches = in_stretches(workers.pipeline, job, clips, workers.count)
-                calls += [Call(take_pictures, job, (number, one), listen) for one in stretches]
-            else:
-                for question in clips:
-                    listen(Taken(question, {}))
-        # These calls go ahead of other batches' encoding, so that the annotator never waits.
-        workers.run(batch, calls, urgent=True)
-    finally:
-        wait([future for _, _, future in asked])  # they are saved, even if the run then stops
-    for job, question, future in asked:
-        job.answers[question] = future.result()
-    workers.asker.merge(number, jobs)
-    for job in jobs:
-        reuse.decide_answered(workers.pipeline, job)
-    return len(asked)
+    if pipeline.curation.annotators[number].frames:
+        stretches = in_stretches(pipeline, job, clips, workers.count)
+        return [Call(take_pictures, job, (number, stretch), ask) for stretch in stretches]
+    for question in clips:
+        ask(Taken(question, {}))
+    return []

@@ -101,13 +101,15 @@ def read_edits(path: str) -> Edits:
 
 def _edit(row: dict[str, Any], line: int) -> Edit:
     found = {role: columns.find(role, row) for role in COLUMNS}
-    for role in ("start", "end"):  # or a row under `start_time` would apply to its whole source
+    for role in ("start", "end"):
         found[role] = next(iter(columns.usual(role, row)), None)
-    if not found["source"] or not (found["drop"] or found["caption"]):
+    # A span under other names must not pass for none, which would mean the whole source.
+    unread_span = not (found["start"] or found["end"]) and row.keys() - found.values()
+    if not found["source"] or not (found["drop"] or found["caption"]) or unread_span:
         raise BadInput(
             "bad_row",
-            f"The row's columns are {', '.join(row)}, but an edit needs source, and drop or "
-            f"caption. Begin the file with the line {','.join(COLUMNS)}.",
+            f"The row's columns are {', '.join(row)}. Begin the file with the line "
+            f"{','.join(COLUMNS)}; other columns may follow.",
         )
     values = {role: row[name] for role, name in found.items() if name}
     source, caption = (

@@ -93,7 +93,13 @@ class _Ray:
         return self._run.settings.runner.in_flight or 2 * self._slots
 
     def _submit(self, task: Task[..., Any], request: dict[str, Any], **parameters: Any) -> Any:
-        with remote_options(**request, max_retries=_RETRIES, runtime_env=self._cluster.environment):
+        # Without max_calls, Ray ends a GPU task's process, and the next would load the models anew.
+        options = {
+            "max_retries": _RETRIES,
+            "max_calls": 0,
+            "runtime_env": self._cluster.environment,
+        }
+        with remote_options(**request, **options):
             future = self._tasks.submit(task, parameters)
         known = [*self._unfinished, future.wrapped_future]
         self._unfinished = ray.wait(known, num_returns=len(known), timeout=0, fetch_local=False)[1]

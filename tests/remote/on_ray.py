@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import psutil
 import pytest
+from chat_server import chat_server
 from helpers import corpus, index, rejected, write_csv
 
 from clipkiln.errors import ClipkilnError
@@ -114,3 +115,19 @@ def test_lost_workers_and_nodes_change_no_byte(cluster, web, build, cli, tmp_pat
     assert index(tmp_path / "ray") == index(tmp_path / "local")
     assert cli("verify", tmp_path / "ray")[0] == 0
     assert [one["reason"] for one in rejected(cli, tmp_path / "ray")] == ["crashed"]
+
+
+def test_annotations_are_shared_and_a_model_is_loaded_once(cluster, build, tmp_path):
+    cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=100_000_000)  # only a count
+    manifest, log = corpus(tmp_path, 5, size=(96, 160)), tmp_path / "log"
+    with chat_server() as server:
+        settings = {
+            "input": manifest,
+            "output": tmp_path / "ds",
+            "captioner": {"url": server.url, "model": "seer", "when": "always"},
+            "scores": [{"_target_": "annotators.ShownId", "log": str(log)}],
+        }
+        build(**settings, **ON_RAY, runner__gpus=1, device="cpu", transform__size=32)
+        assert build(**settings, transform__size=48)["samples"] == 5
+    assert len(server.asked) == 5
+    assert len(log.read_text().splitlines()) == 6 and log.read_text().count("load") == 1

@@ -53,15 +53,18 @@ class Asker:
             usable = {q: one for q, one in found if self._keeps_failures or not one.reason}
             job.answers = usable | job.answers
 
+    def already_asked(self, questions: Iterable[str]) -> dict[str, Future[Answer]]:
+        """Returns the answers to those that were just asked: for a copy, or ahead of the flow."""
+        found = ((question, self._recent.get(question)) for question in questions)
+        return {q: one for q, one in found if one and not (one.done() and one.exception())}
+
     def ask(
         self, number: int, digest: str, question: str, known: Annotations, pictures: Members
     ) -> Future[Answer]:
-        """Queues a question, unless the job of a copy of the source has just done so."""
         with self._lock:
             if self._stop:
                 raise self._stop
-            earlier = self._recent.get(question)
-            if earlier is None or (earlier.done() and earlier.exception()):
+            if not self.already_asked([question]):
                 arguments = (number, digest, question, known, pictures)
                 self._recent[question] = self._threads[number].submit(self._answer, *arguments)
             if len(self._recent) > _REMEMBERED:
@@ -86,6 +89,7 @@ class Asker:
         return answer
 
     def merge(self, number: int, jobs: Sequence[Job]) -> None:
-        """Merges the files of an annotator's answers about these jobs' sources."""
-        for digest in {job.digest for job in jobs}:
+        """Merges the files of an annotator's answers about the sources that these jobs opened."""
+        opened = (job for job in jobs if any(clip.plan for _, clip in job.clips()))
+        for digest in {job.digest for job in opened if len(job.answers) > 1}:
             answers.merge(self._storage, digest, self._annotators[number].identity)

@@ -1,0 +1,183 @@
+"""Annotators that run in this process: tiny random models, and real ones in the slow tests."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import framecode
+import numpy as np
+import pytest
+import torch
+from footage import real_frames
+from helpers import by_source, meta, rejected, write_csv, write_frames
+from places import REAL, needs_real
+
+from clipkiln.annotations import answers
+from clipkiln.annotations.answers import Answer
+from clipkiln.conf.composition import compose
+from clipkiln.engine.compare import semantic
+from clipkiln.engine.pipeline import make_pipeline
+from clipkiln.errors import UsageError
+from clipkiln.store.opening import open_storage
+from clipkiln.store.outcomes import ClipOutcome, Outcome
+
+WORDS = ["<pad>", "<unk>", "<image>", *"a dog cat runs sits far away ball red".split()]
+TINY = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+VISION = TINY | {"image_size": 16, "patch_size": 8}
+TEXT = TINY | {"vocab_size": len(WORDS), "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 1}
+CHAT = "{% for part in messages[0].content %}{{ part.text or '<image>' }} {% endfor %}"
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """The folders of a captioner and of an image-text model."""
+    import tokenizers
+    import transformers as hf
+
+    words = tokenizers.models.WordLevel({word: n for n, word in enumerate(WORDS)}, "<unk>")
+    backend = tokenizers.Tokenizer(words)
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>")
+    pictures = hf.SiglipImageProcessor(size={"height": 16, "width": 16})
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("tiny")
+    config = hf.SiglipConfig(text_config=TEXT, vision_config=VISION)
+    hf.SiglipModel(config).save_pretrained(folder / "dual")
+    hf.SiglipProcessor(pictures, tokenizer).save_pretrained(folder / "dual")
+    strategy = {"vision_feature_select_strategy": "full"}
+    config = hf.LlavaConfig(
+        vision_config=hf.SiglipVisionConfig(**VISION), text_config=hf.LlamaConfig(**TEXT),
+        image_token_index=2, vision_feature_layer=-1, **strategy,
+    )  # fmt: skip
+    model = hf.LlavaForConditionalGeneration(config)
+    model.generation_config.suppress_tokens = [0, 1, 2]
+    model.save_pretrained(folder / "captioner")
+    processor = hf.LlavaProcessor(pictures, tokenizer, 8, chat_template=CHAT, **strategy)
+    processor.save_pretrained(folder / "captioner")
+    return folder / "captioner", folder / "dual"
+
+
+def test_local_models_are_asked_once_and_cheapest_first(build, settings, clips, tiny, tmp_path):
+    import transformers as hf
+
+    ds, log = settings["output"], tmp_path / "log"
+    settings |= {
+        "captioner": {"model": tiny[0], "max_tokens": 3, "frames": 2},
+        "embedding.model": tiny[1],
+        "scores": ["caption_match", "frozen", {"_target_": "annotators.ShownId", "log": str(log)}],
+        "filter.scores.shown.max": 104,
+        "device": "cpu",
+    }
+    build(**settings)
+    built = clips(ds)
+    assert sorted(clip["scores"]["shown"] for clip in built.values()) == [4, 12, 20, 104]
+    assert all(len(clip["caption"].split()) == 3 for clip in built.values())
+    assert all(clip["scores"]["frozen"] == 0 for clip in built.values())
+
+    model, processor = (
+        hf.AutoModel.from_pretrained(tiny[1]),
+        hf.AutoProcessor.from_pretrained(tiny[1]),
+    )
+    shown = [framecode.draw(number, 160, 96) for number in (9, 12, 14)]
+    text = {"text": built["a.mp4", 8]["caption"], "padding": "max_length", "max_length": 64}
+    with torch.no_grad():
+        out = model(**processor(images=shown, **text, return_tensors="pt"))
+    cosine = torch.cosine_similarity(out.image_embeds.mean(0), out.text_embeds[0], dim=0)
+    assert built["a.mp4", 8]["scores"]["caption_match"] == pytest.approx(float(cosine), abs=0.01)
+
+    stored = {path: path.read_bytes() for path in ds.glob("annotations/*/*")}
+    edits = write_csv(tmp_path / "e.csv", [("b.mp4", "mine")], ("source", "caption"))
+    build(None, output=ds, edits=edits, transform__size=48, filter__scores__shown__min=10)
+    assert {path: path.read_bytes() for path in ds.glob("annotations/*/*")} == stored
+    assert log.read_text().count("load cpu") == 1 and len(log.read_text().splitlines()) == 7
+    assert clips(ds)["a.mp4", 8]["scores"] == built["a.mp4", 8]["scores"]
+    assert clips(ds)["b.mp4", 0]["scores"] == {"frozen": 0, "shown": 104} and len(clips(ds)) == 3
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"scores": ["sharpnes"]}, "Did you mean sharpness"),
+        ({"filter": {"scores": {"aesthetic": {"min": 5}}}}, "use filter.columns.aesthetic"),
+        ({"scores": ["caption_match"]}, "caption_match needs an image-text model"),
+        ({"filter": {"duplicates": "semantic"}}, "semantic needs"),
+        ({"scores": [{"_target_": "annotators.ShownId", "log": ""}] * 2}, "'shown' is taken"),
+        ({"captioner": {"url": "http://127.0.0.1:9/v1"}}, "needs captioner.model"),
+        ({"captioner": {"url": "", "model": "m"}}, "captioner.url"),
+        ({"scores": ["frozen"], "frames": None}, "read no video"),
+        ({"edits": "/no/edits.csv"}, "is not a file"),
+    ],
+)
+def test_wrong_settings_are_named(wrong, message):
+    with pytest.raises(UsageError, match=message):
+        make_pipeline(compose({"text": {"tokenizer": None}} | wrong).settings)
+
+
+def test_a_damaged_file_costs_only_its_answers_and_a_success_outlasts_a_failure(tmp_path):
+    storage = open_storage(tmp_path)
+    with storage.writer():
+        answers.save(storage, "d", "a", {"lost": Answer(1)})
+        next(tmp_path.glob("annotations/d/*")).write_bytes(b"\x85cut")
+        for answer in [Answer(None, "refused"), Answer("a dog"), Answer(None, "refused")]:
+            answers.save(storage, "d", "a", {"q": answer})
+        answers.save(storage, "d", "other", {"r": Answer(2)})
+        answers.merge(storage, "d", "a")
+    assert answers.load(storage, "d", ["a"]) == {"q": Answer("a dog")}
+    assert len([*tmp_path.glob("annotations/d/*")]) == 2
+
+
+def test_a_record_goes_if_most_of_its_clips_are_in_one_better_source():
+    pytest.importorskip("usearch")
+    shots = {"film": [0, 1, 2, 3], "excerpt": [1, 2], "half new": [3, 4], "mix": [0, 5, 6]}
+    place = {"manifest": "", "line": 0, "split": "", "fingerprint": ""}
+    outcomes = {
+        name: Outcome(key=name, source=name, clips=[ClipOutcome("", (1, 1, 1))] * len(own), **place)
+        for name, own in sorted(shots.items())
+    }
+    ledger = SimpleNamespace(outcomes=outcomes.values, outcome=outcomes.get)
+    noise = np.random.default_rng(0)
+
+    def embeddings(outcome):
+        return [np.eye(8)[shot] + noise.normal(0, 0.03, 8) for shot in shots[outcome.source]]
+
+    gone = {one.source: why for one, why in semantic.match(ledger, embeddings, 0.9) if why}
+    assert list(gone) == ["excerpt"] and "the same as film," in gone["excerpt"]
+
+
+def test_the_next_copy_is_built_when_the_kept_one_leaves(build, cli, settings, footage, tiny):
+    pytest.importorskip("usearch")
+    shutil.copy(footage / "a.mp4", footage / "copy.mp4")
+    (footage / "b.mp4").unlink()
+    build(**settings, embedding__model=tiny[1], filter__duplicates="semantic")
+    (row,) = rejected(cli, settings["output"])
+    assert (row["source"], row["reason"]) == ("copy.mp4", "duplicate")
+    (footage / "a.mp4").unlink()
+    build(None, output=settings["output"])
+    assert list(by_source(settings["output"])) == ["copy.mp4"]
+
+
+@pytest.mark.slow
+@needs_real
+def test_real_models(build, cli, tmp_path):
+    dog, coffee = real_frames("01_dog.mp4")[:16], real_frames("04_coffee.mp4")[:16]
+    write_frames(tmp_path / "copy.mp4", np.ascontiguousarray(dog[:, ::2, ::-2]))
+    write_frames(tmp_path / "coffee.mp4", coffee)
+    write_frames(tmp_path / "dog.mp4", dog)
+    shutil.copy(REAL / "videos" / "02_cups.mp4", tmp_path)
+    rows = [("dog.mp4", ""), ("copy.mp4", "x"), ("coffee.mp4", "coffee"), ("02_cups.mp4", "a dog")]
+    build(
+        input=write_csv(tmp_path / "clips.csv", rows), output=tmp_path / "ds", transform__size=32,
+        captioner={"model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "frames": 1, "max_tokens": 30},
+        embedding__model="google/siglip-base-patch16-224", scores=["caption_match"],
+        filter__duplicates="semantic",
+    )  # fmt: skip
+    found = {source: meta(sample) for source, sample in by_source(tmp_path / "ds").items()}
+    match = {source: one["scores"]["caption_match"] for source, one in found.items()}
+    assert [row["source"] for row in rejected(cli, tmp_path / "ds")] == ["copy.mp4"]
+    assert "dog" in found["dog.mp4"]["caption"], json.dumps(found)
+    assert min(match["dog.mp4"], match["coffee.mp4"]) > match["02_cups.mp4"]
