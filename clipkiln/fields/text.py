@@ -1,6 +1,6 @@
 """The cleaned caption, its tokens and its embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,7 +14,8 @@ from clipkiln.fields.members import Members, npy_bytes
 from clipkiln.fields.modelled import ModelField
 from clipkiln.models.checkpoints import Checkpoint, find
 from clipkiln.models.floats import Precision, narrowed
-from clipkiln.models.text import TextEncoder
+from clipkiln.models.prompting import PipelineName, Prompting, prompting_for
+from clipkiln.models.text import PooledEncoder, TextEncoder
 from clipkiln.records import Record
 from clipkiln.text import tokenizer
 from clipkiln.text.cleaning import CLEANERS
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from clipkiln.models.device import Device
 
 _CUDA_BATCH = 32
+_CLIP_TOKENS = 77
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class TextSettings:
     default_tokenizer: NameOrPath = "google-t5/t5-small"
     max_length: Count = 300
     encoder: NameOrPath | None = None
+    pipeline: PipelineName | None = None
+    """The video model whose way of embedding a caption is followed."""
     dtype: Precision = "float32"
     batch_size: Count | None = None
     embeddings: Path | list[Path] = field(default_factory=list)
@@ -54,9 +58,24 @@ class TextSettings:
                 f"{checkpoint} has no tokenizer. Name the one that it was trained with, with "
                 "text.tokenizer=."
             )
-        model = TextEncoder(checkpoint, self.dtype, self.max_length, trust_remote_code)
-        tokens = Tokens(self.clean, own, self.max_length)
-        return [*self._plain(own), Embedding(model, tokens, self.batch_size)]
+        prompting = prompting_for(self.pipeline, checkpoint)
+        length = self.max_length + prompting.cropped
+        model = TextEncoder(checkpoint, self.dtype, length, trust_remote_code, prompting.layer)
+        embedding = Embedding(model, Tokens(self.clean, own, length), self.batch_size, prompting)
+        pooled = [self._pooled(self.encoder, trust_remote_code)] if prompting.pooled else []
+        return [*self._plain(own), embedding, *pooled]
+
+    def _pooled(self, pipeline: str, trust_remote_code: bool) -> Field:
+        checkpoint = find("text.encoder", pipeline, "text_encoder_2")
+        own = checkpoint.tokenizer()
+        if own is None or not checkpoint.config().get("model_type", "").startswith("clip"):
+            raise UsageError(
+                f"text.pipeline={self.pipeline} also needs CLIP, which {checkpoint} is not. Name "
+                "the whole pipeline, which holds it as text_encoder_2 and tokenizer_2."
+            )
+        model = PooledEncoder(checkpoint, self.dtype, _CLIP_TOKENS, trust_remote_code)
+        tokens = Tokens(self.clean, own, _CLIP_TOKENS)
+        return PooledEmbedding(model, tokens, self.batch_size, Prompting(keeps_padding=True))
 
     def _plain(self, automatic: str | Checkpoint) -> list[Field]:
         if not self.store:
@@ -92,8 +111,10 @@ class Tokens(Caption):
     def identity(self) -> Any:
         return self.clean, tokenizer.identity(self._name), self.max_length
 
-    def tokenize(self, records: Sequence[Record]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        captions = [self.text(record) for record in records]
+    def tokenize(
+        self, records: Sequence[Record], prepare: Callable[[str], str] = str
+    ) -> tokenizer.IdsAndMask:
+        captions = [prepare(self.text(record)) for record in records]
         return tokenizer.tokenize(self._name, captions, self.max_length)
 
     def encode_batch(self, records: Sequence[Record], device: "Device | None") -> Sequence[Members]:
@@ -108,44 +129,63 @@ class Embedding(ModelField, RecordField):
     model: TextEncoder
     tokens: Tokens
     batch_size: int | None
+    prompting: Prompting
 
     def identity(self) -> Any:
-        return self.model.identity(), self.tokens.identity()
+        own_way = [self.prompting.classes] if self.prompting.keeps_padding else []
+        return self.model.identity(), self.tokens.identity(), *own_way
 
     def inputs(self, record: Record) -> Any:
-        return record.caption
+        text = self.tokens.text(record)
+        prompt = self.prompting.prepare(text)
+        return record.caption if prompt == text else (record.caption, prompt)
 
     def encode_batch(
         self, records: Sequence[Record], device: "Device | None"
     ) -> Sequence[Members | BadInput]:
         assert device is not None
-        ids, masks = self.tokens.tokenize(records)
-        captions = [row[mask > 0] for row, mask in zip(ids, masks, strict=True)]
-        if (highest := ids[masks > 0].max(initial=0)) >= (self.model.vocabulary or np.inf):
+        prompting = self.prompting
+        ids, masks = self.tokens.tokenize(records, prompting.prepare)
+        read = (masks > 0) | prompting.keeps_padding
+        if (highest := ids[read].max(initial=0)) >= (self.model.vocabulary or np.inf):
             raise UsageError(
                 f"{self.model.name} knows {self.model.vocabulary} tokens, but its tokenizer gives "
                 f"the id {highest}. Use the tokenizer that it was trained with."
             )
+        attended = masks if prompting.encoder_masks else np.ones_like(masks)
+        inputs = [np.stack([ids[n], attended[n]])[:, read[n]] for n in range(len(records))]
         # Rounding depends on a batch's shape, so only a caption alone gives the same bytes always.
         size = self.batch_size or (_CUDA_BATCH if device.is_cuda else 1)
-        by_length = sorted(range(len(records)), key=lambda number: len(captions[number]))
+        by_length = sorted(range(len(records)), key=lambda number: inputs[number].shape[1])
         groups = [by_length[start : start + size] for start in range(0, len(records), size)]
-        running = [self.model.submit(device, *_padded([captions[n] for n in g])) for g in groups]
+        running = [self.model.submit(device, *_padded([inputs[n] for n in g])) for g in groups]
         results: dict[int, Members | BadInput] = {}
         for group, future in zip(groups, running, strict=True):
             for row, number in enumerate(group):
                 try:
-                    states = future.result()[row, : len(captions[number])].numpy()
-                    stored = narrowed(states, self.model.dtype, self.model.name, "text.dtype")
-                    results[number] = embedding_members(stored, masks[number][None])
+                    results[number] = self._members(future.result()[row].numpy(), masks[number])
                 except BadInput as rejection:
                     results[number] = rejection
         return [results[number] for number in range(len(records))]
 
+    def _members(self, states: NDArray[Any], mask: NDArray[np.int64]) -> Members:
+        prompting = self.prompting
+        rows = states[prompting.cropped :] if prompting.keeps_padding else states[: mask.sum()]
+        mask = mask if prompting.denoiser_masks else np.ones_like(mask)
+        return embedding_members(self._narrowed(rows), mask[None, prompting.cropped :])
 
-def _padded(captions: list[NDArray[np.int64]]) -> NDArray[np.int64]:
-    """Stacks padded ids and their mask, at least one token wide even if all captions are empty."""
-    batch = np.zeros((2, len(captions), max(1, *map(len, captions))), np.int64)
-    for row, caption in enumerate(captions):
-        batch[0, row, : len(caption)], batch[1, row, : len(caption)] = caption, 1
+    def _narrowed(self, values: NDArray[Any]) -> NDArray[Any]:
+        return narrowed(values, self.model.dtype, self.model.name, "text.dtype")
+
+
+class PooledEmbedding(Embedding):
+    def _members(self, states: NDArray[Any], mask: NDArray[np.int64]) -> Members:
+        return {"pooled_text_embedding.npy": npy_bytes(self._narrowed(states))}
+
+
+def _padded(inputs: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+    """Stacks each caption's ids and mask, at least one token wide even if all are empty."""
+    batch = np.zeros((2, len(inputs), max(1, *(one.shape[1] for one in inputs))), np.int64)
+    for row, one in enumerate(inputs):
+        batch[:, row, : one.shape[1]] = one
     return batch

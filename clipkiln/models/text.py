@@ -17,10 +17,17 @@ if TYPE_CHECKING:
 
 class TextEncoder(Model):
     def __init__(
-        self, checkpoint: Checkpoint, dtype: str, max_length: int, trust_remote_code: bool
+        self,
+        checkpoint: Checkpoint,
+        dtype: str,
+        max_length: int,
+        trust_remote_code: bool,
+        layer: int | None = None,
     ) -> None:
+        """`layer` is the hidden state to give, if it is not the last."""
         super().__init__(str(checkpoint), "transformers", dtype, max_length)
         self._checkpoint, self._max_length, self._trust = checkpoint, max_length, trust_remote_code
+        self._layer = layer
         config = checkpoint.config()
         config = config.get("text_config") or config
         self.vocabulary: int | None = config.get("vocab_size")
@@ -54,9 +61,21 @@ class TextEncoder(Model):
 
     def forward(self, *batch: "Tensor") -> "Tensor":
         ids, mask = batch
-        states: Tensor = self.module(input_ids=ids, attention_mask=mask).last_hidden_state
+        if self._layer is None:
+            states: Tensor = self.module(input_ids=ids, attention_mask=mask).last_hidden_state
+        else:
+            output = self.module(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+            states = output.hidden_states[self._layer]
         return states.float()
 
     def rehearse(self, device: "Device") -> None:
         ones = np.ones((1, self._max_length), np.int64)
         self.submit(device, ones * 3, ones).result()  # lower ids pad, and take no position
+
+
+class PooledEncoder(TextEncoder):
+    """CLIP's text model, giving its one vector for a whole caption."""
+
+    def forward(self, *batch: "Tensor") -> "Tensor":
+        pooled: Tensor = self.module(input_ids=batch[0]).pooler_output
+        return pooled.float()

@@ -10,7 +10,7 @@ transform:
   stride: 16
   frame_stride: 8
   frames: [9, 17, 25, 33, 41, 49, "${sampling.num_frames}"]
-text: {tokenizer: null, max_length: 226}
+text: {tokenizer: null, max_length: 226, pipeline: cogvideox}
 read:
   mean: [0.5, 0.5, 0.5]
   std: [0.5, 0.5, 0.5]

@@ -12,7 +12,7 @@ transform:
   stride: 16
   frame_stride: 4
   frames: [17, 33, 65, 97, 129, "${sampling.num_frames}"]
-text: {tokenizer: null}
+text: {tokenizer: null, max_length: 256, pipeline: hunyuan_video}
 read:
   mean: [0.5, 0.5, 0.5]
   std: [0.5, 0.5, 0.5]

@@ -11,7 +11,7 @@ transform:
   stride: 32
   frame_stride: 8
   frames: [25, 49, 73, 97, 121, "${sampling.num_frames}"]
-text: {tokenizer: null}
+text: {tokenizer: null, max_length: 128, pipeline: ltx_video}
 read:
   mean: [0.5, 0.5, 0.5]
   std: [0.5, 0.5, 0.5]

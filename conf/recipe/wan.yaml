@@ -10,7 +10,7 @@ transform:
   stride: 16
   frame_stride: 4
   frames: [17, 33, 49, 65, 81, "${sampling.num_frames}"]
-text: {tokenizer: null, max_length: 512}
+text: {tokenizer: null, max_length: 512, pipeline: wan}
 read:
   mean: [0.5, 0.5, 0.5]
   std: [0.5, 0.5, 0.5]
