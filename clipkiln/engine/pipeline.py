@@ -11,13 +11,17 @@ from typing import Any, TypeVar
 import msgspec
 
 from clipkiln import errors
+from clipkiln.annotations.choosing import make_curation
+from clipkiln.annotations.curation import Curation
+from clipkiln.annotations.scores import OwnScore, Score
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.fields.base import ClipField, Field, Reads, RecordField
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
+from clipkiln.fields.paired import paired_fields
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.records import Record
+from clipkiln.records import Record, record_span
 from clipkiln.sampling import SAMPLERS, All, Objects, Sampler, Tile, Uniform
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
 from clipkiln.sampling.scenes import Scenes
@@ -53,6 +57,7 @@ class Pipeline:
     sampler: Sampler
     transform: Compose
     analysis: Analysis
+    curation: Curation
     fields: list[Field]
     read: ReadSpec
     field_identities: list[str]
@@ -68,7 +73,7 @@ class Pipeline:
 
     @property
     def annotates(self) -> bool:
-        return self.analysis.scores or self.analysis.signature
+        return self.analysis.scores or self.analysis.signature or bool(self.curation.annotators)
 
     @property
     def clip_fields(self) -> list[int]:
@@ -107,8 +112,7 @@ class Pipeline:
             is_whole = self.analysis.cut_threshold is None
         else:
             is_whole = type(self.sampler) in (All, Objects, Uniform)
-        span = record.start, record.end, record.first_frame, record.frame_count
-        return any(span) or not is_whole
+        return any(record_span(record)) or not is_whole
 
     def fields_of(self, kind: type[F]) -> dict[int, F]:
         """The fields of this kind, by their numbers."""
@@ -142,11 +146,12 @@ def make_pipeline(settings: Settings) -> Pipeline:
         read = replace(read, transform=[*specs, *read.transform])
         specs, steps = [], []
     read.check()
+    _check_companions(settings, read)
     for step in steps:
         if isinstance(step, TorchvisionTransform):
             from clipkiln.transforms.augmenting import check_for_build
 
-            check_for_build(step, settings.masks.store)
+            check_for_build(step, settings.masks.store or bool(settings.paired))
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
     length = sampler.num_frames if isinstance(sampler, HasLength) and not trims else None
@@ -166,13 +171,18 @@ def make_pipeline(settings: Settings) -> Pipeline:
 
     transform = Compose(steps)
     _check_borders([*transform.transforms[1:], *read.steps().transforms])
-    analysis = Analysis()
+    analysis, curation = Analysis(), _curation(settings)
     if any(Reads.CLIP in field.reads for field in fields):
         analysis = Analysis(
             sampler.cut_threshold if isinstance(sampler, NeedsCuts) else None,
             any(isinstance(step, RemoveBorders) for step in transform.transforms),
-            settings.filter.needs_scores,
+            bool(curation.measures),
             settings.filter.duplicates in ("similar", "mark"),
+        )
+    elif curation.annotators or curation.stored_scores:
+        raise UsageError(
+            "Captioners, scores and embeddings need clips, but these settings read no video. "
+            "Set frames=mp4, or leave them out."
         )
 
     pixels = (settings.decoder, settings.engine)
@@ -194,14 +204,14 @@ def make_pipeline(settings: Settings) -> Pipeline:
         [
             one
             for field, one in zip(fields, identities, strict=True)
-            if isinstance(field, ClipField)
+            if isinstance(field, ClipField) and field.narrows
         ],
         # Released versions dropped tails, and whole videos for one scene, that buckets now keep.
         *(["each clip alone"] if trims and type(sampler) in (Tile, Scenes) else []),
     )
-    identity = fingerprint(plan, identities, settings.filter)
+    identity = fingerprint(plan, identities, settings.filter.identity(), *curation.identity())
     return Pipeline(
-        settings, sampler, transform, analysis, fields, read, identities, plan, identity
+        settings, sampler, transform, analysis, curation, fields, read, identities, plan, identity
     )
 
 
@@ -210,6 +220,19 @@ def _check_borders(later_steps: Sequence[object]) -> None:
         raise UsageError(
             "remove_borders must be the first step, and run while building. Write "
             "transform=[remove_borders,center_crop_resize], with transform_on_read=false."
+        )
+
+
+def _check_companions(settings: Settings, read: ReadSpec) -> None:
+    if settings.paired and settings.frames is None:
+        raise UsageError("Paired media go with stored frames. Leave out frames=null.")
+    if settings.paired and read.layout in ("tsn", "vos"):
+        raise UsageError(f"The {read.layout} layout has no place for paired media. Set paired=[].")
+    drawn_without_times = read.layout == "vos" or (read.sampling and settings.frames is None)
+    if settings.audio.store and drawn_without_times:
+        raise UsageError(
+            "Sound cannot follow the objects or latents that are drawn on reading. "
+            "Set audio.store=false."
         )
 
 
@@ -231,12 +254,35 @@ def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[
     fields += settings.masks.fields(settings.sampling)
     fields += settings.features.fields(settings.trust_remote_code)
     fields += settings.latents.fields(read, num_frames)
+    fields += settings.audio.fields(settings.sample_on_read)
+    fields += paired_fields(
+        settings.paired, settings.quality, settings.folder_fps, settings.masks.store
+    )
     for spec in settings.fields:
         field = _make(spec, {}, "fields", "identity")
         if not isinstance(field, Field):
             raise UsageError(f"{spec['_target_']} must subclass a class of clipkiln.fields.")
         fields.append(field)
     return fields
+
+
+def _curation(settings: Settings) -> Curation:
+    return make_curation(
+        captioner=settings.captioner,
+        embedding=settings.embedding,
+        scores=[one if isinstance(one, str) else _own_score(one) for one in settings.scores],
+        filters=settings.filter,
+        edits=settings.edits,
+        template=settings.text.template,
+        trust_remote_code=settings.trust_remote_code,
+    )
+
+
+def _own_score(spec: Spec) -> OwnScore:
+    score = _make(spec, {}, "scores", "score")
+    if not isinstance(score, Score):
+        raise UsageError(f"{spec['_target_']} must subclass clipkiln.annotations.Score.")
+    return OwnScore(score, spec, _code(score))
 
 
 def _steps(spec: Spec) -> list[Spec]:

@@ -31,6 +31,7 @@ _CLIP_TOKENS = 77
 @dataclass(frozen=True)
 class TextSettings:
     store: bool = True
+    template: str | None = None
     clean: Literal["basic", "t5_clean", "none"] = "basic"
     tokenizer: NameOrPath | None = "auto"
     """The tokenizer's name. `auto` means the encoder's own, or else `default_tokenizer`."""

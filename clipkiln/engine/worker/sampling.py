@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from fractions import Fraction
 
 import msgspec
 import numpy as np
@@ -20,17 +19,20 @@ from clipkiln.geometry import CropStep, Geometry
 from clipkiln.sampling import Tile, Uniform
 from clipkiln.sampling.base import HasLength, HasRate, StartsAtOffset, TrimsClips
 from clipkiln.sampling.scenes import Scenes
-from clipkiln.store.outcomes import PLAN, Facts, sample_key
+from clipkiln.store.outcomes import PLAN, ClipOutcome, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
-from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
+from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices
 
 
 def sample_source(channel: Channel, job: Job) -> Job:
     """Gives each of the job's records its clips, or rejects it."""
     pipeline = channel.context
-    scores = {
-        clip.content: clip.scores for old in job.previous for clip in old.clips if clip.scores
+    scored = {
+        clip.frames or clip.content: clip
+        for old in job.previous
+        for clip in old.clips
+        if clip.scores
     }
     with Inputs(pipeline, job) as inputs:
         for pending in job.records:
@@ -40,7 +42,7 @@ def sample_source(channel: Channel, job: Job) -> Job:
                         inputs.read_digests(pending)
                         reuse.recall(pipeline, job, pending)
                     if not pending.sampled:
-                        _sample_record(inputs, pending, scores)
+                        _sample_record(inputs, pending, scored)
             except BadInput as rejection:
                 pending.reject(rejection)
         # Some streams, as in AVI files, can be counted only by decoding. Do that only once.
@@ -49,13 +51,11 @@ def sample_source(channel: Channel, job: Job) -> Job:
     return job
 
 
-def _sample_record(
-    inputs: Inputs, pending: PendingRecord, known_scores: dict[str, dict[str, float]]
-) -> None:
+def _sample_record(inputs: Inputs, pending: PendingRecord, scored: dict[str, ClipOutcome]) -> None:
     pipeline, job, source = inputs.pipeline, inputs.job, inputs.source()
     usable = usable_frames(inputs, pending)
     span = source.timeline.select(usable)
-    rate = _frame_rate(span, np.arange(len(span)))
+    rate = span.playing_rate(np.arange(len(span)))
     facts = Facts(len(span), round(span.duration_seconds, 6), *span.size, rate, source.colour)
     pending.outcome = replace(pending.outcome, facts=facts)
     pipeline.settings.filter.check_source(facts)
@@ -63,7 +63,8 @@ def _sample_record(
 
     pending.clips = _plan_clips(inputs, pending, usable)
     for clip in pending.clips:
-        clip.scores = known_scores.get(clip.content, {})
+        if old := scored.get(clip.frames) or scored.get(clip.content):
+            clip.scores, clip.unscored = old.scores, old.unscored
     signatures = (old.signature for old in job.previous if old.plan == pending.outcome.plan)
     pending.outcome = replace(pending.outcome, signature=next(filter(None, signatures), b""))
     reuse.decide(pipeline, job, pending)
@@ -144,13 +145,14 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
             frame_indices=frames,
             pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
             geometry=geometry,
-            fps=float(fps or _frame_rate(source.timeline, frames)),
+            fps=float(fps or source.timeline.playing_rate(frames)),
             colour=source.colour,
             embedded=source.embedded,
         )
         meta = msgspec.json.encode(plan.meta()).decode()
         content = fingerprint(digest, meta, repr(plan.geometry.steps))
-        return PendingClip(content, (len(frames), *plan.geometry.size), plan=plan)
+        shape, shown = (len(frames), *plan.geometry.size), fingerprint(digest, frames.tolist())
+        return PendingClip(content, shape, frames=shown, plan=plan)
 
     digest = inputs.job.digests[pending.stamps[inputs.job.path]]
     planned: list[PendingClip] = []
@@ -177,16 +179,3 @@ def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndi
             if len(chosen) == 1 and type(sampler) in (Tile, Scenes) and not (whole or wants_stills):
                 raise Filtered("too_short", "only one frame of it fits a bucket.")
     return chosen
-
-
-def _frame_rate(timeline: Timeline, indices: FrameIndices) -> float:
-    """Returns the rate at which these frames play in real time."""
-    steps, gaps = np.diff(indices), np.diff(timeline.pts_seconds[indices])
-    forward = steps > 0
-    if not forward.any():
-        return timeline.frame_rate
-    measured = float(forward.sum() / gaps[forward].sum())
-    # Times are rounded in some containers, so the declared rate is better where it agrees.
-    declared = timeline.frame_rate / float(steps[forward].mean())
-    rate = declared if abs(measured / declared - 1) < 0.02 else measured
-    return float(Fraction(rate).limit_denominator(10010)) or rate
