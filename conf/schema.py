@@ -19,6 +19,7 @@ from clipkiln.filters import Filters
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.splits import Splits
 from clipkiln.util.specs import Count, Path, Share, Spec
+from clipkiln.video.corrections import WHITE, Colour, Corrections, Hdr
 
 # These change how a run goes, never what it makes, and are not kept for the next one.
 RUN_ONLY = ("output", "workers", "runner", "retry_failed", "allow_removal")
@@ -66,6 +67,10 @@ class Settings:
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
     edits: Path | None = None
 
+    hdr: Hdr = "tonemap"
+    deinterlace: bool = False
+    background: Colour = WHITE
+
     frames: Format | None = "mp4"
     quality: Quality = field(default_factory=Quality)
     text: TextSettings = field(default_factory=TextSettings)
@@ -90,3 +95,7 @@ class Settings:
     max_failed: Share = 0.05
     retry_failed: bool = False
     allow_removal: bool = False
+
+    @property
+    def corrections(self) -> Corrections:
+        return Corrections(self.hdr, self.deinterlace, self.background)

@@ -32,6 +32,7 @@ from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import Spec, create
 from clipkiln.util.targets import instantiate
 from clipkiln.video.analysis import cuts
+from clipkiln.video.corrections import Corrections
 
 # Raise this when a correction changes what the same input and settings give.
 REVISION = 1
@@ -208,6 +209,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
         ],
         # Released versions dropped tails, and whole videos for one scene, that buckets now keep.
         *(["each clip alone"] if trims and type(sampler) in (Tile, Scenes) else []),
+        *([] if settings.corrections == Corrections() else [settings.corrections]),
     )
     identity = fingerprint(plan, identities, settings.filter.identity(), *curation.identity())
     return Pipeline(
@@ -256,7 +258,11 @@ def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[
     fields += settings.latents.fields(read, num_frames)
     fields += settings.audio.fields(settings.sample_on_read)
     fields += paired_fields(
-        settings.paired, settings.quality, settings.folder_fps, settings.masks.store
+        settings.paired,
+        settings.quality,
+        settings.folder_fps,
+        settings.corrections,
+        settings.masks.store,
     )
     for spec in settings.fields:
         field = _make(spec, {}, "fields", "identity")

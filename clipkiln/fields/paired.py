@@ -17,6 +17,7 @@ from clipkiln.fields.members import Members, load
 from clipkiln.geometry import Geometry, ResizeStep
 from clipkiln.manifests.paired import is_mask, member_stem
 from clipkiln.records import Record
+from clipkiln.video.corrections import Corrections
 from clipkiln.video.display import turned
 from clipkiln.video.opening import open_source
 from clipkiln.video.plans import ClipPlan
@@ -33,7 +34,11 @@ _SAMPLE_KEYS = (
 
 
 def paired_fields(
-    columns: Sequence[str], quality: Quality, folder_fps: float, has_masks: bool
+    columns: Sequence[str],
+    quality: Quality,
+    folder_fps: float,
+    corrections: Corrections,
+    has_masks: bool,
 ) -> list[Field]:
     stems = [member_stem(column) for column in columns]
     for column, stem in zip(columns, stems, strict=True):
@@ -42,7 +47,11 @@ def paired_fields(
                 f"paired: a sample would have two entries called {column!r}. Rename that column, "
                 "as to control or reference."
             )
-    return [Paired(column, quality, folder_fps) for column in columns]
+    for_masks = Corrections("keep", deinterlace=False, background=(0, 0, 0))
+    return [
+        Paired(one, quality, folder_fps, for_masks if is_mask(one) else corrections)
+        for one in columns
+    ]
 
 
 @dataclass(frozen=True)
@@ -50,10 +59,11 @@ class Paired(ClipField):
     column: str
     quality: Quality
     folder_fps: float
+    corrections: Corrections
 
     def identity(self) -> Any:
         quality = None if is_mask(self.column) else (self.quality.crf, self.quality.preset)
-        return self.column, quality, self.folder_fps
+        return self.column, quality, self.folder_fps, self.corrections
 
     def files(self, record: Record) -> Files:
         if path := record.files.get(member_stem(self.column)):
@@ -66,7 +76,7 @@ class Paired(ClipField):
         path = files["paired"]
         try:
             probe = _probe(path, storage.Stamper().stamp(path))
-            with open_source(path, folder_fps=self.folder_fps, probe=probe) as pair:
+            with open_source(path, "pyav", self.folder_fps, probe, self.corrections) as pair:
                 _check_aspect(pair.timeline, source.timeline)
                 indices = _matching_frames(pair.timeline, source.timeline, plan.frame_indices)
                 return self._members(replace(plan, colour=pair.colour), pair, indices)

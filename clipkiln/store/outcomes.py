@@ -65,6 +65,8 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     width: int
     fps: float
     colour: str = "sdr"
+    interlaced: bool = False
+    """Like `colour`, this describes the frames after any correction."""
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

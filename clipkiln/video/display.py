@@ -1,6 +1,7 @@
 """How a stored frame is meant to be shown: turned, mirrored, stretched, SDR or HDR."""
 
 from fractions import Fraction
+from typing import Literal
 
 import numpy as np
 from av import VideoFrame
@@ -19,6 +20,8 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): ("transpose=clock_flip",),
 }
 HDR_TRANSFERS = {16: "pq", 18: "hlg"}
+Alpha = Literal["opaque", "transparent"] | None
+"""What a frame's alpha channel holds, if it has one."""
 
 
 def orientation(frame: VideoFrame) -> tuple[str, ...]:
@@ -30,6 +33,17 @@ def orientation(frame: VideoFrame) -> tuple[str, ...]:
     entries[[1, 2] if abs(entries[0]) >= abs(entries[1]) else [0, 3]] = 0
     a, b, c, d = np.sign(entries).tolist()
     return _ORIENTATIONS.get((a, b, c, d), ())
+
+
+def has_alpha(frame: VideoFrame) -> bool:
+    return len(frame.format.components) in (2, 4)
+
+
+def alpha(frame: VideoFrame) -> Alpha:
+    if not has_alpha(frame):
+        return None
+    levels = frame.reformat(format="rgba", threads=1).to_ndarray()[..., 3]
+    return "transparent" if levels.min() < 255 else "opaque"
 
 
 def turned(size: Size, filters: tuple[str, ...]) -> Size:

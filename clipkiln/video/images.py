@@ -16,6 +16,7 @@ from clipkiln.errors import BadInput
 from clipkiln.manifests.media import frame_files, is_animated
 from clipkiln.util import unpickle
 from clipkiln.util.heartbeat import beat
+from clipkiln.video.display import alpha
 from clipkiln.video.source import Source, check_size
 from clipkiln.video.timeline import Timeline
 
@@ -32,13 +33,13 @@ class ImageSource(Source):
             raise BadInput("empty_file", "it holds no frames. Remove it from the manifest.")
         self.frame_names = names
         self._read = read
-        width, height = self._decode(0, read(0)).size
-        self.timeline = Timeline.of_images(len(names), frame_rate, (height, width))
+        first = self._decode(0, read(0))
+        self.timeline = Timeline.of_images(len(names), frame_rate, (first.height, first.width))
+        self.alpha = alpha(_frame(first)) if first.has_transparency_data else None
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
         for index in indices:
-            pixels = np.asarray(self._decode(index, self._read(index)))
-            yield VideoFrame.from_ndarray(pixels, format="rgb24")
+            yield _frame(self._decode(index, self._read(index)))
 
     def jpeg(self, index: int) -> bytes | None:
         data = self._read(index)
@@ -57,7 +58,7 @@ class ImageSource(Source):
             if image.mode.startswith("I;16"):
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             ImageOps.exif_transpose(image, in_place=True)
-            return image.convert("RGB")
+            return _in_colour(image)
 
 
 class AnimationSource(Source):
@@ -72,6 +73,8 @@ class AnimationSource(Source):
         for image in self._images():
             seconds.append(image.info.get("duration", 0) / 1000 or 1 / frame_rate)
             size = image.height, image.width
+            if len(seconds) == 1:
+                self.alpha = alpha(_frame(_in_colour(image)))
         times = np.cumsum([0, *seconds])
         end, count = float(times[-1]), len(seconds)
         self.timeline = Timeline(times[:-1], end, np.arange(count) == 0, size, count / end)
@@ -80,7 +83,7 @@ class AnimationSource(Source):
         wanted = set(indices)
         for index, image in zip(range(max(wanted, default=-1) + 1), self._images(), strict=False):
             if index in wanted:
-                yield VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")
+                yield _frame(_in_colour(image))
 
     def _images(self) -> Iterator[Image.Image]:
         with _decoding("the animation"), Image.open(self._path, formats=_FORMATS) as file:
@@ -91,6 +94,14 @@ class AnimationSource(Source):
                 beat()
                 image.load()
                 yield image
+
+
+def _in_colour(image: Image.Image) -> Image.Image:
+    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def _frame(image: Image.Image) -> VideoFrame:
+    return VideoFrame.from_ndarray(np.asarray(image), "rgba" if image.mode == "RGBA" else "rgb24")
 
 
 @contextlib.contextmanager

@@ -3,13 +3,22 @@
 import os
 
 from clipkiln.manifests.media import IMAGE_SUFFIXES
+from clipkiln.video.corrections import Corrections
 from clipkiln.video.pyav import AvSource
 from clipkiln.video.source import Probe, Source
 
 
 def open_source(
-    path: str, decoder: str = "pyav", folder_fps: float = 24, probe: Probe | None = None
+    path: str,
+    decoder: str = "pyav",
+    folder_fps: float = 24,
+    probe: Probe | None = None,
+    corrections: Corrections | None = None,
 ) -> Source:
+    return (corrections or Corrections()).apply(_open(path, decoder, folder_fps, probe))
+
+
+def _open(path: str, decoder: str, folder_fps: float, probe: Probe | None) -> Source:
     suffix = os.path.splitext(path)[1].lower()
     if os.path.isdir(path) or suffix == ".pkl" or suffix in IMAGE_SUFFIXES:
         from clipkiln.video import images  # only these sources pay for importing Pillow

@@ -20,6 +20,7 @@ class ClipPlan:
     """The rate at which the stored frames play."""
     colour: str = "sdr"
     embedded: tuple[str, int | None] | None = None
+    corrections: tuple[str, ...] = ()
 
     def meta(self) -> dict[str, Any]:
         """The plan's part of the sample's `.json`."""
@@ -33,6 +34,8 @@ class ClipPlan:
             "crop_top_left": self.geometry.crop_top_left,
             "colour": self.colour,
         }
+        if self.corrections:
+            meta["corrections"] = self.corrections
         if self.embedded is not None:
             video_id, label = self.embedded
             meta |= {"video_id": video_id, "embedded_label": -1 if label is None else label}

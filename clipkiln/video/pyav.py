@@ -68,6 +68,7 @@ class AvSource(Source):
         self.probe: Probe = probe
         self.timed, self.timeline = probe.timed, probe.timeline
         self.orientation, self.colour = probe.orientation, probe.colour
+        self.interlaced, self.alpha = probe.interlaced, probe.alpha
         self.holds_frames = bool(self._counted)
 
     def _read_headers(self) -> None:
@@ -104,6 +105,8 @@ class AvSource(Source):
             stored_size=(first.height, first.width),
             orientation=display.orientation(first),
             colour=display.HDR_TRANSFERS.get(first.color_trc, "sdr"),
+            interlaced=bool(first.interlaced_frame),
+            alpha=display.alpha(first),
             start_seconds=float(start * (stream.time_base or 1)),
         )
 

@@ -11,9 +11,10 @@ from av.filter import Graph
 
 from clipkiln.errors import BadInput
 from clipkiln.geometry import CropStep, FlipStep, Geometry, GeometryStep, ResizeStep, Size
-from clipkiln.video.display import turned
+from clipkiln.video.display import HDR_TRANSFERS, turned
+from clipkiln.video.tonemap import tonemap
 
-PixelFormat = Literal["rgb24", "gray", "yuv", "jpeg"]
+PixelFormat = Literal["rgb24", "rgba", "rgb48le", "gray", "yuv", "jpeg"]
 """The pixel format of scaled frames. `yuv` and `jpeg` spare an encoder the trip through RGB.
 
 `yuv` is limited-range 4:2:0, or 4:4:4 at odd sizes, and keeps the source's colour matrix.
@@ -42,7 +43,22 @@ class _Stored(NamedTuple):
 def scale(
     frame: VideoFrame, orientation: tuple[str, ...], geometry: Geometry, pixels: PixelFormat
 ) -> VideoFrame:
-    """Turns `frame` upright, stretches it to its displayed size and applies `geometry`."""
+    """Turns `frame` upright, stretches it to its displayed size and applies `geometry`.
+
+    A frame that is tagged as HDR is then tone-mapped, which costs least at its final size.
+    """
+    if frame.color_trc not in HDR_TRANSFERS:
+        return _scale(frame, orientation, geometry, pixels)
+    if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
+        frame.colorspace = _BT2020
+    deep = _scale(frame, orientation, geometry, "rgb48le")
+    picture = tonemap(deep, frame.color_trc, frame.color_primaries)
+    return picture if pixels == "rgb24" else _scale(picture, (), Geometry(geometry.size), pixels)
+
+
+def _scale(
+    frame: VideoFrame, orientation: tuple[str, ...], geometry: Geometry, pixels: PixelFormat
+) -> VideoFrame:
     if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
         frame.colorspace = _UNTAGGED  # FFmpeg refuses reserved values, which cameras do write
     stored = _Stored(
@@ -117,7 +133,8 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterat
         yield f"format={to_format}"
 
     # Subsampled colour cannot be cut or mirrored at odd positions without shifting it.
-    whole = target if is_rgb and not colour else "yuv444p"
+    unsubsampled = "yuv444p16le" if pixels == "rgb48le" else "yuv444p"
+    whole = target if is_rgb and not colour else unsubsampled
     subsampled = layout.chroma_width(4) < 4 or layout.chroma_height(4) < 4
     size, current = geometry.input_size, None
     for position, step in enumerate(geometry.steps, 1):

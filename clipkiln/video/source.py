@@ -8,6 +8,7 @@ from typing import Self
 from av import VideoFrame
 
 from clipkiln.errors import BadInput
+from clipkiln.video.display import Alpha
 from clipkiln.video.packets import Packets
 from clipkiln.video.timeline import FrameIndices, Timeline
 
@@ -27,6 +28,8 @@ class Probe:
     stored_size: tuple[int, int]
     orientation: tuple[str, ...]
     colour: str
+    interlaced: bool
+    alpha: Alpha
     start_seconds: float
     """When the first frame is shown, on the clock that the file's sound shares."""
 
@@ -39,6 +42,11 @@ class Source(ABC):
     """The FFmpeg filters that turn a decoded frame upright."""
     colour = "sdr"
     """`sdr`, or the HDR transfer function: `pq` or `hlg`."""
+    interlaced = False
+    alpha: Alpha = None
+    """Of its first frame."""
+    corrections: tuple[str, ...] = ()
+    """What is done to its frames so that they look right. These words are fingerprinted."""
     decoder = "pyav"
     """What decoded the frames."""
     path = ""

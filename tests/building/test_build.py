@@ -105,6 +105,7 @@ def test_mp4_has_odd_sizes_true_tags_and_the_clips_rate(build, tmp_path):
         output=tmp_path / "ds",
         transform=transform,
         sampling__stride=3,
+        hdr="keep",
     )
     tags = {}
     for source, sample in by_source(tmp_path / "ds").items():

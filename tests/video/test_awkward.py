@@ -43,7 +43,7 @@ def check_sample(sample, colour_tolerance):
     assert described["pts_seconds"] == pytest.approx(times[indices], abs=0.01)
     if facts["colour"] == "sdr":
         assert max(map(framecode.colour_error, frames)) <= colour_tolerance, described["source"]
-    assert described["colour"] == facts["colour"].replace("gray", "sdr")
+    assert described["colour"] == "sdr"
     return described, frames
 
 
@@ -117,7 +117,7 @@ def test_the_summary_counts_files_that_decord_would_misread(cli, tmp_path):
     names = ["h264_plain.mp4", "vp9.webm", "h264_open_gop.mp4", "edit_list.mp4", "hdr_pq.mp4"]
     manifest = write_csv(tmp_path / "clips.csv", [(AWKWARD / name, "x") for name in names])
     words = [f"input={manifest}", f"output={tmp_path / 'ds'}", "text.tokenizer=null"]
-    _, out, _ = cli("build", *words, "decoder=decord", "transform.size=32")
+    _, out, _ = cli("build", *words, "decoder=decord", "transform.size=32", "hdr=keep")
     assert "3 files that decord would misread" in out
     assert "1 sample is HDR" in out
 

@@ -91,6 +91,7 @@ def is_unchanged(pipeline: Pipeline, old: Outcome, new: Outcome, readable: Colle
     return (
         not _is_tried_again(pipeline, old)
         and not _lost_sound_clips(old)
+        and not _lacks_tone_mapping(pipeline, old)
         and old.fingerprint == new.fingerprint
         and list(old.files) == list(new.files)
         and all(sample.place.file in readable for _, _, sample in old.samples())
@@ -128,7 +129,7 @@ def _known_from(
     pipeline: Pipeline, job: Job, pending: PendingRecord, old: Outcome
 ) -> PendingRecord | None:
     """Returns a copy of the record, sampled as in `old`; None if that is not enough to go on."""
-    if old.facts is None:
+    if old.facts is None or _lacks_tone_mapping(pipeline, old):
         return None
     outcome = replace(pending.outcome, facts=old.facts, signature=old.signature)
     clips = list(map(PendingClip.recalled, old.clips))
@@ -224,6 +225,11 @@ def _is_tried_again(pipeline: Pipeline, old: Outcome) -> bool:
     parts: list[Outcome | ClipOutcome] = [old, *old.clips]
     reasons = [one.reason for one in parts if one.status == "failed"]
     return any(one in TRANSIENT_REASONS or pipeline.settings.retry_failed for one in reasons)
+
+
+def _lacks_tone_mapping(pipeline: Pipeline, old: Outcome) -> bool:
+    """Whether the source is HDR and was left so, as released versions did by default."""
+    return pipeline.settings.hdr == "tonemap" and bool(old.facts and old.facts.colour != "sdr")
 
 
 def _lost_sound_clips(old: Outcome) -> bool:

@@ -14,7 +14,7 @@ from clipkiln.util.wording import amount
 
 RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
 _TABLES_OF_RECORDS = ("records", "reasons", "causes")
-_TABLES_OF_CLIPS = ("shapes", "colours", "clip_reasons", "clip_statuses")
+_TABLES_OF_CLIPS = ("shapes", "colours", "scans", "clip_reasons", "clip_statuses")
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Counts:
     """Samples, by frames, height and width."""
     colours: Counter[str] = field(default_factory=Counter)
     """Samples, by `sdr`, `pq` or `hlg`."""
+    scans: Counter[str] = field(default_factory=Counter)
+    """Samples, by `progressive` or `interlaced`."""
     clip_reasons: Counter[str] = field(default_factory=Counter)
     """Clips that are left out of records which keep others, by reason."""
     clip_statuses: Counter[str] = field(default_factory=Counter)
@@ -66,6 +68,8 @@ class Counts:
             else:
                 self.shapes[clip.shape] += 1
                 self.colours[outcome.facts.colour if outcome.facts else "sdr"] += 1
+                combed = outcome.facts and outcome.facts.interlaced
+                self.scans["interlaced" if combed else "progressive"] += 1
 
     def add(self, other: "Counts", records: float = 1, clips: float = 1) -> None:
         """Adds `other`, with its counts of records and of clips multiplied by these factors."""

@@ -72,3 +72,5 @@ class Summary:
         if hdr := self.counts.samples - self.counts.colours["sdr"]:
             subject = "1 sample is" if hdr == 1 else f"{hdr:,} samples are"
             yield f'{subject} HDR, and not tone-mapped: see "colour" in the metadata.'
+        if combed := self.counts.scans["interlaced"]:
+            yield f"Interlaced video is in {amount(combed, 'sample')}. Set deinterlace=true."

@@ -48,7 +48,9 @@ class Inputs:
         if self.opened is None:
             with job.costs.timing("read"):
                 path = self.local(job.path)
-                source = open_source(path, settings.decoder, settings.folder_fps, job.probe)
+                source = open_source(
+                    path, settings.decoder, settings.folder_fps, job.probe, settings.corrections
+                )
             self.opened, job.probe = self._stack.enter_context(source), source.probe
         return self.opened
 

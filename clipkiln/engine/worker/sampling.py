@@ -56,7 +56,14 @@ def _sample_record(inputs: Inputs, pending: PendingRecord, scored: dict[str, Cli
     usable = usable_frames(inputs, pending)
     span = source.timeline.select(usable)
     rate = span.playing_rate(np.arange(len(span)))
-    facts = Facts(len(span), round(span.duration_seconds, 6), *span.size, rate, source.colour)
+    facts = Facts(
+        len(span),
+        round(span.duration_seconds, 6),
+        *span.size,
+        rate,
+        source.colour,
+        source.interlaced,
+    )
     pending.outcome = replace(pending.outcome, facts=facts)
     pipeline.settings.filter.check_source(facts)
     pending.outcome = replace(pending.outcome, attempt=reuse.planning_attempt(pipeline))
@@ -147,6 +154,7 @@ def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) ->
             geometry=geometry,
             fps=float(fps or source.timeline.playing_rate(frames)),
             colour=source.colour,
+            corrections=source.corrections,
             embedded=source.embedded,
         )
         meta = msgspec.json.encode(plan.meta()).decode()
