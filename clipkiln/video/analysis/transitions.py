@@ -44,8 +44,7 @@ def find_transitions(pictures: Pictures) -> Flags:
         unrelated = _dot(capped[:-width], capped[width:]) < _MOST_LIKENESS
         fainter, stronger = np.sort([detail[:-width], detail[width:]], axis=0)
         faded = fainter < _MOST_FADED_DETAIL * stronger
-        # Narrow windows go first, since a wider one around the same transition is less exact.
-        firsts = np.flatnonzero((unrelated | faded) & ~found[half:-half])
+        firsts = np.flatnonzero(unrelated | faded)
         windows = firsts + np.array([[0], [half], [width]])
         mixes = _is_mix(colours[windows], edges[windows], faded[firsts], most_error)
         for first in firsts[mixes].tolist():
@@ -95,7 +94,7 @@ def _extent(colours: Rows, first: int, last: int) -> tuple[int, int]:
     before, after = (_reach(side, patience=1.5 + (last - first) / 24) for side in sides)
     if before + after + 1 < 0.75 * (last - first):  # a shot that merely lies between two others
         return middle, middle
-    margin = 1 + (before + after) // 6  # an eased transition begins and ends too gently to see
+    margin = 1 + (before + after) // 20  # an eased transition begins and ends too gently to see
     return max(0, middle - before - margin + 1), middle + after + margin
 
 
