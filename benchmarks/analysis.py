@@ -1,4 +1,4 @@
-"""What scene detection and pixel filters cost, and how well duplicates are found.
+"""What scene detection and the scores without a model cost, and how well duplicates are found.
 
     python benchmarks/analysis.py FOLDER_OF_VIDEOS
 
@@ -25,6 +25,7 @@ from clipkiln.geometry import Geometry
 from clipkiln.store import tables
 from clipkiln.store.index import open_version
 from clipkiln.store.opening import open_storage
+from clipkiln.video.analysis.measures import MEASURES
 from clipkiln.video.analysis.signature import distance
 from clipkiln.video.opening import open_source
 from clipkiln.video.scaler import scale
@@ -61,14 +62,14 @@ def cost(videos: list[Path], folder: Path, repeats: int) -> None:
     """One worker, so that wall times compare with those of the one decoding process."""
     manifest = common.write_manifest(folder / "cost.csv", [(str(v), "A video.") for v in videos])
     build = [*common.CLIPKILN, "build", *SETTINGS, f"input={manifest}", "workers=1"]
-    analysed = ["sampling=scenes", "filter.brightness.min=0", "filter.motion.min=0"]
+    analysed = ["sampling=scenes", f"scores=[{','.join(MEASURES)}]"]
     # Whole scenes, so that both builds store as many frames.
     clips = ["sampling.num_frames=1000000", "sampling.short=keep", "sampling.stride=8"]
     clips.append("transform.size=64")
     commands = {
         "one plain decode": [sys.executable, "-c", PLAIN_DECODE, *videos],
         "build": [*build, "sampling=tile", *clips],
-        "build with scenes and pixel filters": [*build, *analysed, *clips],
+        "build with scenes and all scores": [*build, *analysed, *clips],
     }
     runs: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
     for number, (_, name) in enumerate(itertools.product(range(repeats), commands)):

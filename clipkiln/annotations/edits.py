@@ -3,7 +3,7 @@
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,10 +99,16 @@ def read_edits(path: str) -> Edits:
     return Edits(rows, name)
 
 
-def _edit(row: dict[str, Any], line: int) -> Edit:
-    found = {role: columns.find(role, row) for role in COLUMNS}
+def column_names(header: Collection[str]) -> dict[str, str | None]:
+    """Returns what a file with this header calls each of COLUMNS; None for one that it lacks."""
+    found = {role: columns.find(role, header) for role in COLUMNS}
     for role in ("start", "end"):  # or a row under `start_time` would apply to its whole source
-        found[role] = next(iter(columns.usual(role, row)), None)
+        found[role] = next(iter(columns.usual(role, header)), None)
+    return found
+
+
+def _edit(row: dict[str, Any], line: int) -> Edit:
+    found = column_names(row)
     if not found["source"] or not (found["drop"] or found["caption"]):
         raise BadInput(
             "bad_row",

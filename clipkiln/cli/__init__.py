@@ -27,6 +27,7 @@ COMMANDS = {
     "schedule": "build",
     "info": "info",
     "report": "report",
+    "review": "review",
     "verify": "versions",
     "diff": "info",
     "rollback": "versions",

@@ -1,0 +1,1 @@
+"""A page on loopback for looking at clips, dropping them and changing their captions."""
