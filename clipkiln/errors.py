@@ -10,11 +10,17 @@ CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class ClipkilnError(Exception):
-    """The command cannot go on, and nothing was published (exit status 1)."""
+    """The command cannot go on, and nothing was published (exit status 1).
+
+    Give each line of the message as an argument. A line break within one is taken for part of a
+    user's text, which the command line spells out.
+    """
 
     def lines(self) -> list[str]:
-        """The message as the command line prints it. A line break within one is a user's text."""
-        return [str(self)]
+        return [str(line) for line in self.args] or [""]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
 
 
 class UsageError(ClipkilnError):

@@ -12,7 +12,7 @@ from clipkiln.manifests import text
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
 from clipkiln.store.outcomes import ClipOutcome, Facts
-from clipkiln.util.specs import Path
+from clipkiln.util.specs import Number, Path
 from clipkiln.util.wording import amount
 
 
@@ -20,8 +20,8 @@ from clipkiln.util.wording import amount
 class Range:
     """Optional lower and upper limits on a value, both inclusive."""
 
-    min: float | None = None
-    max: float | None = None
+    min: Number | None = None
+    max: Number | None = None
 
     def __post_init__(self) -> None:
         if self.min is not None and self.max is not None and self.min > self.max:

@@ -1,5 +1,6 @@
 """Lays a request over the packaged config, checks it, and gives typed Settings."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def _defaults(chosen: Mapping[str, str], request: Request) -> Request:
     """What the request is laid over: the schema's defaults, and the chosen options of groups."""
     packaged = groups.packaged(chosen)
     conditions = packaged.pop("when", {})
-    base = merged(msgspec.to_builtins(Settings()), packaged)
+    base = merged(json.loads(msgspec.json.encode(Settings())), packaged)
     _check_keys(request, base)
     for key, branches in conditions.items():
         base = merged(base, _branch(key, request.get(key, base[key]), branches))

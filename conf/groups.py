@@ -1,6 +1,8 @@
 """The config groups whose members are classes, and Hydra's composition of the packaged files."""
 
+import copy
 import dataclasses
+import functools
 import math
 import threading
 from collections.abc import Mapping
@@ -43,21 +45,31 @@ def packaged(chosen: Mapping[str, str]) -> dict[str, Any]:
     for group, name in chosen.items():
         if name not in known[group]:
             raise UsageError(f"Unknown {group} {name!r}. {did_you_mean(name, known[group])}")
+    return copy.deepcopy(_composed(*(f"{_hydra_name(key)}={name}" for key, name in chosen.items())))
+
+
+@functools.cache
+def _composed(*overrides: str) -> dict[str, Any]:
     with _lock:
-        for group in ("sampling", "transform", "runner"):
-            for name in known[group]:
-                node = {"name": name, **_defaults(CLASSES.get(group, {}).get(name))}
-                ConfigStore.instance().store(name, node, f"clipkiln_{group}", package=group)
+        _store_options()
         # The caller may be a Hydra app itself, and Hydra's state is global.
         outer = GlobalHydra.instance().hydra
         GlobalHydra.instance().clear()
         try:
             with initialize_config_module("clipkiln.conf", version_base="1.3"):
-                overrides = [f"{_hydra_name(group)}={name}" for group, name in chosen.items()]
-                config = compose("config", overrides)
+                config = compose("config", list(overrides))
         finally:
             GlobalHydra.instance().hydra = outer
     return cast(dict[str, Any], OmegaConf.to_container(config))
+
+
+def _store_options() -> None:
+    """Puts the options in Hydra's store, unless they are still there."""
+    store, known = ConfigStore.instance(), choices()
+    for group in ("sampling", "transform", "runner"):
+        for name in known[group] if _hydra_name(group) not in store.repo else ():
+            node = {"name": name, **_defaults(CLASSES.get(group, {}).get(name))}
+            store.store(name, node, _hydra_name(group), package=group)
 
 
 def _hydra_name(group: str) -> str:

@@ -1,6 +1,7 @@
 """Merges and resolves settings with OmegaConf, and words its errors for the user."""
 
 import contextlib
+import copy
 import itertools
 import sys
 from collections.abc import Iterator, Mapping
@@ -52,9 +53,12 @@ def config_errors(*settings: object) -> Iterator[None]:
 
 def merged(*layers: Mapping[str, Any]) -> Spec:
     """Merges each layer over the ones before it. Interpolations stay unresolved."""
-    result = OmegaConf.create()
+    first, *later = layers or ({},)
     with config_errors(*layers):
-        for layer in layers:
+        # OmegaConf is slow, so it gets only the sections of the first layer that others change.
+        changed = {key for layer in later for key in layer}
+        result = OmegaConf.create({key: first[key] for key in first if key in changed})
+        for layer in later:
             for key in flattened(layer):
                 section, _, last = key.rpartition(".")
                 # A user's class shares no parameters with the class before or after it.
@@ -62,9 +66,11 @@ def merged(*layers: Mapping[str, Any]) -> Spec:
                 if key == target or (last == "name" and OmegaConf.select(result, target)):
                     OmegaConf.update(result, section, None)
             result.merge_with(dict(layer))
-        return cast(Spec, OmegaConf.to_container(result))
+        return copy.deepcopy(dict(first)) | cast(Spec, OmegaConf.to_container(result))
 
 
 def interpolated(settings: Spec) -> Spec:
+    if "${" not in str(settings):
+        return copy.deepcopy(settings)
     with config_errors(settings):
         return cast(Spec, OmegaConf.to_container(OmegaConf.create(settings), resolve=True))

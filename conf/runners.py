@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from clipkiln.errors import UsageError
-from clipkiln.util.specs import Count
+from clipkiln.util.specs import Count, Parallel
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,9 @@ class RunnerSettings:
     name: Literal["local", "ray"] = "local"
     address: str | None = None
     """A running cluster's, or `auto`. Without one, Ray is started on this machine."""
-    cpus: Count = 1
+    cpus: Parallel = 1
     """For each task, which decodes that many sources at once."""
-    gpus: Annotated[float, Meta(ge=0)] | None = None
+    gpus: Annotated[float, Meta(ge=0, le=4096)] | None = None
     """For each task. By default 1 if `device` names CUDA, and otherwise 0."""
     in_flight: Count | None = None
     """Tasks submitted and unfinished. By default twice what the cluster can run at once."""

@@ -15,7 +15,17 @@ from clipkiln.fields.text import TextSettings
 from clipkiln.filters import Filters
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.splits import Splits
-from clipkiln.util.specs import Count, Path, Share, Spec
+from clipkiln.util.specs import (
+    Fps,
+    LargeCount,
+    Parallel,
+    Path,
+    Positive,
+    Seconds,
+    Seed,
+    Share,
+    Spec,
+)
 
 # These change how a run goes, never what it makes, and are not kept for the next one.
 RUN_ONLY = ("output", "workers", "runner", "retry_failed", "allow_removal")
@@ -23,8 +33,8 @@ RUN_ONLY = ("output", "workers", "runner", "retry_failed", "allow_removal")
 
 @dataclass(frozen=True)
 class ShardLimits:
-    max_mb: Annotated[float, Meta(gt=0)] = 256
-    max_samples: Count = 10000
+    max_mb: Positive = 256
+    max_samples: LargeCount = 10000
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,8 @@ class Settings:
     time_unit: Literal["seconds", "ms", "frames"] | None = None
     caption_files: Path | None = None
     merge_spellings: bool = False
-    limit: Count | None = None
-    folder_fps: Annotated[float, Meta(gt=0)] = 24
+    limit: LargeCount | None = None
+    folder_fps: Fps = 24
     split: Splits = field(default_factory=Splits)
     filter: Filters = field(default_factory=Filters)
 
@@ -56,7 +66,7 @@ class Settings:
     sample_on_read: bool = False
     transform: Spec = field(default_factory=dict)
     transform_on_read: bool = False
-    seed: int = 0
+    seed: Seed = 0
 
     frames: Format | None = "mp4"
     quality: Quality = field(default_factory=Quality)
@@ -72,8 +82,8 @@ class Settings:
     engine: Literal["ffmpeg", "torch"] = "ffmpeg"
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     runner: RunnerSettings = field(default_factory=RunnerSettings)
-    workers: Count | None = None
-    timeout: Annotated[float, Meta(gt=0)] = 120
+    workers: Parallel | None = None
+    timeout: Seconds = 120
 
     shard: ShardLimits = field(default_factory=ShardLimits)
     exports: list[ExportRequest] = field(default_factory=list)

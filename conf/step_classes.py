@@ -12,8 +12,15 @@ from pathlib import Path
 
 from clipkiln.fields.base import Field
 
-STEP_METHODS = {"sample": "timeline", "plan": "geometry", "read": "manifest", "forward": None}
+STEP_METHODS = {
+    "sample": "timeline",
+    "plan": "geometry",
+    "read": "manifest",
+    "score": "frames",
+    "forward": None,
+}
 """The method of each kind of step, and the name that the docs give its first argument."""
+_TORCHVISION = re.compile(r"torchvision\.(transforms\.v2|models\.video)\.[A-Za-z]\w*")
 _OUR_FOLDER = os.path.dirname(os.path.dirname(inspect.getfile(Field)))
 
 
@@ -25,6 +32,8 @@ def is_step_class(target: str, dataset: str) -> bool:
     # The current folder is searched for modules, also for those that other modules import.
     if parts[0] in sys.stdlib_module_names or _is_inside(os.getcwd(), dataset):
         return False
+    if _TORCHVISION.fullmatch(target):  # these are documented as steps
+        return True
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     source = _source_file(parts, dataset)

@@ -3,11 +3,10 @@
 import functools
 from collections import deque
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from av import VideoFrame
-from msgspec import Meta
 from numpy.typing import NDArray
 
 from clipkiln.errors import UsageError
@@ -18,18 +17,16 @@ from clipkiln.fields.base import Field, FileField, Files, PixelField, Sink, Tap
 from clipkiln.fields.members import Members, npy_bytes
 from clipkiln.fields.modelled import Batches, ModelField
 from clipkiln.models.floats import narrowed
-from clipkiln.models.preprocessing import Channels
 from clipkiln.models.video import video_model
 from clipkiln.models.vision import VisionModel, image_model
 from clipkiln.records import Record
-from clipkiln.util.specs import Count, NameOrPath, Path, Spec
+from clipkiln.util.specs import Count, NameOrPath, Number, Path, Positive, Side, Spec
 from clipkiln.video.plans import ClipPlan
 
 if TYPE_CHECKING:
     from clipkiln.models.device import Device
 
 _CPU_BATCH_FRAMES, _CUDA_BATCH_FRAMES = 8, 64
-_Positive = Annotated[float, Meta(gt=0)]
 
 
 @dataclass(frozen=True)
@@ -47,9 +44,9 @@ class FeatureSettings:
     stride: Count | None = None
     """The frames from one row to the next: by default `window`, or without one, `every`."""
     batch_size: Count | None = None
-    size: Count | None = None
-    mean: Channels | None = None
-    std: tuple[_Positive, _Positive, _Positive] | None = None
+    size: Side | None = None
+    mean: tuple[Number, Number, Number] | None = None
+    std: tuple[Positive, Positive, Positive] | None = None
     """`size`, `mean` and `std` override the model's own preprocessing."""
 
     @property

@@ -16,7 +16,7 @@ from clipkiln.manifests.formats.segmentation import CVAT_MASKS, find_masks
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
 from clipkiln.sampling import Objects
-from clipkiln.util.specs import Count, Path, Spec, create
+from clipkiln.util.specs import Count, LargeCount, Number, Path, Spec, create
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
@@ -30,14 +30,14 @@ class MaskSettings:
     store: bool = False
     root: Path | None = None
     sample_rate: Count = 1
-    max_frames: Count | None = None
+    max_frames: LargeCount | None = None
     keep_unannotated: bool | None = None
     """Whether frames without masks are kept. By default, only for PNG masks outside training."""
     resize_masks: bool = False
     ann_every: Count = 4
     frames_fps: Count = 24
-    max_area_share: float = 1.1
-    min_stability: float = -1.0
+    max_area_share: Number = 1.1
+    min_stability: Number = -1.0
     colours: bool = False
     """Whether each colour of an RGB mask is an object. CVAT's masks are always read so."""
     keep_void: bool = False

@@ -9,7 +9,7 @@ from clipkiln.sampling import SAMPLERS, Sampler
 from clipkiln.transforms import TRANSFORMS, Compose
 from clipkiln.transforms.autoencoders import autoencoder
 from clipkiln.transforms.named import torchvision_name
-from clipkiln.util.specs import Spec, create
+from clipkiln.util.specs import Number, Positive, Spec, create
 from clipkiln.video.timeline import Timeline
 
 
@@ -20,8 +20,8 @@ class ReadSpec:
     sampling: Spec | None = None
     """The sampler that draws among the stored frames, anew each epoch."""
     transform: list[Spec] = field(default_factory=list)
-    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    mean: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
+    std: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)
     ae: str | None = None
     """An autoencoder whose input range replaces `mean` and `std`."""
     latents: Literal["sample", "mean"] = "sample"

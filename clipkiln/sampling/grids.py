@@ -3,17 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from msgspec import Meta
 from numpy.random import Generator
 
 from clipkiln.errors import Filtered
-from clipkiln.util.specs import Count
+from clipkiln.util.specs import Count, Fps, LargeCount, Offset
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
-
-Rate = Annotated[float, Meta(gt=0, le=1000)]
 
 
 def unlisted(default: int | None) -> Any:
@@ -26,7 +23,7 @@ class All:
     """Takes one clip of every `stride`th frame, or of those on screen `fps` times a second."""
 
     stride: Count = 1
-    fps: Rate | None = None
+    fps: Fps | None = None
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         yield self.grid(timeline)
@@ -81,9 +78,9 @@ class FixedLength(All):
 class Tile(FixedLength):
     """Takes clips that follow each other; a tail too short for a clip is left out."""
 
-    overlap: Annotated[int, Meta(ge=0)] = unlisted(0)
+    overlap: Offset = unlisted(0)  # noqa: RUF009
     """How many of its frames each clip shares with the next."""
-    max_clips: Count | None = unlisted(None)  # noqa: RUF009
+    max_clips: LargeCount | None = unlisted(None)  # noqa: RUF009
     """Keeps only so many clips, evenly spread."""
 
     def __post_init__(self) -> None:

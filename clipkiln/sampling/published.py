@@ -25,6 +25,10 @@ class Segments:
     num_clips: Count = unlisted(1)  # noqa: RUF009
     """Several clips are drawn one by one, or with `start=center` spread within the parts."""
 
+    def __post_init__(self) -> None:
+        if self.num_segments * self.segment_length > 100_000:
+            raise ValueError("num_segments times segment_length may be at most 100,000")
+
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         draws = rng if self.start == "random" else None
         shape = (self.num_segments, self.segment_length)

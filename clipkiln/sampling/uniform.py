@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from clipkiln.sampling.grids import Rate
-from clipkiln.util.specs import Count
+from clipkiln.util.specs import Count, Fps
 from clipkiln.video.timeline import FrameIndices, Timeline
 
 
@@ -16,7 +15,7 @@ class Uniform:
     """Takes one clip whose frames are evenly spaced in time, from the first frame to the last."""
 
     num_frames: Count = 16
-    fps: Rate | None = None
+    fps: Fps | None = None
     """Takes this many frames for each second instead of `num_frames`, but no more than exist."""
     max_frames: Count | None = None
 

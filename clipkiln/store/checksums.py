@@ -25,8 +25,8 @@ class DamagedFile(ClipkilnError):
     def finding(self) -> str:
         return f"{self.dataset}/{self.file} {self.cause}."
 
-    def __str__(self) -> str:
-        return f"{self.finding} Go back to what is whole with: clipkiln recover {self.dataset}"
+    def lines(self) -> list[str]:
+        return [f"{self.finding} Go back to what is whole with: clipkiln recover {self.dataset}"]
 
 
 def with_checksum(value: msgspec.Struct) -> bytes:

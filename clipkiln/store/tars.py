@@ -17,11 +17,11 @@ _READ_BYTES = 1 << 22
 
 
 class DamagedShard(DamagedFile):
-    def __str__(self) -> str:
-        return (
+    def lines(self) -> list[str]:
+        return [
             f"{self.finding} Run clipkiln verify on the dataset, then clipkiln build to make the "
             "shard again."
-        )
+        ]
 
 
 def pack_sample(key: str, members: Mapping[str, bytes]) -> bytes:

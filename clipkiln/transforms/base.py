@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from clipkiln.errors import did_you_mean
 from clipkiln.geometry import Geometry, Kernel, Size, frame_size
+from clipkiln.util.specs import LONGEST_SIDE
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,6 +35,8 @@ class Transform(ABC):
         options = vars(self)
         if "size" in options:
             options["size"] = _checked_size(options["size"])
+            if max(pair(options["size"])) > LONGEST_SIDE:
+                raise ValueError(f"size is {options['size']}. Give at most {LONGEST_SIDE:,}.")
         if "mode" in options and options["mode"] not in get_args(Kernel):
             mode = options["mode"]
             raise ValueError(f"Unknown mode {mode!r}. {did_you_mean(str(mode), get_args(Kernel))}")

@@ -7,6 +7,7 @@ from numpy.random import Generator
 from clipkiln.errors import BadInput
 from clipkiln.geometry import Geometry, Size
 from clipkiln.transforms.base import SizeOption, Transform, at_least, pair
+from clipkiln.util.specs import Offset, Share, Side
 
 
 def center_crop(geometry: Geometry, size: Size) -> Geometry:
@@ -43,10 +44,10 @@ class Identity(Transform):
 class Crop(Transform):
     """Cuts out a box, which must lie inside the frame."""
 
-    top: int = 0
-    left: int = 0
-    height: int = 256
-    width: int = 256
+    top: Offset = 0
+    left: Offset = 0
+    height: Side = 256
+    width: Side = 256
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,7 +98,7 @@ class ShiftCrop(Transform):
 class StrideCrop(Transform):
     """Trims the bottom and the right, so that both sides are multiples of `stride`."""
 
-    stride: int = 16
+    stride: Side = 16
 
     def __post_init__(self) -> None:
         at_least(1, stride=self.stride)
@@ -125,7 +126,7 @@ class Flip(Transform):
 class RandomFlip(Transform):
     """Mirrors the whole clip with probability `p`."""
 
-    p: float = 0.5
+    p: Share = 0.5
 
     def __post_init__(self) -> None:
         if not 0 <= self.p <= 1:

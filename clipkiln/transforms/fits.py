@@ -8,6 +8,7 @@ from clipkiln.geometry import Geometry, Kernel, Size
 from clipkiln.transforms.base import SizeOption, Transform, at_least, one_side, pair
 from clipkiln.transforms.crops import CenterSquare, Crop, ShiftCrop, center_crop, random_crop
 from clipkiln.transforms.resizes import ShortSide, scale
+from clipkiln.util.specs import Factor, Offset
 
 
 @dataclass(frozen=True)
@@ -134,9 +135,9 @@ class MultiScaleCrop(Transform):
     """TSN's augmentation: a box of a drawn shape at a drawn place, stretched to `size`."""
 
     size: SizeOption = 256
-    scales: tuple[float, ...] = (1.0, 0.875, 0.75, 0.66)
+    scales: tuple[Factor, ...] = (1.0, 0.875, 0.75, 0.66)
     """The box's possible sides, as shares of the frame's short side."""
-    max_distort: int = 1
+    max_distort: Offset = 1
     """How many places apart in `scales` the box's height and width may be."""
     fix_crop: bool = True
     """Place the box at the corners or the centre, rather than anywhere."""

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from clipkiln.geometry import Geometry, Kernel
 from clipkiln.transforms.base import SizeOption, Transform, at_least, one_side, pair
 from clipkiln.transforms.crops import StrideCrop
+from clipkiln.util.specs import Factor, Side
 
 
 def scale(geometry: Geometry, factor: float, mode: Kernel) -> Geometry:
@@ -37,7 +38,7 @@ class Resize(Transform):
 class Scale(Transform):
     """Multiplies both sides by `factor`, rounding down."""
 
-    factor: float = 1.0
+    factor: Factor = 1.0
     mode: Kernel = "bilinear"
 
     def __post_init__(self) -> None:
@@ -89,7 +90,7 @@ class LongSide(Transform):
     size: SizeOption = 256
     skip_low_resolution: bool = False
     """Leaves frames whose long side is below `size` as they are."""
-    stride: int = 1
+    stride: Side = 1
     mode: Kernel = "bilinear"
 
     def __post_init__(self) -> None:

@@ -16,13 +16,15 @@ Spec = dict[str, Any]
 
 # Every number in the settings has one of these types, or a range of its own. Each range is far
 # wider than real use, and keeps a slip from taking all memory or overflowing.
+# Never put one in a union with a tuple of fixed length: msgspec 0.23 crashes on that.
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 """Of things that are held in memory together, such as a clip's frames or a caption's tokens."""
 LargeCount = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 """A ceiling, which costs nothing until it is reached."""
 Parallel = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 """Of processes, threads or requests at once."""
-Side = Annotated[int, msgspec.Meta(ge=1, le=16_384)]
+LONGEST_SIDE = 16_384
+Side = Annotated[int, msgspec.Meta(ge=1, le=LONGEST_SIDE)]
 """A picture's height or width, in pixels."""
 Offset = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
 Seed = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]

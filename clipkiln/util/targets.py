@@ -24,7 +24,8 @@ def instantiate(spec: Spec, key: str, method: str | None = None) -> Any:
     try:
         made = hydra.utils.instantiate(spec, _target_=target.replace(":", "."), _convert_="all")
     except hydra.errors.InstantiationException as error:
-        raise UsageError(f"{setting} cannot be made: {error.__cause__ or error}") from None
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise UsageError(f"{setting} cannot be made: {cause}") from None
     if method and not hasattr(made, method):
         raise UsageError(f"{setting} has no {method} method. See docs/extending.md.")
     return made

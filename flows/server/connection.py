@@ -19,11 +19,6 @@ from clipkiln.files import redact
 _STOP_SECONDS = 3
 
 
-class ServerFailure(ClipkilnError):
-    def lines(self) -> list[str]:
-        return str(self).splitlines()  # the server's own log
-
-
 class Server:
     """A Prefect server in a process of its own. With `lasting`, it also schedules and has a UI."""
 
@@ -49,9 +44,10 @@ class Server:
         self._ready = any(line == b"ready\n" for line in self._process.stdout)
         if not self._ready:
             self._log.seek(0)
-            raise ServerFailure(
-                f"The Prefect server could not start:\n{self._log.read()[-2000:].decode()}\n"
-                "Set PREFECT_HOME to a new folder, or PREFECT_API_URL to a running server."
+            raise ClipkilnError(
+                "The Prefect server could not start:",
+                *self._log.read()[-2000:].decode().splitlines(),
+                "Set PREFECT_HOME to a new folder, or PREFECT_API_URL to a running server.",
             )
 
     def stop(self) -> None:

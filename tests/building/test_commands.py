@@ -1,5 +1,6 @@
 """The commands as a shell runs them, and what reaches the terminal."""
 
+import ast
 import json
 import subprocess
 import sysconfig
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from helpers import corpus, write_csv, write_video
 
+import clipkiln
 from clipkiln.cli import COMMANDS
 
 EXECUTABLE = Path(sysconfig.get_path("scripts"), "clipkiln")
@@ -40,6 +42,19 @@ def test_every_command_runs_from_the_installed_executable(build, tmp_path):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         shown = done.stdout + done.stderr
         assert done.returncode == status and text in shown and "Traceback" not in shown, shown
+
+
+def test_no_error_has_a_line_break_of_its_own():
+    """It would be printed as `\\n`. Each line of a ClipkilnError is an argument."""
+    package = Path(clipkiln.__file__).parent
+    found = [
+        f"{path}:{node.lineno}"
+        for path in (path for part in package.iterdir() for path in (part, *part.rglob("*")))
+        if path.suffix == ".py" and "\\n" in (text := path.read_text())
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Raise) and "\\n" in ast.unparse(node)
+    ]
+    assert not found
 
 
 def test_names_cannot_drive_the_terminal_or_forge_a_line(cli, tmp_path):

@@ -71,6 +71,7 @@ MKDIR = {"_target_": "os.mkdir", "_args_": ["ran"]}
         {"format": {"_target_": "io.FileIO", "file": "ran", "mode": "w"}},
         {"format": {"_target_": "fsspec.spec.AbstractBufferedFile"}},
         {"trust_remote_code": True},
+        {"exports": [{"format": "folder", "to": "/elsewhere"}]},
         {"trust_remote_code": "${read.options.x}", "read": {"options": {"x": True}}},
         {"input": "${oc.env:SECRET}"},
         {"sampling": {"_target_": "own_steps.First", "x": "\\${oc.env:SECRET}"}},
@@ -103,6 +104,7 @@ def test_step_classes_need_no_approval(tmp_path, monkeypatch):
     assert len(configure({"output": str(released)}).settings.fields) == 2
     stored = {
         "sampling": {"_target_": "own_steps.First"},
+        "transform": {"_target_": "torchvision.transforms.v2.Grayscale"},
         "format": {"_target_": "own_steps.Lines"},
     }
     assert configure(received(tmp_path / "ds", stored)).settings.format == stored["format"]

@@ -23,5 +23,5 @@ def with_exports(storage: Storage, requests: Sequence[ExportRequest], summary: S
             faults.append(f"The export to {request.to} failed: {error}")
     if faults:
         state = f"{storage} is up to date, at version {summary.version.version}."
-        raise ClipkilnError("\n".join([state, *faults]))
+        raise ClipkilnError(state, *faults)
     return replace(summary, exports=done)

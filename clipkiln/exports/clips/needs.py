@@ -25,7 +25,7 @@ class Needs:
         if not config["frames"]:
             raise Unsuitable("needs frames, and this dataset stores none. Build with frames=mp4.")
         if faults := list(self._faults(rows, config)):
-            raise Unsuitable("\nIt also ".join(faults))
+            raise Unsuitable(" It also ".join(faults))
 
     def _faults(self, rows: Sequence[Row], config: Mapping[str, Any]) -> Iterator[str]:
         step, stride, transform = self.frame_stride, self.stride, config["transform"]
