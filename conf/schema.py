@@ -66,7 +66,7 @@ class Settings:
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
     edits: Path | None = None
 
-    frames: Format | None = "mp4"
+    frames: Format | Literal["copy"] | None = "mp4"
     quality: Quality = field(default_factory=Quality)
     text: TextSettings = field(default_factory=TextSettings)
     audio: AudioSettings = field(default_factory=AudioSettings)

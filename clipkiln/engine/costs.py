@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -18,6 +19,8 @@ class Costs:
     decoded_frames: int = 0
     fallbacks: int = 0
     """The number of files that went to PyAV because decord would have misread them."""
+    uncut: Counter[str] = field(default_factory=Counter)
+    """The clips that `frames=copy` had to encode, by cause."""
 
     def __str__(self) -> str:
         spent = (f"{kind} {seconds:.2f} s" for kind, seconds in self.seconds.items())
@@ -28,6 +31,7 @@ class Costs:
             self.seconds[kind] = self.seconds.get(kind, 0) + seconds
         self.decoded_frames += other.decoded_frames
         self.fallbacks += other.fallbacks
+        self.uncut += other.uncut
 
     @contextlib.contextmanager
     def timing(self, kind: str) -> Iterator[None]:

@@ -17,6 +17,7 @@ from clipkiln.annotations.scores import OwnScore, Score
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.fields.base import ClipField, Field, Reads, RecordField
+from clipkiln.fields.copied import CopiedFrames, postpone, require_consecutive
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.modelled import ModelField
 from clipkiln.fields.paired import paired_fields
@@ -142,7 +143,11 @@ def make_pipeline(settings: Settings) -> Pipeline:
         raise UsageError(f"The {read.layout} layout is made of frames. Leave out frames=null.")
     if settings.sample_on_read:
         read = replace(read, sampling=settings.sampling)
-    if settings.transform_on_read:
+    if settings.frames == "copy":
+        _check_copying(settings, sampler)
+        read = replace(read, transform=[*specs, *read.transform])
+        steps = [postpone(steps)]
+    elif settings.transform_on_read:
         read = replace(read, transform=[*specs, *read.transform])
         specs, steps = [], []
     read.check()
@@ -215,6 +220,16 @@ def make_pipeline(settings: Settings) -> Pipeline:
     )
 
 
+def _check_copying(settings: Settings, sampler: Sampler) -> None:
+    if settings.latents.model:
+        raise UsageError(
+            "Latents are made of transformed frames, but with frames=copy every transform runs on "
+            "reading. Set frames=null or frames=mp4."
+        )
+    if not settings.sample_on_read:
+        require_consecutive(sampler)
+
+
 def _check_borders(later_steps: Sequence[object]) -> None:
     if any(isinstance(step, RemoveBorders) for step in later_steps):
         raise UsageError(
@@ -248,7 +263,9 @@ def _check_latent_draws(settings: Settings, read: ReadSpec) -> None:
 
 def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[Field]:
     fields: list[Field] = []
-    if settings.frames is not None:
+    if settings.frames == "copy":
+        fields.append(CopiedFrames("mp4", settings.quality))
+    elif settings.frames is not None:
         fields.append(Frames(settings.frames, settings.quality))
     fields += settings.text.fields(settings.trust_remote_code)
     fields += settings.masks.fields(settings.sampling)

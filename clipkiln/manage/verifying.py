@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
-from clipkiln.errors import ClipkilnError
+from clipkiln.errors import BadInput, ClipkilnError
 from clipkiln.store import integrity, notes, tables, tars
 from clipkiln.store.checksums import DamagedFile
 from clipkiln.store.index import Shard, Version, read_index
@@ -135,6 +135,8 @@ def _decoding_fault(shard: BinaryIO, rows: _SampleRows) -> str | None:
             for start in range(0, row["frames"], 256) if any(map(holds_frames, members)) else ():
                 positions = range(start, min(start + 256, row["frames"]))
                 decode_frames(members, positions, (row["height"], row["width"]))
+        except BadInput as error:  # only frames=copy stores pictures that it has not decoded
+            return f"holds sample {row['key']}, copied from {row['source']}, and {error}"
         except (av.FFmpegError, tarfile.TarError, ValueError, IndexError, OSError) as error:
             return f"holds sample {row['key']}, which cannot be decoded ({error})"
     return None

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from clipkiln.models.floats import BFLOAT16
+from clipkiln.video.cutting import as_rgb, is_cut
+from clipkiln.video.packets import damaged
+from clipkiln.video.pyav import SKIPPING_CODECS
 
 _FRAME = re.compile(r"\d+\.(jpg|png)")
 
@@ -53,18 +56,28 @@ def _decode_mp4(data: bytes, positions: Sequence[int], frames: NDArray[np.uint8]
         codec = stream.codec_context
         codec.thread_count = 1
         packets = [packet for packet in container.demux(stream) if packet.size]
-        times = sorted(packet.pts or 0 for packet in packets)
+        times = sorted(packet.pts or 0 for packet in packets if not packet.is_discard)
         wanted = {times[position]: where for position, where in slots.items()}
         needed = [number for number, packet in enumerate(packets) if packet.pts in wanted]
-        # Our own encoder's groups are closed, so decoding can start at any key frame.
-        first = max(n for n in range(needed[0] + 1) if packets[n].is_keyframe)
+        # In an open GOP, a frame shown before its key frame leans on the previous group.
+        keys = (n for n in range(needed[0] + 1) if packets[n].is_keyframe)
+        first = max((n for n in keys if (packets[n].pts or 0) <= times[min(slots)]), default=0)
+        skipping = codec.codec.canonical_name in SKIPPING_CODECS
         converter = av.video.reformatter.VideoReformatter()
         for packet in [*packets[first : needed[-1] + 1], None]:
-            codec.skip_frame = "NONREF" if packet and packet.pts not in wanted else "DEFAULT"
+            unwanted = skipping and packet and packet.pts not in wanted
+            codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
             for frame in codec.decode(packet):
+                if frame.is_corrupt:
+                    raise damaged("a picture decodes with errors")
                 if frame.pts in wanted:
-                    rgb = converter.reformat(frame, format="rgb24", threads=1)
-                    frames[wanted[frame.pts]] = rgb.to_ndarray()
+                    frames[wanted.pop(frame.pts)] = (
+                        as_rgb(frame, (frames.shape[1], frames.shape[2]))
+                        if is_cut(data)
+                        else converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                    )
+    if wanted:
+        raise damaged("a frame that its index lists cannot be decoded")
 
 
 def decode_member(suffix: str, data: bytes) -> tuple[str, Any]:

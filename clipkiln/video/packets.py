@@ -31,6 +31,8 @@ class Packets:
     """Decoded but never shown, as before an edit list's start."""
     kept: "list[Packet[Any]] | None"
     """The packets themselves, if they are few, so that a short video is read only once."""
+    reconfigured: bool
+    """Whether the container changes the codec's parameters midway."""
 
     def __len__(self) -> int:
         return len(self.pts)
@@ -53,7 +55,7 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
             other.discard = Discard.all
     rows: list[tuple[int, int, int, bool, bool]] = []
     end_seconds = 0.0
-    corrupt = None
+    corrupt, reconfigured = None, False
     kept: list[Packet[Any]] | None = []
     room = _MOST_KEPT_BYTES
     try:
@@ -67,12 +69,12 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
                     continue
             if packet.is_corrupt and corrupt is None:
                 corrupt = len(rows)
+            reconfigured = reconfigured or packet.has_sidedata("new_extradata")
             if kept is not None:
                 kept.append(packet)
                 room -= packet.size
                 # Where the codec's parameters change midway, only a seek sends them again.
-                changing = packet.has_sidedata("new_extradata")
-                if changing or room < 0 or len(kept) > _MOST_KEPT_PACKETS:
+                if reconfigured or room < 0 or len(kept) > _MOST_KEPT_PACKETS:
                     kept = None
             pts, dts = packet.pts, packet.dts
             rows.append(
@@ -89,7 +91,7 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
     if not rows:
         raise BadInput("truncated", "its video stream holds no frames. Download or copy it again.")
     table = np.array(rows, np.int64).T
-    packets = Packets(table[0], table[1], table[2], table[3] > 0, table[4] > 0, kept)
+    packets = Packets(table[0], table[1], table[2], table[3] > 0, table[4] > 0, kept, reconfigured)
 
     shortfall = _shortfall(container, stream, packets, end_seconds if by_duration else None)
     if shortfall is None and corrupt == len(packets) - 1:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _TIMED_FORMATS = ("mov", "matroska", "mpegts", "flv", "gif")
 _TIMED_CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "mjpeg", "prores", "ffv1", "png", "gif")
 # Other decoders lose wanted frames when told to skip those that nothing refers to.
-_SKIPPING_CODECS = ("h264", "hevc")
+SKIPPING_CODECS = ("h264", "hevc")
 _INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
 _MOST_COUNTED_BYTES = 128_000_000
 
@@ -72,7 +72,7 @@ class AvSource(Source):
 
     def _read_headers(self) -> None:
         """Shows the decoder the first key frame, whose headers may hold for the whole stream."""
-        if self.codec_name in _SKIPPING_CODECS:
+        if self.codec_name in SKIPPING_CODECS:
             self.codec.skip_frame = "ALL"
         for packet in itertools.islice(self._demux(), self._first_key, self._first_key + 1):
             self._decode(packet)
@@ -174,6 +174,19 @@ class AvSource(Source):
             # tell that from damage.
             yield from _pick(self._decode_all(), times[done:])
 
+    def packets_needed(self, indices: NDArray[np.int64]) -> range:
+        """Returns the numbers of the packets from which a timed stream decodes these frames."""
+        runs = self._runs(self.probe.packet_numbers[indices])
+        return range(runs[0][0], runs[-1][1] + 1)
+
+    def read_packets(self, numbers: range) -> Iterator[VideoPacket]:
+        return itertools.islice(self._read_from(numbers.start), len(numbers))
+
+    def decode_alone(self, number: int) -> list[VideoFrame]:
+        """Decodes one packet without those before it, even if an edit list hides it."""
+        self._reset()
+        return self._decode(av.Packet(bytes(next(self._read_from(number))))) + self._decode(None)
+
     def _runs(self, numbers: NDArray[np.int64]) -> list[tuple[int, int]]:
         """Returns the first and last packet of each run that must be decoded for these."""
         keys = np.union1d(np.flatnonzero(self.packets.key), [self._first_key])
@@ -191,7 +204,7 @@ class AvSource(Source):
 
     def _decode_sparsely(self, numbers: NDArray[np.int64]) -> Iterator[VideoFrame]:
         wanted = set(numbers.tolist())
-        skipping = self.codec_name in _SKIPPING_CODECS
+        skipping = self.codec_name in SKIPPING_CODECS
         for start, end in self._runs(numbers):
             self._reset()
             packets = self._read_from(start)

@@ -34,6 +34,7 @@ class Summary:
             "samples": self.version.samples,
             "records": {name: self.counts.records[name] for name in RECORD_COUNTS},
             "decoded_frames": self.costs.decoded_frames,
+            **({"encoded_clips": dict(self.costs.uncut)} if self.costs.uncut else {}),
             "shards": {"written": self.shards_written, "reused": reused},
             **({"exports": [asdict(one) for one in self.exports]} if self.exports else {}),
         }
@@ -67,6 +68,9 @@ class Summary:
 
     def _all_notes(self) -> Iterator[str]:
         yield from self.notes
+        if uncut := self.costs.uncut:
+            causes = ", ".join(f"{cause} ({count:,})" for cause, count in sorted(uncut.items()))
+            yield f"Encoded {amount(uncut.total(), 'clip')} that could not be copied: {causes}."
         if self.costs.fallbacks:
             yield f"{amount(self.costs.fallbacks, 'file')} that decord would misread went to PyAV."
         if hdr := self.counts.samples - self.counts.colours["sdr"]:

@@ -12,6 +12,7 @@ from clipkiln.engine.worker.decoding import Feed, decode
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import ClipField, FileField, PixelField
+from clipkiln.video.cutting import Uncuttable
 from clipkiln.video.plans import ClipPlan
 
 
@@ -37,7 +38,7 @@ def encode_files(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job
 
 def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Missing]) -> None:
     pipeline, job, source = inputs.pipeline, inputs.job, inputs.source()
-    feeds = {}
+    feeds, uncut = {}, {}
     for name, (pending, clip, number) in missing.items():
         field, plan = pipeline.fields[number], clip.plan
         assert plan is not None
@@ -45,7 +46,11 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
             if isinstance(field, ClipField):
                 job.members[name] = field.encode(plan, source, inputs.field_files(pending, number))
             elif isinstance(field, PixelField):
-                if copied := field.copy(plan, source, job.scratch):
+                try:
+                    copied = field.copy(plan, source, job.scratch)
+                except Uncuttable as cause:
+                    copied, uncut[name] = None, str(cause)
+                if copied:
                     job.members[name] = copied
                 else:
                     feeds[name] = _feed(channel, job.scratch, name, number, plan)
@@ -53,6 +58,7 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
         with _failing(inputs, *feeds):
             decode(source, list(feeds.values()), job.costs)
             job.members |= {name: f.result for name, f in feeds.items() if f.result is not None}
+        job.costs.uncut.update(c for n, c in uncut.items() if isinstance(job.members[n], Mapping))
         if pipeline.settings.decoder == "decord" and source.decoder == "pyav":
             job.costs.fallbacks += 1
 

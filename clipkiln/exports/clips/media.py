@@ -1,4 +1,4 @@
-"""Turns a sample's members into video and picture files. A stored MP4 is not encoded again."""
+"""Turns a sample's members into video and picture files. An encoded MP4 is used as it is."""
 
 import io
 import tempfile
@@ -18,7 +18,12 @@ _FRAMES_AT_ONCE = 32
 
 def video(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
     """Returns the clip as an MP4, with its sound if it has any."""
-    pictures = members.get("mp4") or _encoded(members, meta)
+    from clipkiln.video.cutting import is_cut
+
+    pictures = members.get("mp4")
+    # decord would show the frames that a cut's edit list hides, and other readers count them.
+    if pictures is None or is_cut(pictures):
+        pictures = _encoded(members, meta)
     return _with_sound(pictures, members["audio.flac"]) if "audio.flac" in members else pictures
 
 
@@ -60,7 +65,7 @@ def _frames(
 
 
 def _encoded(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
-    """Encodes frames that are stored as pictures or as an array, as a build would."""
+    """Encodes frames that are stored as pictures, an array or a cut, as a build would."""
     import numpy as np
     from av import VideoFrame
 

@@ -42,7 +42,9 @@ class Needs:
                 remedy = f"transform=buckets transform.frame_stride={step}"
             yield f"takes {step}n+1 frames, but {found}. Build with {remedy}."
         if found := _breaches(rows, lambda _, height, width: height % stride + width % stride > 0):
-            if config["transform_on_read"]:
+            if config["frames"] == "copy":
+                remedy = "frames=mp4"
+            elif config["transform_on_read"]:
                 remedy = "transform_on_read=false"
             elif buckets and transform.get("sizes"):
                 sizes = [[side - side % stride for side in size] for size in transform["sizes"]]
