@@ -81,7 +81,7 @@ class Settings:
     deinterlace: bool = False
     background: Colour = WHITE
 
-    frames: Format | None = "mp4"
+    frames: Format | Literal["copy"] | None = "mp4"
     quality: Quality = field(default_factory=Quality)
     text: TextSettings = field(default_factory=TextSettings)
     audio: AudioSettings = field(default_factory=AudioSettings)
