@@ -13,10 +13,12 @@ SAVED = {
     "with a mark and CRLF": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
     "Unicode text": PLAIN.replace(",", "\t").replace("x\t", "x,").encode("utf-16"),
     "German Excel": (
-        'Source;Start;End;Drop;Caption\r\nin\\é.mp4;1,5;62,125;WAHR;\r\n./in/é.mp4;;2;;"\'-x, ""y"""\r\n;;;;\r\n'
+        'Source;Start;End;Drop;Caption\r\nin\\é.mp4;1,5;62,125;WAHR;\r\n'
+        './in/é.mp4;;2;;"\'-x, ""y"""\r\n;;;;\r\n'
     ).encode("cp1252"),
     "titled, with clocks": (
-        'My edits\n\ncaption,drop,end time,start time,source,why\n,x,0:01:02.125,0:01.5,in/e\u0301.mp4,blur\n'
+        'My edits\n\ncaption,drop,end time,start time,source,why\n'
+        ',x,0:01:02.125,0:01.5,in/e\u0301.mp4,blur\n'
         '"-x, ""y""",,2 s,,in/é.mp4,\n'
     ).encode(),
 }  # fmt: skip

@@ -21,7 +21,12 @@ from clipkiln.errors import UsageError
 from clipkiln.store.opening import open_storage
 from clipkiln.store.outcomes import ClipOutcome, Outcome
 
-WORDS = ["<pad>", "<unk>", "<image>", *"a dog cat runs sits far away ball red".split()]
+WORDS = [
+    "<pad>",
+    "<unk>",
+    "<image>",
+    *["a", "dog", "cat", "runs", "sits", "far", "away", "ball", "red"],
+]
 TINY = {
     "hidden_size": 16,
     "intermediate_size": 16,
@@ -172,7 +177,8 @@ def test_real_models(build, cli, tmp_path):
     rows = [("dog.mp4", ""), ("copy.mp4", "x"), ("coffee.mp4", "coffee"), ("02_cups.mp4", "a dog")]
     build(
         input=write_csv(tmp_path / "clips.csv", rows), output=tmp_path / "ds", transform__size=32,
-        captioner={"model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "frames": 1, "max_tokens": 30},
+        captioner__model="HuggingFaceTB/SmolVLM2-256M-Video-Instruct", captioner__frames=1,
+        captioner__max_tokens=30,
         embedding__model="google/siglip-base-patch16-224", scores=["caption_match"],
         filter__duplicates="semantic",
     )  # fmt: skip

@@ -1,5 +1,6 @@
 """What the served captioner makes of a server's replies."""
 
+import itertools
 import socket
 import time
 
@@ -36,7 +37,7 @@ def test_a_rate_limit_is_waited_out_however_often_it_comes(server):
 
     server.reply = reply
     assert ask(server.url).endswith("7 3.")
-    assert min(later - earlier for earlier, later in zip(times, times[1:], strict=False)) >= 0.05
+    assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= 0.05
 
 
 def test_the_newer_name_of_the_limit_is_used_where_it_is_asked_for(server):

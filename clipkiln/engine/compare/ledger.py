@@ -24,7 +24,7 @@ PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
 CREATE TABLE rows (source TEXT, record BLOB);
 CREATE TABLE previous (source TEXT, key TEXT, name TEXT, published INT, built INT, outcome BLOB);
 CREATE TABLE outcomes (key TEXT PRIMARY KEY, outcome BLOB);
-CREATE TABLE jobs (size_class INT, job BLOB);
+CREATE TABLE jobs (job BLOB);
 CREATE TABLE verdicts (key TEXT PRIMARY KEY, message TEXT);
 CREATE TABLE rejections (manifest TEXT, line INT, rejection BLOB);
 CREATE TABLE samples (key TEXT PRIMARY KEY, shard INT, offset INT, row BLOB);
@@ -112,17 +112,14 @@ class Ledger:
         return map(outcomes.decode, self._column("SELECT outcome FROM outcomes ORDER BY key"))
 
     def add_job(self, job: Job) -> None:
-        size_class = (job.source_bytes >> 23).bit_length() // 2
-        self._db.execute("INSERT INTO jobs VALUES (?, ?)", (size_class, pickle.dumps(job)))
+        self._db.execute("INSERT INTO jobs VALUES (?)", (pickle.dumps(job),))
 
     def clear_jobs(self) -> None:
         self._db.execute("DELETE FROM jobs")
 
     def jobs(self) -> Iterator[Job]:
-        """Yields much larger sources first, so that no core waits for one at the end."""
-        query = "SELECT job FROM jobs ORDER BY size_class DESC, rowid"
-        self._db.execute("CREATE INDEX IF NOT EXISTS jobs_by_size ON jobs (size_class DESC)")
-        return map(pickle.loads, self._column(query))
+        """Yields the jobs in key order, which is the order of their samples in the shards."""
+        return map(pickle.loads, self._column("SELECT job FROM jobs ORDER BY rowid"))
 
     def batches(self, size: int, least: int) -> Iterator[Batch]:
         """Yields the jobs, `size` at a time.
