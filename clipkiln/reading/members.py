@@ -13,10 +13,10 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from clipkiln.geometry import Geometry
 from clipkiln.models.floats import BFLOAT16
-from clipkiln.video.cutting import as_rgb, is_cut
-from clipkiln.video.packets import damaged
-from clipkiln.video.pyav import SKIPPING_CODECS
+from clipkiln.video.scaler import scale
+from clipkiln.video.stored import is_cut, stored_frames
 
 _FRAME = re.compile(r"\d+\.(jpg|png)")
 
@@ -50,34 +50,13 @@ def _decode_mp4(data: bytes, positions: Sequence[int], frames: NDArray[np.uint8]
     slots: dict[int, list[int]] = {}
     for slot, position in enumerate(positions):
         slots.setdefault(position, []).append(slot)
-    options = {"codec_whitelist": "none"}  # no trial decoding on opening
-    with av.open(io.BytesIO(data), "r", "mp4", container_options=options) as container:
-        stream = container.streams.video[0]
-        codec = stream.codec_context
-        codec.thread_count = 1
-        packets = [packet for packet in container.demux(stream) if packet.size]
-        times = sorted(packet.pts or 0 for packet in packets if not packet.is_discard)
-        wanted = {times[position]: where for position, where in slots.items()}
-        needed = [number for number, packet in enumerate(packets) if packet.pts in wanted]
-        # In an open GOP, a frame shown before its key frame leans on the previous group.
-        keys = (n for n in range(needed[0] + 1) if packets[n].is_keyframe)
-        first = max((n for n in keys if (packets[n].pts or 0) <= times[min(slots)]), default=0)
-        skipping = codec.codec.canonical_name in SKIPPING_CODECS
-        converter = av.video.reformatter.VideoReformatter()
-        for packet in [*packets[first : needed[-1] + 1], None]:
-            unwanted = skipping and packet and packet.pts not in wanted
-            codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
-            for frame in codec.decode(packet):
-                if frame.is_corrupt:
-                    raise damaged("a picture decodes with errors")
-                if frame.pts in wanted:
-                    frames[wanted.pop(frame.pts)] = (
-                        as_rgb(frame, (frames.shape[1], frames.shape[2]))
-                        if is_cut(data)
-                        else converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-                    )
-    if wanted:
-        raise damaged("a frame that its index lists cannot be decoded")
+    converter, whole = av.video.reformatter.VideoReformatter(), Geometry(frames.shape[1:3])
+    for position, frame in stored_frames(data, slots):
+        if is_cut(data):  # the very values that frames=npy would have stored
+            picture = scale(frame, (), whole, "rgb24")
+        else:
+            picture = converter.reformat(frame, format="rgb24", threads=1)
+        frames[slots[position]] = picture.to_ndarray()
 
 
 def decode_member(suffix: str, data: bytes) -> tuple[str, Any]:

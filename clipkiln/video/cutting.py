@@ -8,7 +8,7 @@ import os
 import struct
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -16,20 +16,20 @@ from av import VideoFrame
 from av.packet import Packet
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
+from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
-from clipkiln.geometry import Geometry, Size
+from clipkiln.geometry import Size
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.container import open_container
 from clipkiln.video.pyav import SKIPPING_CODECS, AvSource
-from clipkiln.video.scaler import scale
 from clipkiln.video.source import Source
+from clipkiln.video.stored import CUT_MARK
 from clipkiln.video.timeline import FrameIndices
 
 _CODECS = ("h264", "hevc", "vp9", "av1")
 _MOST_LEAD_FRAMES = 600
-_MARK = b"\0\0\0\x14freeclipkiln cut"  # an MP4 box that players skip
 _MOVIE_TICKS_A_SECOND = 1000
 _DURATION_OFFSETS = {b"mvhd": 20, b"tkhd": 24, b"elst": 12}
 _UNCLEAN = "packets that do not decode alone"
@@ -39,16 +39,9 @@ class Uncuttable(Exception):
     """The clip must be encoded. The message names the cause, and is counted in the summary."""
 
 
-def is_cut(mp4: bytes) -> bool:
-    """Whether `cut` made this MP4, and not our encoder."""
-    return mp4.endswith(_MARK)
-
-
 def cut(source: Source, frames: FrameIndices, fps: float, path: str) -> None:
     """Writes an MP4 that shows exactly these frames at a steady `fps`, or raises Uncuttable."""
-    if not isinstance(source, AvSource):
-        raise Uncuttable("images")
-    _check_source(source)
+    source = _cuttable(source)
     if np.any(np.diff(frames) != 1):
         raise Uncuttable("frames not consecutive")
     numbers = source.packets_needed(frames)
@@ -60,6 +53,8 @@ def cut(source: Source, frames: FrameIndices, fps: float, path: str) -> None:
         raise Uncuttable("frames not consecutive")  # the source's own edit list hides some
     if -places.min() > max(_MOST_LEAD_FRAMES, len(frames)):
         raise Uncuttable("key frame too far back")
+    if source.codec_name == "av1" and len(places) > len(frames):
+        raise Uncuttable("AV1 between key frames")  # its usual decoder shows hidden frames
     try:
         key_frame = source.decode_alone(numbers.start)
         _write(source, source.read_packets(numbers), places, fps, path)
@@ -69,21 +64,28 @@ def cut(source: Source, frames: FrameIndices, fps: float, path: str) -> None:
         raise Uncuttable(_UNCLEAN) from None
 
 
-def _check_source(source: AvSource) -> None:
+def _cuttable(source: Source) -> AvSource:
     """Refuses a source whose frames a plain decoder would not give as we do."""
     probe = source.probe
+    if probe is None:
+        raise Uncuttable("images")
+    if probe.colour != "sdr":
+        raise Uncuttable("HDR")
+    if probe.interlaced:
+        raise Uncuttable("interlaced")
+    if not isinstance(source, AvSource):  # it is being put on a background
+        raise Uncuttable("alpha channel")
     if source.codec_name not in _CODECS:
         raise Uncuttable(f"codec {source.codec_name}")
     if not probe.timed:
         raise Uncuttable("unreliable timestamps")
-    if probe.colour != "sdr":
-        raise Uncuttable("HDR")
     if probe.orientation:
         raise Uncuttable("rotated or mirrored")
     if probe.stored_size != probe.timeline.size:
         raise Uncuttable("pixels not square")
     if probe.packets.reconfigured:
         raise Uncuttable("format changes midway")
+    return source
 
 
 def _write(
@@ -121,7 +123,7 @@ def _end_at(path: str, seconds: Fraction) -> None:
             file.seek(head.index(box) + offset)
             file.write(struct.pack(">I", int(seconds * _MOVIE_TICKS_A_SECOND)))
         file.seek(0, os.SEEK_END)
-        file.write(_MARK)
+        file.write(CUT_MARK)
 
 
 def _check_cut(
@@ -142,7 +144,7 @@ def _check_cut(
                 continue
             if not hidden:
                 first = _clean_start(codec, packet, size)
-                if [_pixels(first)] != list(map(_pixels, key_frame)):
+                if [_picture(first)] != list(map(_picture, key_frame)):
                     raise Uncuttable("colours or headers that MP4 cannot carry")
             elif packet.is_keyframe:
                 if _format(_clean_start(codec, packet, size)) != _format(first):
@@ -160,7 +162,9 @@ def _clean_start(codec: VideoCodecContext, packet: "Packet[Any]", size: Size) ->
     codec.skip_frame = "DEFAULT"
     frames = codec.decode(Packet(bytes(packet))) + codec.decode(None)  # a copy is never hidden
     codec.flush_buffers()
-    if len(frames) != 1 or frames[0].is_corrupt or frames[0].pict_type != PictureType.I:
+    if len(frames) != 1 or frames[0].is_corrupt:
+        raise Uncuttable(_UNCLEAN)
+    if not frames[0].key_frame or frames[0].pict_type != PictureType.I:
         raise Uncuttable(_UNCLEAN)
     if frames[0].interlaced_frame:
         raise Uncuttable("interlaced")
@@ -169,14 +173,13 @@ def _clean_start(codec: VideoCodecContext, packet: "Packet[Any]", size: Size) ->
     return frames[0]
 
 
-def _format(frame: VideoFrame) -> tuple[str, int, int]:
-    return frame.format.name, frame.colorspace, frame.color_range
+def _format(frame: VideoFrame) -> tuple[str, int, bool]:
+    return frame.format.name, frame.colorspace, frame.color_range == ColorRange.JPEG
 
 
-def _pixels(frame: VideoFrame) -> bytes:
-    return as_rgb(frame, (frame.height, frame.width)).tobytes()
-
-
-def as_rgb(frame: VideoFrame, size: Size) -> NDArray[Any]:
-    """Converts a cut's frame to the very values that `frames=npy` would have stored."""
-    return scale(frame, (), Geometry(size), "rgb24").to_ndarray()
+def _picture(frame: VideoFrame) -> tuple[object, ...]:
+    """Returns a planar frame's format, and each plane's bytes without the padding of its rows."""
+    sample_bytes = (frame.format.components[0].bits + 7) // 8
+    rows = (np.frombuffer(cast(bytes, p), np.uint8).reshape(p.height, -1) for p in frame.planes)
+    planes = zip(rows, frame.planes, strict=True)
+    return _format(frame), *(one[:, : p.width * sample_bytes].tobytes() for one, p in planes)

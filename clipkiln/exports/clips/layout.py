@@ -27,13 +27,15 @@ class UnpackedSample:
     """The dataset's settings."""
 
 
-def captioned_media(sample: UnpackedSample, videos: str = "videos") -> Files:
+def captioned_media(
+    sample: UnpackedSample, videos: str = "videos", takes_cuts: bool = False
+) -> Files:
     """Lays out a video or a still, its caption beside it, and its paired media."""
     members, meta = sample.members, sample.meta
     if len(meta["frame_indices"]) == 1:
         folder, (kind, data) = "images", media.still(members, meta)
     else:
-        folder, kind, data = videos, "mp4", media.video(members, meta)
+        folder, kind, data = videos, "mp4", media.video(members, meta, takes_cuts)
     stem = joined(folder, sample.group, "*")
     files = {f"{stem}.{kind}": data, f"{stem}.txt": caption_of(sample).encode()}
     for member, paired in members.items():

@@ -16,13 +16,17 @@ _JPEG_QUALITY = 95
 _FRAMES_AT_ONCE = 32
 
 
-def video(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
-    """Returns the clip as an MP4, with its sound if it has any."""
-    from clipkiln.video.cutting import is_cut
+def video(members: Mapping[str, bytes], meta: Mapping[str, Any], takes_cuts: bool = False) -> bytes:
+    """Returns the clip as an MP4, with its sound if it has any.
+
+    `takes_cuts` is for a trainer that decodes any codec, and neither shows nor counts the frames
+    that an edit list hides.
+    """
+    from clipkiln.video.stored import is_cut, is_plain
 
     pictures = members.get("mp4")
-    # decord would show the frames that a cut's edit list hides, and other readers count them.
-    if pictures is None or is_cut(pictures):
+    takes_cuts = takes_cuts and "audio.flac" not in members  # adding sound undoes the edit list
+    if pictures is None or (is_cut(pictures) and not takes_cuts and not is_plain(pictures)):
         pictures = _encoded(members, meta)
     return _with_sound(pictures, members["audio.flac"]) if "audio.flac" in members else pictures
 
@@ -74,6 +78,8 @@ def _encoded(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
     from clipkiln.geometry import Geometry
     from clipkiln.records import Record
     from clipkiln.video.plans import ClipPlan
+    from clipkiln.video.scaler import scale
+    from clipkiln.video.stored import stored_frames
 
     plan = ClipPlan(
         key="",
@@ -86,8 +92,13 @@ def _encoded(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> bytes:
     )
     with tempfile.TemporaryDirectory() as scratch:
         encoder = Mp4Writer(plan, scratch, Quality(crf=_CRF))
-        for frame in _frames(members, meta, range(len(plan.frame_indices))):
-            encoder.add(VideoFrame.from_ndarray(frame, "rgb24"))
+        every = range(len(plan.frame_indices))
+        if "mp4" in members:
+            for _, frame in stored_frames(members["mp4"], every):
+                encoder.add(scale(frame, (), plan.geometry, "yuv"))
+        else:
+            for pixels in _frames(members, meta, every):
+                encoder.add(VideoFrame.from_ndarray(pixels, "rgb24"))
         return load(encoder.finish())["mp4"]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from clipkiln.errors import UsageError
+from clipkiln.errors import BadInput, ClipkilnError, UsageError
 from clipkiln.exports.clips import paired
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
 from clipkiln.exports.clips.layout import UnpackedSample, caption_of, joined
@@ -106,7 +106,10 @@ def _read_journal(path: Path, heading: bytes) -> Iterator[ExportedClip]:
 def _add_clip(
     format: Format, row: SelectedSample, sample: UnpackedSample, prefix: str, folder: Folder
 ) -> ExportedClip:
-    files = format.files(sample)
+    try:
+        files = format.files(sample)
+    except BadInput as error:  # frames=copy stores pictures that it has not decoded
+        raise ClipkilnError(f"The clip of {row.source} cannot be exported: {error}") from None
     contents = [Content.of(data) for data in files.values()]
     # Trainers cache by name alone, so whatever changes a file must change the clip's name.
     first_frame = min(sample.meta["frame_indices"], default=0)

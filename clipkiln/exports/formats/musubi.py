@@ -1,11 +1,12 @@
 """kohya-ss/musubi-tuner. It scales a dataset to one area, so each size is a dataset of its own."""
 
 import shlex
+from functools import partial
 from posixpath import dirname
 from typing import Any
 
 from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex, toml_table
-from clipkiln.exports.clips.layout import each_size_apart
+from clipkiln.exports.clips.layout import captioned_media, each_size_apart
 from clipkiln.exports.clips.needs import Needs
 
 
@@ -32,6 +33,7 @@ FORMAT = Format(
     "musubi-tuner",
     _template,
     Needs(frame_stride=4, stride=16, max_aspect=4),
+    files=partial(captioned_media, takes_cuts=True),
     size_folders=each_size_apart,
     paired={"control_directory": PairedInput(("control", "reference"), "same")},
 )
