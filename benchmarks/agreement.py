@@ -46,6 +46,28 @@ def check(ours: Path, theirs: Path, folder: Path) -> float:
     return worst
 
 
+def check_scenes(ours: Path, theirs: Path) -> float:
+    """As `check`, for a folder of `SOURCE-Scene-001.mp4`. Pictures are compared in one source."""
+    scenes = {}
+    for source, members in _samples(ours / "shards"):
+        indices = json.loads(members["json"])["frame_indices"]
+        scenes[source, indices[0]] = len(indices), members if source == "000000.mp4" else None
+    clips = sorted(theirs.glob("*.mp4"))
+    if len(clips) != len(scenes):
+        sys.exit(f"{theirs} has {len(clips)} scenes, and {ours} has {len(scenes)}.")
+    worst = 0.0
+    for clip, (_, (frames, members)) in zip(clips, sorted(scenes.items()), strict=True):
+        with av.open(str(clip)) as container:
+            if (found := container.streams.video[0].frames) != frames:
+                sys.exit(f"{clip} has {found} frames, and that scene in {ours} has {frames}.")
+        if members:
+            difference = _pictures(members) - _pictures({"mp4": clip.read_bytes()})
+            worst = max(worst, float(np.abs(difference).mean()))
+    if worst > _MOST_LEVELS:
+        sys.exit(f"{theirs} differs by {worst:.1f} levels.")
+    return worst
+
+
 def _samples(folder: Path) -> Iterator[tuple[str, dict[str, bytes]]]:
     for path in sorted(folder.glob("*.tar")):
         with tarfile.open(path) as tar:

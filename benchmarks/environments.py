@@ -8,6 +8,7 @@ REQUIREMENTS = {
     "scripts": [
         *("torch", "torchvision", "torchcodec", "decord", "opencv-python-headless", "webdataset"),
     ],
+    "scenedetect": ["scenedetect", "opencv-python-headless", "av"],
     # It pins NumPy 1, which newer releases of these no longer serve.
     "video2dataset": ["video2dataset==1.3.0", "pyarrow<18", "pandas<2.3", "setuptools<80"],
 }

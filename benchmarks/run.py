@@ -2,7 +2,7 @@
 
     python benchmarks/run.py VIDEOS [--jobs A B] [--skip video2dataset] [--repeats 3] [--scale 0.1]
 
-VIDEOS is a folder with H.264 MP4 files of height 720 (jobs A to C) and 256 (job D), which are
+VIDEOS is a folder with H.264 MP4 files of height 720 (most jobs) and 256 (job D), which are
 copied to make each job's corpus. Every command gets the same cores.
 """
 
@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import footage
 from common import CLIPKILN, build, corpus, joined, videos_of_height, write_manifest
 from environments import python_of
 from peers import floor
@@ -26,6 +27,8 @@ PEERS = Path(__file__).parent / "peers"
 CLIP = ["recipe=t2v", "sampling.stride=3", "sampling.start=center", "frames=jpg"]
 WHOLE = ["recipe=t2v", "sampling=all", "sampling.fps=8"]
 TILES = ["recipe=t2v", "sampling=tile", "sampling.num_frames=12", "sampling.stride=4"]
+SCENES = ["recipe=t2v", "sampling=scenes", "sample_on_read=true", "transform=none"]
+LONG_TILES = ["recipe=t2v", "sampling=tile", "sampling.num_frames=96", "transform=none"]
 TSN = ["recipe=kinetics", "mode=valid"]
 
 
@@ -37,8 +40,10 @@ class Bench(Track):
     device: str
 
     def corpus(self, height: int, count: int) -> Path:
-        sources = videos_of_height(self.videos, height)
-        return corpus(sources, max(4, round(count * self.scale)), self.work / f"videos{height}")
+        return self.copies(videos_of_height(self.videos, height), count, f"videos{height}")
+
+    def copies(self, sources: list[Path], count: int, folder: str) -> Path:
+        return corpus(sources, max(4, round(count * self.scale)), self.work / folder)
 
     def ours(self, manifest: Path, *settings: str) -> Command:
         return lambda out: [*CLIPKILN, "build", *settings, f"input={manifest}", f"output={out}"]
@@ -117,6 +122,41 @@ def job_d(bench: Bench) -> None:
     )
 
 
+def job_e(bench: Bench) -> None:
+    film = footage.with_scenes(videos_of_height(bench.videos, 720), bench.work / "scenes.mp4")
+    manifest, script = bench.copies([film], 40, "scenes"), PEERS / "with_scenedetect.sh"
+    commands = {
+        "clipkiln": bench.ours(manifest, *SCENES),
+        "clipkiln copy": bench.ours(manifest, *SCENES, "frames=copy"),
+        "scenedetect": lambda out: [
+            "bash", script, python_of("scenedetect"), manifest, out, bench.cores
+        ],
+    }  # fmt: skip
+    medians = bench.race("E: 720p footage to one H.264 clip a scene", manifest.parent, commands)
+    if peer := medians.get("scenedetect"):
+        ratio = peer.seconds / medians["clipkiln copy"].seconds
+        print(f"  scenedetect takes {ratio:.2f}x the time of frames=copy")
+
+
+def copy(bench: Bench) -> None:
+    manifest = bench.corpus(720, 240)
+    commands = {
+        name: bench.ours(manifest, *LONG_TILES, name) for name in ("frames=copy", "frames=mp4")
+    }
+    bench.race("720p videos in back-to-back clips of 96 frames", manifest.parent, commands)
+
+
+def sound(bench: Bench) -> None:
+    videos = videos_of_height(bench.videos, 720)
+    sources = [footage.with_sound(one, bench.work / f"sound-{one.name}") for one in videos]
+    manifest = bench.copies(sources, 240, "sound")
+    commands = {
+        "without": bench.ours(manifest, *WHOLE),
+        "with sound": bench.ours(manifest, *WHOLE, "audio.store=true"),
+    }
+    bench.race("Job B on videos with sound, and with that stored", manifest.parent, commands)
+
+
 def long(bench: Bench) -> None:
     video, count = videos_of_height(bench.videos, 720)[0], max(2, round(100 * bench.scale))
     apart = corpus([video], count + 10, bench.work / "long")
@@ -161,8 +201,9 @@ def refresh(bench: Bench) -> None:
         print(f"  {name:22}{median:7.1f} s{full / median:7.1f}x faster")
 
 
-JOBS = {"A": job_a, "B": job_b, "C": job_c, "D": job_d, "long": long, "refresh": refresh}
-PEER_NAMES = ("decord", "torchcodec", "ffmpeg", "video2dataset", "opencv", "floor")
+JOBS = {"A": job_a, "B": job_b, "C": job_c, "D": job_d, "E": job_e}
+JOBS |= {job.__name__: job for job in (copy, sound, long, refresh)}
+PEER_NAMES = ("decord", "torchcodec", "ffmpeg", "video2dataset", "opencv", "scenedetect", "floor")
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ Settings, over the file's. docs/configuration.md has them all.
 input=clips.csv root=FOLDER: a manifest, folder or glob, and where its paths start
 output=DS: given alone, it refreshes DS with its stored settings
 sampling.num_frames=16 sampling.stride=1 sampling.fps=8
-transform.size=256 frames=mp4 (or jpg, png, npy)
+transform.size=256 frames=mp4 (or jpg, png, npy, copy)
 text.tokenizer=NAME: a hub name, a folder, bytes or null
 text.encoder=NAME latents.model=NAME features.model=NAME
 workers=8 max_failed=0.05 shard.max_mb=256

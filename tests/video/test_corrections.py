@@ -9,7 +9,7 @@ from PIL import Image
 from clipkiln.geometry import Geometry
 from clipkiln.video.corrections import Corrections
 from clipkiln.video.opening import open_source
-from clipkiln.video.scaler import scale
+from clipkiln.video.scaler import chain, scale
 
 BT709_TO_BT2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
 
@@ -46,15 +46,19 @@ def write_hdr(path, nits, transfer):
     return write(path, [frame], "libx264", "yuv444p10le", {"qp": "0"}, color_range=1, **tags)
 
 
-def write_interlaced(path):
+def write_interlaced(path, order="tff"):
     """A bar that moves 4 pixels with each field. Returns each frame's first field, whole."""
     moments = np.zeros((16, 32, 96, 3), np.uint8)
     for number, picture in enumerate(moments):
         picture[:, 4 * number : 4 * number + 16] = 255
     woven = moments[::2].copy()
-    woven[:, 1::2] = moments[1::2, 1::2]
-    frames = [av.VideoFrame.from_ndarray(picture, "rgb24") for picture in woven]
-    write(path, frames, "libx264", "yuv420p", {"crf": "5", "x264-params": "tff=1"})
+    later = {"tff": np.s_[1::2], "bff": np.s_[::2]}[order]
+    woven[:, later] = moments[1::2, later]
+    marking, frames = chain("video_size=96x32:pix_fmt=rgb24", f"setfield={order}"), []
+    for picture in woven:
+        marking.vpush(av.VideoFrame.from_ndarray(picture, "rgb24"))
+        frames.append(marking.vpull())
+    write(path, frames, "libx264", "yuv420p", {"crf": "5", "x264-params": f"{order}=1"})
     return moments[::2]
 
 
@@ -75,8 +79,9 @@ def test_sdr_in_hdr_comes_back_and_highlights_stay_apart(tmp_path, transfer):
     assert np.diff(levels).min() > 0 and levels[1] >= 240
 
 
-def test_deinterlacing_removes_the_combs_whichever_frames_are_asked_for(tmp_path):
-    expected = write_interlaced(path := tmp_path / "a.mp4")
+@pytest.mark.parametrize("order", ["tff", "bff"])
+def test_deinterlacing_removes_the_combs_whichever_frames_are_asked_for(tmp_path, order):
+    expected = write_interlaced(path := tmp_path / "a.mp4", order)
     every = seen(path, range(8), deinterlace=True)
     assert np.abs(every - expected).mean() < 1 < 8 < np.abs(seen(path, range(8)) - expected).mean()
     assert np.array_equal(seen(path, [0, 4, 7], deinterlace=True), every[[0, 4, 7]])
