@@ -14,7 +14,7 @@ from clipkiln.geometry import CropStep, FlipStep, Geometry, GeometryStep, Resize
 from clipkiln.video.display import HDR_TRANSFERS, turned
 from clipkiln.video.tonemap import tonemap
 
-PixelFormat = Literal["rgb24", "rgba", "rgb48le", "gray", "yuv", "jpeg"]
+PixelFormat = Literal["rgb24", "rgba", "gbrp16le", "gray", "yuv", "jpeg"]
 """The pixel format of scaled frames. `yuv` and `jpeg` spare an encoder the trip through RGB.
 
 `yuv` is limited-range 4:2:0, or 4:4:4 at odd sizes, and keeps the source's colour matrix.
@@ -51,7 +51,8 @@ def scale(
         return _scale(frame, orientation, geometry, pixels)
     if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
         frame.colorspace = _BT2020
-    deep = _scale(frame, orientation, geometry, "rgb48le")
+    # Not rgb48le: FFmpeg garbles its colours from 4:2:0 where the height stays as it is.
+    deep = _scale(frame, orientation, geometry, "gbrp16le")
     picture = tonemap(deep, frame.color_trc, frame.color_primaries)
     return picture if pixels == "rgb24" else _scale(picture, (), Geometry(geometry.size), pixels)
 
@@ -133,7 +134,7 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterat
         yield f"format={to_format}"
 
     # Subsampled colour cannot be cut or mirrored at odd positions without shifting it.
-    unsubsampled = "yuv444p16le" if pixels == "rgb48le" else "yuv444p"
+    unsubsampled = "yuv444p16le" if pixels == "gbrp16le" else "yuv444p"
     whole = target if is_rgb and not colour else unsubsampled
     subsampled = layout.chroma_width(4) < 4 or layout.chroma_height(4) < 4
     size, current = geometry.input_size, None

@@ -18,7 +18,7 @@ _FROM_OTHER_PRIMARIES = {1: np.eye(3).tolist(), 12: _FROM_P3}
 
 
 def tonemap(picture: VideoFrame, transfer_code: int, primaries_code: int) -> VideoFrame:
-    """Maps an `rgb48le` picture to `rgb24`. The curve is fixed, so a clip cannot flicker."""
+    """Maps a `gbrp16le` picture to `rgb24`. The curve is fixed, so a clip cannot flicker."""
     transfer = HDR_TRANSFERS[transfer_code]
     light = _linear_light(transfer).take(picture.to_ndarray().reshape(-1, 3))
     if transfer == "hlg":

@@ -25,7 +25,7 @@ def write(path, frames, codec, pixels, options=None, **tags):
     return path
 
 
-def write_hdr(path, nits, transfer):
+def write_hdr(path, nits, transfer, pixels="yuv444p10le"):
     """Encodes (H, W, 3) BT.709 light as BT.2100 does."""
     light = nits @ np.transpose(BT709_TO_BT2020)
     if transfer == "pq":
@@ -43,7 +43,7 @@ def write_hdr(path, nits, transfer):
     for plane, values in zip(frame.planes, planes, strict=True):
         plane.update(values.tobytes())
     tags = {"colorspace": 9, "color_primaries": 9, "color_trc": 16 if transfer == "pq" else 18}
-    return write(path, [frame], "libx264", "yuv444p10le", {"qp": "0"}, color_range=1, **tags)
+    return write(path, [frame], "libx264", pixels, {"qp": "0"}, color_range=1, **tags)
 
 
 def write_interlaced(path, order="tff"):
@@ -77,6 +77,18 @@ def test_sdr_in_hdr_comes_back_and_highlights_stay_apart(tmp_path, transfer):
     nits = np.broadcast_to(np.repeat([100, 203, 300, 450, 1000], 32)[:, None], (16, 160, 3))
     levels = seen(write_hdr(tmp_path / "b.mp4", nits, transfer))[0, 0, 16::32, 1]
     assert np.diff(levels).min() > 0 and levels[1] >= 240
+
+
+@pytest.mark.parametrize("kernel", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [(32, 32), (32, 16), (16, 16), (64, 64)])
+@pytest.mark.parametrize("pixels", ["yuv420p10le", "yuv422p10le"])
+def test_subsampled_hdr_keeps_its_colours_at_any_size(tmp_path, pixels, size, kernel):
+    colour = np.array([190, 140, 60])
+    nits = np.broadcast_to(203 * (colour / 255) ** 2.4, (32, 32, 3))
+    with open_source(str(write_hdr(tmp_path / "a.mp4", nits, "pq", pixels))) as source:
+        geometry = Geometry((32, 32)).resize(*size, kernel)
+        picture = scale(next(source.frames([0])), (), geometry, "rgb24").to_ndarray()
+    assert np.abs(picture - colour).max() <= 3
 
 
 @pytest.mark.parametrize("order", ["tff", "bff"])
