@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -17,6 +17,9 @@ from clipkiln.manifests.paired import with_paired_files
 from clipkiln.manifests.roles import classes
 from clipkiln.records import Record, Rejection
 from clipkiln.util.targets import instantiate
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _GARBLED = BadInput(
     "bad_encoding", "The entry holds bytes that are not text. Save it as UTF-8, or set encoding=."
@@ -36,12 +39,17 @@ class Scan:
         """Doubts that stop a first build, since the records would be wrong."""
         self.splits: set[str | None] = set()
         self.labels: set[str | int] = set()
+        self.segment_labels: set[str] = set()
+        self.segmented = False
+        self.extra_columns: set[str] = set()
+        self.uncaptioned = 0
         self._options = options
         self._reader = _chosen_reader(options.format)
         self._inputs = {given: _expand(given) for given in inputs}
 
     def __iter__(self) -> Iterator[Record | Rejection]:
         options, entries = self._options, self._read()
+        self.uncaptioned = 0
         if options.limit:
             entries = passes.limited(self._read, options.limit, self.notes)
         if options.merge_spellings:
@@ -50,8 +58,20 @@ class Scan:
             if isinstance(entry, Record):
                 self.labels.update(entry.labels)
                 self.splits.add(entry.split)
+                self.extra_columns.update(entry.extra)
+                if entry.segments:
+                    self.segmented = True
+                    self.segment_labels.update(one.label for one in entry.segments if one.label)
+                if not entry.caption:
+                    self.uncaptioned += 1
             yield entry
         self.notes += passes.spelling_notes(self.labels, self.splits)
+
+    def tables(self) -> Iterator["pa.Table | Rejection"]:
+        """Yields the records as the rows of tables, in order, which `columnar.to_record` reads."""
+        from clipkiln.manifests import columnar
+
+        return columnar.batched(self)
 
     def _read(self) -> Entries:
         locator = locate.Locator()
