@@ -11,6 +11,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -33,35 +34,53 @@ def write_manifest(path: Path, rows: int) -> None:
             )
 
 
+def peak_mb() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
 def scan(path: Path) -> tuple[int, float, float]:
     """Records, CPU seconds and peak MB. CPU time varies less than wall time on a busy machine."""
     started = time.process_time()
     records = sum(isinstance(entry, Record) for entry in Scan([str(path)], ScanOptions()))
-    seconds = time.process_time() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return records, seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return records, time.process_time() - started, peak_mb()
+
+
+def scan_in_columns(path: Path) -> tuple[int, float, float]:
+    """The same for `Scan.tables`, which a refresh uses. Loading pyarrow is not counted."""
+    list(Scan([str(path.with_name("100.csv"))], ScanOptions()).tables())
+    started = time.process_time()
+    records = sum(map(len, Scan([str(path)], ScanOptions()).tables()))
+    return records, time.process_time() - started, peak_mb()
+
+
+def measure(read: Callable[[Path], tuple[int, float, float]], path: Path) -> tuple[float, float]:
+    count = int(path.stem)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        records, seconds, peak = pool.submit(read, path).result()
+    if records != count:
+        raise SystemExit(f"{count:,} rows gave {records:,} records.")
+    print(
+        f"{read.__name__:16} {count:>9,} rows {seconds:6.2f} s {count / seconds:9,.0f}/s {peak:5.0f} MB"
+    )
+    return seconds, peak
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
-    results = []
     with tempfile.TemporaryDirectory() as folder:
-        for count in (rows // 10, rows):
-            path = Path(folder, f"{count}.csv")
-            write_manifest(path, count)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                records, seconds, peak_mb = pool.submit(scan, path).result()
-            if records != count:
-                raise SystemExit(f"{count:,} rows gave {records:,} records.")
-            print(f"{count:>9,} rows {seconds:6.2f} s {count / seconds:8,.0f}/s {peak_mb:5.0f} MB")
-            results.append((seconds, peak_mb))
-    (small_seconds, small_mb), (seconds, peak_mb) = results
+        paths = [Path(folder, f"{count}.csv") for count in (100, rows // 10, rows)]
+        for path in paths:
+            write_manifest(path, int(path.stem))
+        (small_seconds, small_mb), (seconds, peak) = (measure(scan, one) for one in paths[1:])
+        in_columns, _ = measure(scan_in_columns, paths[2])
+    print(f"In columns: {seconds / in_columns:.1f}x as fast")
     growth = seconds / small_seconds
     print(f"10x the rows: {growth:.1f}x the time (target: at most {MAX_GROWTH}x)")
-    print(f"10x the rows: {peak_mb / small_mb:.2f}x the memory, {peak_mb / MAX_MB:.0%} of 1 GB")
-    return int(growth > MAX_GROWTH or peak_mb >= MAX_MB)
+    print(f"10x the rows: {peak / small_mb:.2f}x the memory, {peak / MAX_MB:.0%} of 1 GB")
+    return int(growth > MAX_GROWTH or peak >= MAX_MB)
 
 
 if __name__ == "__main__":

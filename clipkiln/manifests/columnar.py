@@ -1,6 +1,7 @@
 """Records as the rows of Arrow tables, so that millions can be compared without Python objects."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -36,6 +37,17 @@ class Content(msgspec.Struct, omit_defaults=True):
     extra: dict[str, Any] = {}
 
 
+@dataclass(frozen=True)
+class Clean:
+    """Records that were made in Arrow, with what a scan would have learned from each."""
+
+    rows: pa.Table
+    labels: set[str | int]
+    splits: set[str | None]
+    extra_columns: set[str]
+    uncaptioned: int
+
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Content).decode
 
@@ -67,3 +79,16 @@ def batched(entries: Iterable[Record | Rejection]) -> Iterator[pa.Table | Reject
             rows, size = [], 0
     if rows:
         yield pa.table(list(zip(*rows, strict=True)), schema=SCHEMA)
+
+
+def merged(clean: pa.Table, others: Iterable[Record | Rejection]) -> Iterator[pa.Table | Rejection]:
+    """Puts the other records of a block between its clean ones, by line."""
+    tables = [clean]
+    for item in batched(others):
+        if isinstance(item, Rejection):
+            yield item
+        else:
+            tables.append(item)
+    rows = pa.concat_tables(tables).sort_by("line") if tables[1:] else clean
+    for start in range(0, len(rows), TABLE_ROWS):
+        yield rows.slice(start, TABLE_ROWS)

@@ -1,19 +1,16 @@
 """Reads several inputs as one stream of records."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from clipkiln import files
-from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
-from clipkiln.files.urls import is_web
+from clipkiln.errors import ClipkilnError, UsageError, did_you_mean
 from clipkiln.manifests import locate, media, passes
+from clipkiln.manifests.checks import FIRST_ENTRIES, Checks
 from clipkiln.manifests.formats import FORMATS, folders
+from clipkiln.manifests.formats.tables import AnyTable, PublicDataset
 from clipkiln.manifests.manifest import Entries, Manifest, Reader
-from clipkiln.manifests.options import ScanOptions, pasteable
-from clipkiln.manifests.paired import with_paired_files
+from clipkiln.manifests.options import ScanOptions
 from clipkiln.manifests.roles import classes
 from clipkiln.records import Record, Rejection
 from clipkiln.util.targets import instantiate
@@ -21,9 +18,7 @@ from clipkiln.util.targets import instantiate
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_GARBLED = BadInput(
-    "bad_encoding", "The entry holds bytes that are not text. Save it as UTF-8, or set encoding=."
-)
+T = TypeVar("T")
 
 
 class Scan:
@@ -49,11 +44,41 @@ class Scan:
 
     def __iter__(self) -> Iterator[Record | Rejection]:
         options, entries = self._options, self._read()
-        self.uncaptioned = 0
         if options.limit:
             entries = passes.limited(self._read, options.limit, self.notes)
         if options.merge_spellings:
             entries = passes.merged(entries, self._read(), self.classes)
+        yield from self._counted(entries)
+        self.notes += passes.spelling_notes(self.labels, self.splits)
+
+    def tables(self) -> Iterator["pa.Table | Rejection"]:
+        """Yields the records as the rows of tables, in order, which `columnar.to_record` reads."""
+        from clipkiln.manifests import columnar
+
+        if self._options.limit or self._options.merge_spellings or self._options.paired:
+            yield from columnar.batched(self)
+            return
+        yield from self._each(self._tables)
+        self.notes += passes.spelling_notes(self.labels, self.splits)
+
+    def _tables(self, checks: Checks, reader: Reader) -> Iterator["pa.Table | Rejection"]:
+        from clipkiln.manifests import columnar
+        from clipkiln.manifests.roles.clean import read_clean
+
+        manifest = checks.manifest
+        if not isinstance(reader, AnyTable | PublicDataset) or reader not in FORMATS.values():
+            yield from columnar.batched(self._counted(checks.of(reader.read(manifest))))
+            return
+        for clean, entries in read_clean(manifest, *reader.open(manifest), by_row=FIRST_ENTRIES):
+            others = self._counted(checks.of(entries))
+            yield from columnar.merged(clean.rows, others) if clean else columnar.batched(others)
+            if clean:
+                self.labels |= clean.labels
+                self.splits |= clean.splits
+                self.extra_columns |= clean.extra_columns
+                self.uncaptioned += clean.uncaptioned
+
+    def _counted(self, entries: Entries) -> Entries:
         for entry in entries:
             if isinstance(entry, Record):
                 self.labels.update(entry.labels)
@@ -65,17 +90,15 @@ class Scan:
                 if not entry.caption:
                     self.uncaptioned += 1
             yield entry
-        self.notes += passes.spelling_notes(self.labels, self.splits)
-
-    def tables(self) -> Iterator["pa.Table | Rejection"]:
-        """Yields the records as the rows of tables, in order, which `columnar.to_record` reads."""
-        from clipkiln.manifests import columnar
-
-        return columnar.batched(self)
 
     def _read(self) -> Entries:
+        return self._each(lambda checks, reader: checks.of(reader.read(checks.manifest)))
+
+    def _each(self, read: Callable[[Checks, Reader], Iterator[T]]) -> Iterator[T]:
+        """Opens each manifest in turn, and yields what `read` makes of it."""
         locator = locate.Locator()
         self.questions.clear()
+        self.uncaptioned = 0
         for given, paths in self._inputs.items():
             names: dict[str, None] = {}
             for path in paths:
@@ -88,7 +111,9 @@ class Scan:
                     self.formats[given] = ", ".join(names)
                     if self._options.classes:
                         manifest.once(classes.class_list)
-                    yield from _checked(manifest, reader.read(manifest))
+                    checks = Checks(manifest)
+                    yield from read(checks, reader)
+                    checks.finish()
                 except OSError as error:
                     raise ClipkilnError(
                         f"{manifest.name} cannot be read: {files.redact(str(error))}"
@@ -130,47 +155,3 @@ def _chosen_reader(choice: str | dict[str, Any] | None) -> tuple[str, Reader] | 
             raise UsageError(f"Unknown format {choice!r}. {did_you_mean(choice, FORMATS)}")
         return choice, FORMATS[choice]
     return str(choice.get("_target_")), instantiate(choice, "format", "read")
-
-
-def _checked(manifest: Manifest, entries: Entries) -> Entries:
-    encode = msgspec.json.Encoder().encode
-    position = 0
-    first: list[Record] = []
-    for position, entry in enumerate(entries, 1):
-        if not entry.manifest:
-            entry = replace(entry, manifest=manifest.name, line=entry.line or position)
-        if manifest.options.paired and isinstance(entry, Record):
-            entry = with_paired_files(manifest, entry)
-        try:
-            if b"://" in encode(entry):
-                entry = _without_secrets(entry)
-        except UnicodeEncodeError:
-            entry = manifest.reject(entry.line, entry.source, _GARBLED)
-        if position <= 5 and isinstance(entry, Record):
-            first.append(entry)
-        yield entry
-    if not position:
-        manifest.note("nothing was found in it.")
-    elif manifest.is_file and (root := locate.find_root(manifest.path, first)):
-        manifest.note(f"its files seem to lie in another folder. Set {pasteable({'root': root})}")
-
-
-def _without_secrets(entry: Record | Rejection) -> Record | Rejection:
-    """Removes URL credentials from everything but `path` and `files`, which are never stored."""
-    if isinstance(entry, Rejection):
-        return replace(entry, source=_redacted(entry.source), message=_redacted(entry.message))
-    source = files.redact(entry.source)
-    if "?" in source and is_web(entry.path) and not files.is_url(source):
-        source = files.redact(f"https://root/{source}").removeprefix("https://root/")
-    caption, extra = _redacted(entry.caption), _redacted(entry.extra)
-    if (source, caption, extra) == (entry.source, entry.caption, entry.extra):
-        return entry
-    return replace(entry, source=source, caption=caption, extra=extra)
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_redacted(inner) for inner in value]
-    return files.redact(value) if isinstance(value, str) else value

@@ -95,10 +95,14 @@ def read_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
         number = 0
         while line := stream.readline(MAX_LINE):
             number += 1
-            if len(line) == MAX_LINE:
-                raise ClipkilnError(
-                    f"{files.redact(path)}:{number}: the line is longer than {MAX_LINE:,} "
-                    "characters. Check that the file is a manifest, with one entry a line."
-                )
-            # Files joined with `cat` keep their byte-order marks; DOS tools end on Ctrl-Z.
-            yield number, line.lstrip("\ufeff\x1a")
+            yield number, checked_line(path, number, line)
+
+
+def checked_line(path: str, number: int, line: str) -> str:
+    if len(line) >= MAX_LINE:
+        raise ClipkilnError(
+            f"{files.redact(path)}:{number}: the line is longer than {MAX_LINE:,} "
+            "characters. Check that the file is a manifest, with one entry a line."
+        )
+    # Files joined with `cat` keep their byte-order marks; DOS tools end on Ctrl-Z.
+    return line.lstrip("\ufeff\x1a")

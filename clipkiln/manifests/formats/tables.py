@@ -42,6 +42,9 @@ class AnyTable:
         return table is not None and table.kind == self.kind
 
     def read(self, manifest: Manifest) -> Entries:
+        return read_rows(manifest, *self.open(manifest))
+
+    def open(self, manifest: Manifest) -> tuple[Table, Layout]:
         options = manifest.options
         if options.format == "jsonl" and manifest.is_file:
             table = nesting.open_json(manifest, jsons.Outline("lines", {}), options.rows)
@@ -52,8 +55,7 @@ class AnyTable:
             table = nesting.unnest(manifest, table, options.rows)
         else:
             table = _required(manifest, manifest.once(open_table))
-        layout = _headerless(manifest, table) if table.columns[:1] == ["1"] else Layout()
-        return read_rows(manifest, table, layout)
+        return table, _headerless(manifest, table) if table.columns[:1] == ["1"] else Layout()
 
 
 class ById(AnyTable):
@@ -63,8 +65,8 @@ class ById(AnyTable):
         shape = manifest.once(jsons.outline)
         return shape is not None and nesting.is_by_id(manifest, shape.members)
 
-    def read(self, manifest: Manifest) -> Entries:
-        return read_rows(manifest, _required(manifest, open_table(manifest, rows="*")), Layout())
+    def open(self, manifest: Manifest) -> tuple[Table, Layout]:
+        return _required(manifest, open_table(manifest, rows="*")), Layout()
 
 
 def _headerless(manifest: Manifest, table: Table) -> Layout:
@@ -139,13 +141,16 @@ class PublicDataset(Layout):
             return False
 
     def read(self, manifest: Manifest) -> Entries:
+        return read_rows(manifest, *self.open(manifest))
+
+    def open(self, manifest: Manifest) -> tuple[Table, Layout]:
         table = _required(manifest, open_table(manifest, self.rows, self.line))
         if match := self._in_name(manifest):
             table = _with_columns(table, match.groupdict())
         table = _named(table, self.header)
         if self.note:
             manifest.note(self.note)
-        return read_rows(manifest, table, self)
+        return table, self
 
     def _in_name(self, manifest: Manifest) -> re.Match[str] | None:
         return re.fullmatch(self.file, files.name(manifest.path), re.IGNORECASE)
@@ -168,14 +173,14 @@ def _named(table: Table, header: list[str]) -> Table:
                 dict(zip(header, row.values(), strict=False)) if isinstance(row, dict) else row,
             )
 
-    return replace(table, columns=header, rows=rows)
+    return replace(table, columns=header, rows=rows, ragged=True)
 
 
 def _with_columns(table: Table, added: dict[str, str]) -> Table:
     def rows() -> grid.Rows:
         return ((n, row | added if isinstance(row, dict) else row) for n, row in table.rows())
 
-    return replace(table, columns=[*table.columns, *added], rows=rows)
+    return replace(table, columns=[*table.columns, *added], rows=rows, ragged=True)
 
 
 DATASETS = msgspec.yaml.decode(

@@ -13,7 +13,7 @@ from clipkiln.manifests.options import TIME_ROLES
 from clipkiln.manifests.roles import advice, classes
 from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.tabular import cells, columns, times
-from clipkiln.manifests.tabular.grid import BadRow, Row, Table
+from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, Table
 from clipkiln.records import Record
 
 _TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
@@ -28,14 +28,24 @@ def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> li
 
 
 def read_rows(manifest: Manifest, table: Table, layout: Layout) -> Entries:
-    unused_times = advice.review(manifest, table, layout)
+    yield from make_records(
+        manifest, table, layout, table.rows(), advice.review(manifest, table, layout)
+    )
 
+
+def make_records(
+    manifest: Manifest,
+    table: Table,
+    layout: Layout,
+    rows: Rows,
+    unused_times: advice.UnusedTimes | None,
+) -> Entries:
     @lru_cache(256)
-    def bind(names: tuple[str, ...]) -> _Binding:
-        return _Binding(manifest, layout, names, table.decimal_comma)
+    def bind(names: tuple[str, ...]) -> Binding:
+        return Binding(manifest, layout, names, table.decimal_comma)
 
     binding = bind(tuple(table.columns))
-    for line, row in table.rows():
+    for line, row in rows:
         if isinstance(row, BadInput):
             yield manifest.reject(line, row.source if isinstance(row, BadRow) else "", row)
             continue
@@ -56,7 +66,7 @@ def read_rows(manifest: Manifest, table: Table, layout: Layout) -> Entries:
                 yield manifest.reject(line, binding.source_if_any(part), error)
 
 
-class _Binding:
+class Binding:
     """Matches one set of columns to roles, and makes records from rows that have them."""
 
     def __init__(

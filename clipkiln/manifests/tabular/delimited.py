@@ -13,6 +13,8 @@ from clipkiln.manifests.media import SOURCE_SUFFIX_PATTERN
 from clipkiln.manifests.tabular import cells, columns, grid, headers
 from clipkiln.manifests.text import MAX_CELL
 
+Lines = Iterator[tuple[int, str]]
+
 _LONG = ("|||", "||", "###", "##", ":::", "::")
 _PADDED_QUOTE = re.compile(r' *"((?:[^"]++|"")*+)" *')
 
@@ -24,18 +26,18 @@ def open_delimited(manifest: Manifest, separator: str | None = None) -> grid.Tab
     long = [one for one in _LONG if {one in line for _, line in head if one[0] in line} == {True}]
     choices = []
     for delimiter in [separator] if separator else [*long[:1], *",\t;|"]:
-        sample = [(n, row) for n, row in _split(iter(head), delimiter) if isinstance(row, list)]
+        sample = [(n, row) for n, row in split(iter(head), delimiter) if isinstance(row, list)]
         if header := headers.find_header(manifest, sample):
             choices.append((_rank(manifest, header, sample), header, delimiter))
     if not choices:
         return None
     _, header, delimiter = max(choices, key=lambda choice: choice[0])
     kind = "tsv" if delimiter == "\t" else "csv"
-    table = headers.table(manifest, kind, header, lambda: _split(manifest.lines(), delimiter))
-    return replace(table, decimal_comma=delimiter == ";")
+    table = headers.table(manifest, kind, header, lambda: split(manifest.lines(), delimiter))
+    return replace(table, header=header, separator=delimiter)
 
 
-def _rank(manifest: Manifest, header: headers.Header, sample: headers.Sample) -> tuple[int, ...]:
+def _rank(manifest: Manifest, header: grid.Header, sample: headers.Sample) -> tuple[int, ...]:
     familiar, width = header.score
     is_split = header.line == 0 and width > 1
     numbers = [one for one in manifest.options.columns.values() if one.isdecimal()]
@@ -44,7 +46,7 @@ def _rank(manifest: Manifest, header: headers.Header, sample: headers.Sample) ->
     return familiar, is_split and header.names_a_file, has_numbers, is_even, width
 
 
-def content_lines(manifest: Manifest) -> Iterator[tuple[int, str]]:
+def content_lines(manifest: Manifest) -> Lines:
     """Yields the lines that are neither blank nor comments, without padding."""
     for number, padded in manifest.lines():
         line = padded.strip()
@@ -77,8 +79,8 @@ def open_lines(manifest: Manifest, template: str) -> grid.Table:
 class _Feed:
     """Feeds lines to the CSV parser, and can take them back to be parsed again."""
 
-    def __init__(self, lines: Iterator[tuple[int, str]]) -> None:
-        self.lines = lines
+    def __init__(self, starts: Lines, following: Lines) -> None:
+        self.starts, self.following = starts, following
         self.taken: list[tuple[int, str]] = []
         self.again: deque[tuple[int, str]] = deque()
 
@@ -86,7 +88,8 @@ class _Feed:
         return self
 
     def __next__(self) -> str:
-        line = self.again.popleft() if self.again else next(self.lines)
+        lines = self.following if self.taken else self.starts
+        line = self.again.popleft() if self.again else next(lines)
         self.taken.append(line)
         return line[1]
 
@@ -108,13 +111,14 @@ class _Feed:
         return self.taken[0][1]
 
 
-def _split(lines: Iterator[tuple[int, str]], delimiter: str) -> grid.Grid:
+def split(lines: Lines, delimiter: str, following: Lines | None = None) -> grid.Grid:
+    """Yields the cells of each row. A row that goes on takes its next lines from `following`."""
     if len(delimiter) > 1 or delimiter in '"\r\n':  # The csv module takes one plain character.
         for number, line in (one for one in lines if one[1].strip()):
             yield number, _split_leniently(line, delimiter) or _broken(line, delimiter)
         return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    feed = _Feed(lines)
+    feed = _Feed(lines, following or lines)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True, strict=True)
     separator = re.escape(delimiter)
     swallowed_row = re.compile(

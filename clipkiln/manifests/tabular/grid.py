@@ -12,10 +12,22 @@ from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIXES, frame_files, suffix
 
 Row = dict[str, Any]
-Rows = Iterator[tuple[int, Row | BadInput]]
+Numbered = tuple[int, Row | BadInput]
+Rows = Iterator[Numbered]
 Grid = Iterator[tuple[int, list[Any] | BadInput]]
 
 SAMPLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    """The line of the header; 0 where the table has none and its columns are called 1, 2, ..."""
+    cells: list[str]
+    score: tuple[int, int]
+    """How many names are familiar, and how many there are."""
+    names_a_file: bool = False
+    """Whether the first row names a file, which proves that it is no header."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +36,19 @@ class Table:
     columns: list[str]
     rows: Callable[[], Rows]
     """Reads the rows from the top, each with its line number."""
-    decimal_comma: bool = False
+    header: Header | None = None
+    separator: str = ""
+    """With `header`, how a text file was split into these rows."""
     ragged: bool = False
     """Whether rows name their own columns; `columns` is then those of the first rows."""
     under: str = ""
     """The value of `rows=` that leads to these rows."""
     other_lists: list[str] = field(default_factory=list)
     """The other keys that could hold the rows, so that the user must choose."""
+
+    @property
+    def decimal_comma(self) -> bool:
+        return self.separator == ";"
 
     @cached_property
     def sample(self) -> list[Row]:

@@ -2,28 +2,26 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.tabular import columns
-from clipkiln.manifests.tabular.grid import BadRow, Grid, Rows, Table, is_source, most, names_a_file
+from clipkiln.manifests.tabular.grid import (
+    BadRow,
+    Grid,
+    Header,
+    Rows,
+    Table,
+    is_source,
+    most,
+    names_a_file,
+)
 
 Sample = Sequence[tuple[int, list[Any]]]
 
 _KNOWN = frozenset({name for names in columns.USUAL.values() for name in names} | {"youtubeid"})
-
-
-@dataclass(frozen=True)
-class Header:
-    line: int
-    """The line of the header; 0 where the table has none and its columns are called 1, 2, ..."""
-    cells: list[str]
-    score: tuple[int, int]
-    """How many names are familiar, and how many there are."""
-    names_a_file: bool = False
-    """Whether the first row names a file, which proves that it is no header."""
 
 
 def find_header(manifest: Manifest, sample: Sample) -> Header | None:
@@ -77,7 +75,7 @@ def _likeliest(sample: Sample, known: frozenset[str]) -> Header | None:
     return best
 
 
-def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid]) -> Table:
+def column_names(manifest: Manifest, header: Header) -> list[str]:
     names: list[str] = []
     for position, cell in enumerate(header.cells, 1):
         name = cell or f"column_{position}"
@@ -88,6 +86,11 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
                 )
             name = f"{name}_{position}"
         names.append(name)
+    return names
+
+
+def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid]) -> Table:
+    names = column_names(manifest, header)
     unnamed = [name for name, cell in zip(names, header.cells, strict=True) if not cell]
     needed = max(position for position, cell in enumerate(header.cells, 1) if cell)
 

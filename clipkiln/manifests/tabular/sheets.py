@@ -28,7 +28,7 @@ def _damaged(manifest: Manifest, kind: str, error: Exception) -> ClipkilnError:
 
 
 @contextmanager
-def _parquet(manifest: Manifest) -> Iterator[Any]:
+def parquet_file(manifest: Manifest) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
@@ -40,12 +40,12 @@ def _parquet(manifest: Manifest) -> Iterator[Any]:
 
 
 def open_parquet(manifest: Manifest) -> grid.Table:
-    with _parquet(manifest) as file:
+    with parquet_file(manifest) as file:
         # pandas' row numbers would tie a record to its position.
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
 
     def rows() -> grid.Rows:
-        with _parquet(manifest) as file:
+        with parquet_file(manifest) as file:
             batches = file.iter_batches(4096, columns=names, use_threads=False)
             yield from enumerate((as_row(row) for each in batches for row in each.to_pylist()), 1)
 
