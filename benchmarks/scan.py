@@ -60,9 +60,8 @@ def measure(read: Callable[[Path], tuple[int, float, float]], path: Path) -> tup
         records, seconds, peak = pool.submit(read, path).result()
     if records != count:
         raise SystemExit(f"{count:,} rows gave {records:,} records.")
-    print(
-        f"{read.__name__:16} {count:>9,} rows {seconds:6.2f} s {count / seconds:9,.0f}/s {peak:5.0f} MB"
-    )
+    rate = f"{count / seconds:9,.0f}/s"
+    print(f"{read.__name__:16} {count:>9,} rows {seconds:6.2f} s {rate} {peak:5.0f} MB")
     return seconds, peak
 
 
