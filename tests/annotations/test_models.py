@@ -47,6 +47,7 @@ def tiny(tmp_path_factory):
     words = tokenizers.models.WordLevel({word: n for n, word in enumerate(WORDS)}, "<unk>")
     backend = tokenizers.Tokenizer(words)
     backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    backend.add_special_tokens(["<image>"])
     tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>")
     pictures = hf.SiglipImageProcessor(size={"height": 16, "width": 16})
     torch.manual_seed(0)
