@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from json import JSONDecodeError
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from clipkiln import files
 from clipkiln.annotations.base import Annotations, OpenDevice
@@ -44,7 +45,10 @@ class ServedCaptioner(Captioner):
     def _client(self) -> "openai.OpenAI":
         import openai
 
+        # A proxy could not reach a server on this machine.
+        is_here = urlsplit(self._url).hostname in ("localhost", "127.0.0.1", "::1")
         return openai.OpenAI(
+            http_client=openai.DefaultHttpxClient(trust_env=not is_here),
             base_url=self._url,
             api_key=os.environ.get(KEY_VARIABLE) or "none",
             timeout=openai.Timeout(self.settings.timeout, connect=10),

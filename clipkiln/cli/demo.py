@@ -11,7 +11,7 @@ _TOKENIZER = "google-t5/t5-small"
 
 
 def demo(folder: Path = Path("demo"), /) -> None:
-    """Build and read small datasets from generated videos."""
+    """Build and read small datasets from generated videos, and curate raw footage."""
     import clipkiln
     from clipkiln.cli.demo_data import generate
     from clipkiln.conf.request import from_values
@@ -34,15 +34,49 @@ def demo(folder: Path = Path("demo"), /) -> None:
                 print(launch(from_values(settings)))
                 batch = next(iter(clipkiln.Loader(clipkiln.Dataset(output), 4, num_workers=0)))
                 say(f"  A batch: {_shapes(batch)}")
-    program, dataset = _program(), shlex.quote(str(folder / "datasets" / "t2v"))
+            _curate_footage(folder)
+    program = _program()
+    footage, t2v = (shlex.quote(str(folder / "datasets" / name)) for name in ("footage", "t2v"))
     say(
         "",
         "Try next:",
-        f"  {program} report {dataset}",
-        f"  {program} build output={dataset}",
-        f"      after you edit a caption in {folder / 'clips.csv'}: no frame is decoded again",
+        f"  {program} review {footage}",
+        f"  {program} build output={footage} 'text.template=sks, {{caption}}'",
+        "      a new trigger word: no captioner is asked, and no frame is decoded again",
+        f"  {program} report {t2v}",
         f"  {program} build recipe=t2v input=YOUR_CLIPS.csv output=my_dataset",
     )
+
+
+def _curate_footage(folder: Path) -> None:
+    """Goes from a folder of raw footage to a Wan LoRA trainer's folder."""
+    import clipkiln
+    from clipkiln.cli.demo_captioner import describe_ball, serving
+    from clipkiln.cli.export import export
+    from clipkiln.conf.request import from_values
+    from clipkiln.flows.launch import launch
+
+    output = folder / "datasets" / "footage"
+    shown = {
+        "recipe": "wan",
+        "input": folder / "footage",
+        "sampling": "scenes",
+        "filter.scores.frozen.max": 0.5,
+        "text.template": "ohwx, {caption}",
+    }
+    say(
+        "",
+        shlex.join(f"{key}={value}" for key, value in shown.items()),
+        "The captioner here is a stand-in that knows only these balls, not a model. For your own",
+        "footage, set captioner.model=HuggingFaceTB/SmolVLM2-256M-Video-Instruct or a larger one.",
+    )
+    sys.stdout.flush()
+    with serving(describe_ball) as url:
+        settings = {"captioner": {"url": url, "model": "demo-stand-in"}, "output": output}
+        print(launch(from_values(shown | settings | {"transform.size": [160, 288]})))
+    clips = clipkiln.Dataset(output).table().select(["source", "caption"]).to_pylist()
+    say(*(f"  {clip['source']}: {clip['caption']}" for clip in clips), "")
+    export(str(output), str(folder / "lora"), format="musubi")
 
 
 def _tokenizer() -> str:

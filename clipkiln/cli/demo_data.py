@@ -12,17 +12,19 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 from PIL import Image
 
-_COLOURS = {"red": (220, 60, 50), "green": (60, 180, 90), "blue": (60, 110, 230)}
-_MOTIONS = {"right": (0, 1), "left": (0, -1), "down": (1, 0), "up": (-1, 0)}
+COLOURS = {"red": (220, 60, 50), "green": (60, 180, 90), "blue": (60, 110, 230)}
+MOTIONS = {"right": (0, 1), "left": (0, -1), "down": (1, 0), "up": (-1, 0)}
 _FRAMES, _FPS, _HEIGHT, _WIDTH = 48, 24, 180, 320
+_DISSOLVE_FRAMES = 10
 
 
 def generate(folder: Path) -> dict[str, dict[str, Any]]:
     """Writes the inputs, and returns each recipe's settings."""
+    _write_footage(folder)
     rows = []
-    for (colour, rgb), (label, motion) in itertools.product(_COLOURS.items(), enumerate(_MOTIONS)):
+    for (colour, rgb), (label, motion) in itertools.product(COLOURS.items(), enumerate(MOTIONS)):
         name = f"{colour}_{motion}"
-        masks = _disc(_MOTIONS[motion])
+        masks = _disc(MOTIONS[motion])
         shade = np.linspace(200, 240, _WIDTH).astype(np.uint8)[:, None]
         frames = np.where(masks[..., None], np.array(rgb, np.uint8), shade)
         _write_video(_path(folder, f"videos/{name}.mp4"), frames)
@@ -62,6 +64,25 @@ def generate(folder: Path) -> dict[str, dict[str, Any]]:
         "sam2": {"input": folder / "vos"},
         "activitynet": {"input": folder / "segments.json", "features.streams": streams},
     }
+
+
+def _write_footage(folder: Path) -> None:
+    """Writes two edited videos without captions: five scenes, in one of which nothing moves."""
+    red, green = _scene("red", MOTIONS["right"], 220), _scene("green", MOTIONS["down"], 70)
+    share = np.linspace(0, 1, _DISSOLVE_FRAMES)[:, None, None, None]
+    dissolve = (red[-len(share) :] * (1 - share) + green[: len(share)] * share).astype(np.uint8)
+    last = _scene("blue", MOTIONS["left"], 170)
+    morning = [red[: -len(share)], dissolve, green[len(share) :], last]
+    evening = [_scene("green", (0, 0), 200), _scene("red", MOTIONS["up"], 90)]
+    for name, scenes in (("morning", morning), ("evening", evening)):
+        _write_video(_path(folder, f"footage/{name}.mp4"), np.concatenate(scenes))
+
+
+def _scene(colour: str, direction: tuple[int, int], grey: int) -> NDArray[np.uint8]:
+    """A ball on a floor, whose tiles differ with its shade of grey."""
+    tiles = np.random.default_rng(grey).integers(grey - 30, grey + 30, (9, 16, 1), np.uint8)
+    floor = tiles.repeat(_HEIGHT // 9, axis=0).repeat(_WIDTH // 16, axis=1)
+    return np.where(_disc(direction)[..., None], np.array(COLOURS[colour], np.uint8), floor)
 
 
 def _disc(direction: tuple[int, int]) -> NDArray[np.bool_]:

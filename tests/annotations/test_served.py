@@ -7,7 +7,7 @@ import time
 import framecode
 import pytest
 import simplejpeg
-from chat_server import completion, describe, error
+from chat_server import chat_server, completion, describe, error
 
 from clipkiln.annotations import served
 from clipkiln.annotations.base import Annotations
@@ -25,6 +25,15 @@ def test_the_request_holds_the_frames_in_order_and_the_prompt(server):
     assert ask(server.url, prompt="Say.", max_tokens=9) == "The video shows frames 7 3."
     assert server.last["path"] == "/v1/chat/completions" and server.last["max_tokens"] == 9
     assert server.last["messages"][0]["content"][-1] == {"type": "text", "text": "Say."}
+
+
+def test_a_server_on_this_machine_is_not_asked_through_a_proxy(server, monkeypatch):
+    with chat_server() as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        ask(server.url)
+    assert (server.asked, proxy.asked) == ([[7, 3]], [])
 
 
 def test_a_rate_limit_is_waited_out_however_often_it_comes(server):
