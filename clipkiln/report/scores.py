@@ -1,16 +1,18 @@
 """Each score's histogram with the clips at its two ends, so that a limit can be chosen by eye."""
 
 import bisect
+import contextlib
 import functools
 import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from clipkiln.errors import BadInput
 from clipkiln.reading.members import decode_frames, holds_frames
 from clipkiln.report.charts import Chart, coarse, histogram
 from clipkiln.report.gallery import data_url
@@ -69,13 +71,16 @@ def _example(storage: Storage, place: Place) -> Example:
     members = tars.unpack_sample(next(tars.read_samples(storage, [place])))
     meta, animation = json.loads(members["json"]), None
     if any(map(holds_frames, members)):
-        count = len(meta["frame_indices"])
-        positions = np.linspace(0, count - 1, min(count, _FRAMES)).round().astype(int).tolist()
-        frames = list(map(Image.fromarray, decode_frames(members, positions, meta["size"])))
-        for frame in frames:
-            frame.thumbnail((_SIDE, _SIDE))
-        milliseconds = min(500, round(1000 * count / len(frames) / meta["fps"]))
-        animation = data_url(
-            frames[0], "webp", save_all=True, append_images=frames[1:], duration=milliseconds
-        )
+        with contextlib.suppress(BadInput):  # frames=copy keeps a source's damage
+            animation = _animation(members, meta)
     return Example(meta["source"], meta["caption"], animation)
+
+
+def _animation(members: dict[str, bytes], meta: dict[str, Any]) -> str:
+    count = len(meta["frame_indices"])
+    positions = np.linspace(0, count - 1, min(count, _FRAMES)).round().astype(int).tolist()
+    frames = list(map(Image.fromarray, decode_frames(members, positions, meta["size"])))
+    for frame in frames:
+        frame.thumbnail((_SIDE, _SIDE))
+    duration = min(500, round(1000 * count / len(frames) / meta["fps"]))  # milliseconds
+    return data_url(frames[0], "webp", save_all=True, append_images=frames[1:], duration=duration)

@@ -18,6 +18,7 @@ from clipkiln.reading.members import decode_frames, holds_frames
 from clipkiln.review.catalog import Catalog, Clip
 from clipkiln.video.opening import open_source
 from clipkiln.video.scaler import scale
+from clipkiln.video.stored import is_plain, stored_frames
 
 _MOST_FRAMES, _MOST_SIDE, _FRAMES_AT_ONCE = 240, 854, 32
 
@@ -25,30 +26,31 @@ _MOST_FRAMES, _MOST_SIDE, _FRAMES_AT_ONCE = 240, 854, 32
 def preview(catalog: Catalog, clip: Clip) -> bytes:
     """Returns an MP4. A stored one is passed on, unless a browser may not know its codec."""
     members = catalog.members(clip)
-    if not any(map(holds_frames, members)):
-        try:
-            with reading_input():
-                return _from_source(catalog, clip)
-        except BadInput as error:
-            raise ClipkilnError(f"Its source cannot be played: {error.message}") from None
-    if "mp4" in members and _plays_anywhere(members["mp4"]):
+    try:
+        if any(map(holds_frames, members)):
+            return _from_sample(members)
+        with reading_input():
+            return _from_source(catalog, clip)
+    except BadInput as error:
+        raise ClipkilnError(f"It cannot be played: {error.message}") from None
+
+
+def _from_sample(members: dict[str, bytes]) -> bytes:
+    if "mp4" in members and is_plain(members["mp4"]):
         return members["mp4"]
     meta = json.loads(members["json"])
     count, size = len(meta["frame_indices"]), tuple(meta["size"])
     positions = _spread(0, count)
 
     def frames() -> Iterator[VideoFrame]:
+        if "mp4" in members:
+            yield from (frame for _, frame in stored_frames(members["mp4"], positions))
+            return
         for start in range(0, len(positions), _FRAMES_AT_ONCE):
             for pixels in decode_frames(members, positions[start : start + _FRAMES_AT_ONCE], size):
                 yield VideoFrame.from_ndarray(pixels, format="rgb24")
 
     return _encode(frames(), (), size, meta["fps"] * len(positions) / count)
-
-
-def _plays_anywhere(mp4: bytes) -> bool:
-    with av.open(io.BytesIO(mp4), "r", "mp4") as container:
-        codec = container.streams.video[0].codec_context
-        return (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
 
 
 def _from_source(catalog: Catalog, clip: Clip) -> bytes:
