@@ -1,7 +1,7 @@
 """Filters, all off by default, in the order of their cost: columns, then probing, then pixels."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -74,17 +74,17 @@ class Filters:
         return self.duplicates in ("exact", "similar", "semantic")
 
     @functools.cached_property
-    def _lists(self) -> tuple[set[str] | None, set[str]]:
+    def lists(self) -> tuple[set[str] | None, set[str]]:
+        """The names in `include`, if it is set, and in `exclude`."""
         return _names(self.include) if self.include else None, _names(self.exclude)
 
-    @functools.cached_property
-    def _unmatched(self) -> dict[str, set[str]]:
-        included, excluded = self._lists
-        return {"include": set(included or ()), "exclude": set(excluded)}
-
-    def list_notes(self) -> Iterator[str]:
-        """Names the lines of `include` and `exclude` that no record checked so far has matched."""
-        for key, names in self._unmatched.items():
+    def list_notes(self, sources: Iterable[str]) -> Iterator[str]:
+        """Names the lines of `include` and `exclude` that match none of the sources."""
+        unmatched = {"include": set(self.lists[0] or ()), "exclude": set(self.lists[1])}
+        for source in sources if any(unmatched.values()) else ():
+            for names in unmatched.values():
+                names -= {source, stem(source)}
+        for key, names in unmatched.items():
             if names:
                 shown = ", ".join(map(repr, sorted(names)[:5]))
                 yield f"filter.{key} has {amount(len(names), 'line')} matching no source: {shown}."
@@ -93,11 +93,9 @@ class Filters:
         self.caption_length.check(len(caption or ""), "caption_length", "its caption length")
 
     def check_record(self, record: Record) -> None:
-        included, excluded = self._lists
+        included, excluded = self.lists
         if included is not None or excluded:
             names = {record.source, stem(record.source)}
-            for unmatched in self._unmatched.values():
-                unmatched -= names
             if included is not None and names.isdisjoint(included):
                 raise Filtered("not_included", "filter.include does not list it.")
             if names & excluded:

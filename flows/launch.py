@@ -22,7 +22,7 @@ def launch(request: Request, connect: Connect | None = None) -> Summary:
         run.begin()
         if not run.changes.jobs:
             run.plan_shards()
-            if not run.packing.repacks:
+            if not run.packing.loose:
                 return with_exports(run.storage, run.settings.exports, run.publish())
         if needs_server() and run.settings.runner.name == "local":
             run.workers = Prefetcher(run)

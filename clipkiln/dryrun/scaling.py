@@ -7,7 +7,7 @@ from clipkiln.dryrun.result import Forecast
 from clipkiln.dryrun.trial import Trial, work_in
 from clipkiln.engine.pipeline import Analysis
 from clipkiln.engine.publish import refusals
-from clipkiln.engine.publish.counts import Counts
+from clipkiln.engine.publish.counts import Counts, count_unchanged
 from clipkiln.engine.run import Run
 from clipkiln.store.outcomes import Outcome, pair_by_key, same_samples
 from clipkiln.store.tars import END_OF_TAR
@@ -75,7 +75,9 @@ def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
 
 def _count(run: Run, survey: Survey, trial: Trial) -> tuple[Counts, bool]:
     """Returns the whole build's counts, and whether they are scaled up from a part of it."""
-    whole, opened, tried, untried = Counts(), Counts(), Counts(), Counts()
+    whole = count_unchanged(run.database, run.unchanged, run.ledger)
+    whole.work["keep", "amount"] = run.unchanged.sample_bytes()
+    opened, tried, untried = Counts(), Counts(), Counts()
     groups = {"known": whole, "settled": opened, "tried": tried, "untried": untried}
     clips, asked = Counter[str](), set[str]()
     for rejection in run.ledger.rejections():

@@ -9,22 +9,20 @@ from typing import Self
 from clipkiln.conf.composition import Config
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.compare.changes import Changes, Comparison
+from clipkiln.engine.compare.database import Database
 from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned, format_notes, open_scan, scan_into
+from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.pipeline import make_pipeline
 from clipkiln.engine.publish import refusals
-from clipkiln.engine.publish.counts import Counts, count_outcomes
+from clipkiln.engine.publish.counts import Counts, count_changed, count_unchanged
 from clipkiln.engine.publish.packing import Packing
+from clipkiln.engine.publish.result import Result
 from clipkiln.engine.publish.summary import Summary
-from clipkiln.engine.publish.version import (
-    next_version,
-    placed_outcomes,
-    shard_order,
-    write_version,
-)
+from clipkiln.engine.publish.version import next_version, write_version
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.filters import Range
 from clipkiln.store import notes, work
@@ -54,9 +52,11 @@ class Run:
     """
 
     previous: PreviousRun
+    database: Database
+    unchanged: Unchanged
     ledger: Ledger
     scanned: Scanned
-    """These three are set by `scan`."""
+    """These five are set by `scan`."""
     changes: Changes
     """Set by `compare`."""
     counts: Counts
@@ -97,19 +97,19 @@ class Run:
 
     @_once
     def scan(self) -> None:
-        """Reads the dataset's index, and the manifests into a new ledger."""
+        """Reads the dataset's index, and the manifests."""
         self.previous = PreviousRun(self.storage, self.config)
         self.ledger = self._stack.enter_context(contextlib.closing(Ledger()))
-        classes = self.previous.version.classes if self.previous.version else None
-        self.scanned = scan_into(self.ledger, self._manifests, self.settings, classes)
+        self.database = self._stack.enter_context(contextlib.closing(Database()))
+        self.unchanged = Unchanged(self.database, self.storage)
+        known = self.previous.version.classes if self.previous.version else None
+        self.scanned = scan_into(self.unchanged, self.ledger, self._manifests, self.settings, known)
 
     @_once
     def compare(self) -> None:
         """Makes a job for each source that differs from the current version and unfinished work."""
-        previous = self.previous
-        self.ledger.add_previous(previous.published_outcomes(), previous.unpublished_outcomes())
-        self._comparison = Comparison(self.ledger, self.pipeline, self.scanned, previous.readable)
-        self.changes = self._comparison.compare()
+        self._comparison = Comparison(self.ledger, self.pipeline, self.scanned, self.previous)
+        self.changes = self._comparison.compare(self.unchanged)
         if not self.changes.jobs:
             revived = self._comparison.settle_duplicates(self.storage)
             self.changes.jobs, self.changes.pending = revived.jobs, revived.pending
@@ -146,7 +146,8 @@ class Run:
     @_once
     def plan_shards(self) -> None:
         """Counts the outcomes and decides which shards stay, or raises Refusal."""
-        self.counts, self._contents = count_outcomes(self.ledger)
+        self.counts = count_unchanged(self.database, self.unchanged, self.ledger)
+        count_changed(self.ledger, self.counts)
         previous = self.previous
         try:
             refusals.check_result(previous.built, self.counts, self.settings, str(self.storage))
@@ -154,32 +155,23 @@ class Run:
             previous.note_failure(self.ledger)
             raise
         new_limits = any(key.startswith("shard.") for key in previous.changed_keys)
-        self.packing = Packing(
-            self.ledger, self.settings.shard, [] if new_limits else previous.shards
-        )
+        existing = [] if new_limits else previous.shards
+        self.packing = Packing(self.database, self.ledger.outcomes(), self.settings.shard, existing)
 
     def publish(self) -> Summary:
         """Makes the result the current version, unless it equals that, and clears `work/`."""
         storage, ledger, current = self.storage, self.ledger, self.previous.version
         shards = dict(enumerate(self.packing.kept)) | self.written
-        shardlist = [shards[number] for number in shard_order(ledger, shards)]
-        version = next_version(
-            self.previous,
-            self.pipeline,
-            self.counts,
-            self._contents,
-            self.scanned.classes,
-            shardlist,
-        )
+        result = Result(self.database, self.unchanged, ledger, shards)
+        classes = self.scanned.classes
+        version = next_version(self.previous, self.pipeline, self.counts, result, classes)
         if current is None or not self.previous.already_holds(version):
-            write_version(storage, ledger, version, shards)
+            write_version(storage, result, version)
             notes.forget_latest(storage)
         else:
             version = current
-            learned = self.changes.jobs or storage.own_files(WORK)
-            self.previous.note_no_change(
-                ledger, placed_outcomes(ledger, shards) if learned else None
-            )
+            learned = self.changes.jobs or self.changes.learned or storage.own_files(WORK)
+            self.previous.note_no_change(ledger, result.records() if learned else None)
         notes.note_damaged(storage, set())
         work.clear(storage)
         return Summary(
@@ -201,7 +193,7 @@ class Run:
         yield from self.previous.notes
         yield from format_notes(self.scanned.formats)
         yield from self.scanned.notes
-        yield from self.settings.filter.list_notes()
+        yield from self.settings.filter.list_notes(self.unchanged.sources())
         curation = self.pipeline.curation
         yield from curation.edits.notes(self.ledger.outcomes())
         captioned = curation.captioner is not None or curation.template

@@ -88,14 +88,14 @@ class Stamper:
 
         return RemoteStamper()
 
-    def looking_ahead(self, items: Iterable[T], url_of: Callable[[T], str | None]) -> Iterator[T]:
-        """Yields `items`, while threads ask web servers about the URLs of the next few."""
+    def looking_ahead(self, items: Iterable[T], path_of: Callable[[T], str]) -> Iterator[T]:
+        """Yields `items`, while threads ask web servers about the next few's paths."""
         waiting: deque[T] = deque()
         threads = ThreadPoolExecutor(_STAMP_THREADS)
         try:
             for item in items:
-                if url := url_of(item):
-                    self._remote.ask_ahead(url, threads)
+                if is_web(path := path_of(item)):
+                    self._remote.ask_ahead(path, threads)
                 waiting.append(item)
                 if len(waiting) > 4 * _STAMP_THREADS:
                     yield waiting.popleft()

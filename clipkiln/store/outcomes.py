@@ -77,6 +77,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     split: str
     fingerprint: str
     """The fingerprint of the record's columns and of the settings."""
+    row_digest: str = ""
+    """The same, as a comparison in columns computes it; empty where that is not enough."""
     files: dict[str, str] = {}
     """Each input file's content digest by its stamp, source first; empty if it was not read."""
     source_bytes: int = 0
@@ -100,10 +102,26 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_duplicate(self) -> bool:
         return self.reason == DUPLICATE and bool(self.clips)  # a column's filter may share the name
 
+    @property
+    def failures(self) -> list[str]:
+        """The reasons for which it, or any of its clips, has failed."""
+        parts: list[Outcome | ClipOutcome] = [self, *self.clips]
+        return [one.reason for one in parts if one.status == "failed"]
+
+    @property
+    def may_mend(self) -> bool:
+        """Whether a failure may pass by itself, or came before the record's files had stamps."""
+        return any(one in TRANSIENT_REASONS or not self.fingerprint for one in self.failures)
+
     def samples(self) -> Iterator[tuple[str, ClipOutcome, StoredSample]]:
         for number, clip in enumerate(self.clips):
             if clip.sample is not None:
                 yield sample_key(self.key, number), clip, clip.sample
+
+    @property
+    def fingerprints(self) -> str:
+        """The fingerprints of its samples, joined."""
+        return "".join([clip.sample.fingerprint for clip in self.clips if clip.sample])
 
     def rejected(self, status: str, reason: str, message: str) -> "Outcome":
         clips = [msgspec.structs.replace(clip, sample=None) for clip in self.clips]
@@ -144,7 +162,7 @@ def pair_by_key(old: Iterator[Outcome], new: Iterator[Outcome]) -> Iterator[tupl
 
 
 def same_samples(old: Outcome, new: Outcome) -> bool:
-    return [s.fingerprint for *_, s in old.samples()] == [s.fingerprint for *_, s in new.samples()]
+    return old.fingerprints == new.fingerprints
 
 
 encode = msgspec.json.Encoder().encode

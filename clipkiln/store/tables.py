@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from clipkiln.records import Rejection
 from clipkiln.store import outcomes
@@ -35,22 +37,49 @@ _SCHEMAS = {
         "reason": "string",
         "message": "string",
     },
-    "records": {"outcome": "binary"},
+    "records": {
+        "key": "string",
+        "source": "string",
+        "manifest": "string",
+        "line": "int64",
+        "row_digest": "string",
+        "stamp": "string",
+        "status": "string",
+        "fingerprints": "string",
+        "ordinary": "bool",
+        "outcome": "binary",
+    },
 }
-_GROUP_ROWS = 16384
+COMPARED = list(_SCHEMAS["records"])[:-1]
+"""What a refresh needs to know of a record that has not changed. The first release lacks these."""
+GROUP_ROWS = 16384
 
 
-def write_table(storage: Storage, folder: str, name: str, rows: Iterable[Sequence[Any]]) -> str:
-    """Writes a table, and returns the file's SHA-256."""
-    schema = pa.schema(_SCHEMAS[name].items())
-    temporary = storage.temporary()
-    with pq.ParquetWriter(
-        temporary, schema, compression="zstd", write_page_checksum=True
-    ) as writer:
-        stream = iter(rows)
-        while group := list(itertools.islice(stream, _GROUP_ROWS)):
-            columns = zip(zip(*group, strict=True), schema.types, strict=True)
-            writer.write_table(pa.table([pa.array(*column) for column in columns], schema=schema))
+def in_groups(rows: Iterable[Sequence[Any]], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Gathers rows into Arrow tables."""
+    stream = iter(rows)
+    while group := list(itertools.islice(stream, GROUP_ROWS)):
+        yield pa.table(list(zip(*group, strict=True)), schema=schema)
+
+
+def schema_of(name: str) -> pa.Schema:
+    return pa.schema(_SCHEMAS[name].items())
+
+
+def write_table(storage: Storage, folder: str, name: str, pieces: Iterable[pa.Table]) -> str:
+    """Writes a table, and returns the file's SHA-256. How it is cut into pieces has no effect."""
+    schema, temporary = schema_of(name), storage.temporary()
+    repeating = [one for one in ("manifest", "status", "reason") if one in schema.names]
+    options = {"compression": "zstd", "write_page_checksum": True, "use_dictionary": repeating}
+    with pq.ParquetWriter(temporary, schema, write_statistics=False, **options) as writer:
+        held = schema.empty_table()
+        for piece in pieces:
+            held = pa.concat_tables([held, piece])
+            while len(held) >= GROUP_ROWS:
+                writer.write_table(held[:GROUP_ROWS].combine_chunks())
+                held = held[GROUP_ROWS:]
+        if len(held):
+            writer.write_table(held.combine_chunks())
     with open(temporary, "rb") as file:
         checksum = stream_checksum(file)
     storage.put(temporary, f"{folder}/{name}.parquet")
@@ -71,13 +100,31 @@ def _reporting_damage(storage: Storage, folder: str, name: str) -> Iterator[None
 
 
 def read_groups(
-    storage: Storage, folder: str, name: str, columns: Sequence[str] | None = None
+    storage: Storage,
+    folder: str,
+    name: str,
+    columns: Sequence[str] | None = None,
+    rows: NDArray[np.int64] | None = None,
 ) -> Iterator[pa.Table]:
-    """Yields a table's row groups. Arrow's `iter_batches` would keep all it has read in memory."""
+    """Yields a table's row groups. Arrow's `iter_batches` would keep all it has read in memory.
+
+    `rows` holds the numbers of the rows to keep, in order; by default all are.
+    """
     with _reporting_damage(storage, folder, name), storage.open(f"{folder}/{name}.parquet") as file:
-        table = pq.ParquetFile(file, page_checksum_verification=True)
+        table, end = pq.ParquetFile(file, page_checksum_verification=True), 0
         for group in range(table.num_row_groups):
-            yield table.read_row_group(group, columns, use_threads=False)
+            start, end = end, end + table.metadata.row_group(group).num_rows
+            own = None if rows is None else rows[slice(*rows.searchsorted([start, end]))] - start
+            if own is None or len(own):
+                piece = table.read_row_group(group, columns, use_threads=False)
+                yield piece if own is None else piece.take(own)
+
+
+def has_columns(storage: Storage, folder: str) -> bool:
+    """Whether the table of records has the columns of COMPARED."""
+    path = f"{folder}/records.parquet"
+    with _reporting_damage(storage, folder, "records"), storage.open(path) as file:
+        return set(COMPARED) <= set(pq.read_schema(file).names)
 
 
 def read_rows(
@@ -95,15 +142,29 @@ def check_readable(storage: Storage, folder: str, name: str) -> None:
         pass
 
 
-def read_outcomes(storage: Storage, folder: str) -> Iterator[Outcome]:
-    """Yields the outcome of each record, sorted by key."""
+def read_outcomes(
+    storage: Storage, folder: str, rows: NDArray[np.int64] | None = None
+) -> Iterator[Outcome]:
+    """Yields the outcome of each record, or of those with these row numbers, sorted by key."""
     with _reporting_damage(storage, folder, "records"):
-        for row in read_rows(storage, folder, "records"):
-            yield outcomes.decode(row["outcome"])
+        for group in read_groups(storage, folder, "records", ["outcome"], rows):
+            yield from map(outcomes.decode, group["outcome"].to_pylist())
 
 
-def write_outcomes(storage: Storage, folder: str, rows: Iterable[Outcome]) -> str:
-    return write_table(storage, folder, "records", ((outcomes.encode(row),) for row in rows))
+def record_rows(results: Iterable[Outcome]) -> Iterator[pa.Table]:
+    """Makes pieces of the table of records."""
+    return in_groups(map(_record_row, results), schema_of("records"))
+
+
+def _record_row(one: Outcome) -> tuple[Any, ...]:
+    # An ordinary record is counted from the table of samples alone.
+    ordinary = one.status == "built" and all(clip.sample for clip in one.clips)
+    if one.facts and (one.facts.colour != "sdr" or one.facts.interlaced):
+        ordinary = False
+    return (
+        one.key, one.source, one.manifest, one.line, "" if one.may_mend else one.row_digest,
+        next(iter(one.files), ""), one.status, one.fingerprints, ordinary, outcomes.encode(one),
+    )  # fmt: skip
 
 
 def read_rejections(storage: Storage, folder: str) -> Iterator[Rejection]:
@@ -113,4 +174,5 @@ def read_rejections(storage: Storage, folder: str) -> Iterator[Rejection]:
 
 
 def write_rejections(storage: Storage, folder: str, rows: Iterable[Rejection]) -> str:
-    return write_table(storage, folder, "rejected", map(attrgetter(*_SCHEMAS["rejected"]), rows))
+    values = map(attrgetter(*_SCHEMAS["rejected"]), rows)
+    return write_table(storage, folder, "rejected", in_groups(values, schema_of("rejected")))

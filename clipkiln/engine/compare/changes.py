@@ -1,18 +1,21 @@
 """Compares the scanned records with what is stored, and makes a job for each changed source."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from clipkiln import files
 from clipkiln.engine.compare import duplicates, reuse
-from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.compare.ledger import Ledger, Row
+from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned, columns_of, with_keys
+from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput
-from clipkiln.records import Record, Rejection
+from clipkiln.fields.base import Field
+from clipkiln.records import Rejection
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
@@ -28,51 +31,79 @@ class Changes:
     failed: int = 0
     """The number of records that are already known to have failed."""
     total: int = 0
+    learned: bool = False
+    """Whether storing the outcomes would let the next run compare more of them in columns."""
 
 
 class Comparison:
-    """Gives every record in the ledger either its outcome or a job."""
+    """Gives every record either its outcome or a job."""
 
     def __init__(
-        self, ledger: Ledger, pipeline: Pipeline, scanned: Scanned, readable: Collection[str]
+        self, ledger: Ledger, pipeline: Pipeline, scanned: Scanned, previous: PreviousRun
     ) -> None:
-        """`readable` holds the shards and parts whose samples may be reused."""
         self._ledger, self._pipeline, self._scanned = ledger, pipeline, scanned
-        self._readable = readable
+        self._previous, self._readable = previous, previous.readable
         self._stamper = files.Stamper()
 
-    def compare(self) -> Changes:
-        ledger, changes = self._ledger, Changes()
-        for source_key, records in self._stamper.looking_ahead(ledger.rows_by_source(), self._url):
+    def compare(self, unchanged: Unchanged) -> Changes:
+        self._fill_ledger(unchanged)
+        ledger = self._ledger
+        changes = Changes(total=unchanged.count(), failed=unchanged.count("status = 'failed'"))
+        for source_key, rows in self._stamper.looking_ahead(ledger.rows_by_source(), self._path):
             earlier = ledger.previous(source_key)
             by_key: dict[str, list[Outcome]] = {}
             for old in earlier:
                 by_key.setdefault(old.key, []).append(old)
             changed = []
-            for entry in with_keys(source_key, records):
+            for entry in with_keys(source_key, rows):
                 if isinstance(entry, Rejection):
                     ledger.add_rejection(entry)
                     continue
                 changes.total += 1
-                pending = self._pending(*entry)
-                if (outcome := self._settled(pending, by_key.get(entry[0], ()))) is None:
+                pending, own = self._pending(*entry), by_key.get(entry[0], ())
+                if (outcome := self._settled(pending, own)) is None:
                     changed.append(pending)
                     continue
                 ledger.set_outcome(outcome)
+                changes.learned |= all(old.row_digest != outcome.row_digest for old in own)
                 if outcome.status == "failed":
                     changes.failed += 1
             self._add_jobs(changes, changed, earlier)
         return changes
 
-    def _url(self, source: tuple[str, list[Record]]) -> str | None:
-        """Returns the source's URL, if `_pending` is going to ask a web server about it."""
-        record = source[1][0]
+    def _fill_ledger(self, unchanged: Unchanged) -> None:
+        """Puts the sources that may have changed into the ledger, with their earlier outcomes."""
+        previous, edits = self._previous, self._pipeline.curation.edits
+        version = None if self._pipeline.settings.retry_failed else previous.sound_version
+        unchanged.match(previous.records_folder, version, self._context(), self._readable)
+        if edits.rows:
+            unchanged.mark_changed(filter(edits.of, unchanged.sources()))
+        unchanged.check_stamps(self._stamper)
+        unchanged.settle()
+        self._ledger.add_rows(unchanged.changed_rows())
+        self._ledger.add_previous(unchanged.changed_outcomes(), previous.unpublished_outcomes())
+
+    def _context(self) -> str:
+        """Fingerprints all that `_pending` goes by, apart from the row, its stamp and its edits.
+
+        It is empty if a record's outcome may depend on other files or on other records.
+        """
+        pipeline, scanned, filters = self._pipeline, self._scanned, self._pipeline.settings.filter
+        names_files = any(type(field).files is not Field.files for field in pipeline.fields)
+        if names_files or filters.drops_duplicates:
+            return ""
+        ids = (scanned.classes, scanned.labelled, scanned.segmented)
+        return fingerprint(pipeline.identity, pipeline.settings.split, filters.lists, ids)[:16]
+
+    def _path(self, source: tuple[str, list[Row]]) -> str:
+        """Returns the source's path, if `_pending` is going to ask a web server about it."""
+        record = source[1][0].record
         if not (self._pipeline.reads_source and files.is_web(record.path)):
-            return None
+            return ""
         try:
             self._pipeline.curation.check_record(record)
         except BadInput:
-            return None
+            return ""
         return record.path
 
     def settle_duplicates(self, storage: Storage) -> Changes:
@@ -104,12 +135,14 @@ class Comparison:
         earlier = [*ledger.previous(source_key), *map(ledger.outcome, sorted(keys))]
         self._add_jobs(changes, revived, earlier)
 
-    def _pending(self, key: str, record: Record) -> PendingRecord:
+    def _pending(self, key: str, row: Row) -> PendingRecord:
         """Stamps the record's files, and rejects it if that needs no file to be opened."""
         pipeline, curation, stamp = self._pipeline, self._pipeline.curation, self._stamper.stamp
+        record = row.record
+        edits = curation.edits_of(record)
         outcome = Outcome(
             key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
-            fingerprint="",
+            fingerprint="", row_digest="" if edits else row.digest,
         )  # fmt: skip
         try:
             curation.check_record(record)
@@ -127,7 +160,6 @@ class Comparison:
         mended = ["spans"] if pipeline.whole_record_fields and any(columns[0]) else []
         if cuts := pipeline.cuts_segments(record):  # and each clip all of its video's segments
             mended.append("own segments")
-        edits = curation.edits_of(record)
         outcome = replace(
             outcome,
             split=split,
@@ -142,11 +174,12 @@ class Comparison:
 
     def _settled(self, pending: PendingRecord, earlier: Iterable[Outcome]) -> Outcome | None:
         """Returns the record's outcome if it needs no job."""
+        new = pending.outcome
         if pending.rejected:
-            return pending.outcome
+            return new
         for old in earlier:
-            if reuse.is_unchanged(self._pipeline, old, pending.outcome, self._readable):
-                return replace(old, manifest=pending.record.manifest, line=pending.record.line)
+            if reuse.is_unchanged(self._pipeline, old, new, self._readable):
+                return replace(old, manifest=new.manifest, line=new.line, row_digest=new.row_digest)
         return None
 
     def _add_jobs(

@@ -1,10 +1,13 @@
-"""The ledger: a run's rows, jobs and outcomes, in a temporary file so that memory stays flat."""
+"""The ledger: the rows, jobs and outcomes of the sources that have changed.
+
+It lies in a temporary file, so that memory stays flat.
+"""
 
 import itertools
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,6 +16,7 @@ from clipkiln.engine.jobs import Batch, Job
 from clipkiln.records import Record, Rejection
 from clipkiln.store import outcomes
 from clipkiln.store.outcomes import Outcome
+from clipkiln.util.hashing import fingerprint
 
 SOURCE_KEY_LENGTH = 16
 """A record's key begins with this many characters that stand for its source."""
@@ -21,14 +25,22 @@ _BATCH_BYTES = 2_000_000_000
 
 _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
-CREATE TABLE rows (source TEXT, record BLOB);
+CREATE TABLE rows (source TEXT, row BLOB);
 CREATE TABLE previous (source TEXT, key TEXT, name TEXT, published INT, built INT, outcome BLOB);
 CREATE TABLE outcomes (key TEXT PRIMARY KEY, outcome BLOB);
 CREATE TABLE jobs (job BLOB);
 CREATE TABLE verdicts (key TEXT PRIMARY KEY, message TEXT);
 CREATE TABLE rejections (manifest TEXT, line INT, rejection BLOB);
-CREATE TABLE samples (key TEXT PRIMARY KEY, shard INT, offset INT, row BLOB);
 """
+
+
+class Row(NamedTuple):
+    record: Record
+    digest: str
+    """What its outcome gets as `row_digest`."""
+
+
+_decode_row = msgspec.json.Decoder(Row).decode
 
 
 class Ledger:
@@ -44,21 +56,24 @@ class Ledger:
     def _column(self, query: str, *values: Any) -> Iterator[Any]:
         return (row[0] for row in self._db.execute(query, values))
 
-    def add_rows(self, rows: Iterable[tuple[str, Record]]) -> None:
-        encoded = ((source, outcomes.encode(record)) for source, record in rows)
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        encoded = (
+            (fingerprint(row.record.source)[:SOURCE_KEY_LENGTH], outcomes.encode(row))
+            for row in rows
+        )
+        self._db.execute("DELETE FROM rows")  # a fault in storage may have cut a first try short
         self._db.executemany("INSERT INTO rows VALUES (?, ?)", encoded)
-        self._db.execute("CREATE INDEX rows_by_source ON rows (source)")
+        self._db.execute("CREATE INDEX IF NOT EXISTS rows_by_source ON rows (source)")
 
-    def rows_by_source(self) -> Iterator[tuple[str, list[Record]]]:
-        """Yields the sources in key order, each with its records in the manifests' order."""
-        decode = msgspec.json.Decoder(Record).decode
-        rows = self._db.execute("SELECT source, record FROM rows ORDER BY source, rowid")
+    def rows_by_source(self) -> Iterator[tuple[str, list[Row]]]:
+        """Yields the sources in key order, each with its rows in the manifests' order."""
+        rows = self._db.execute("SELECT source, row FROM rows ORDER BY source, rowid")
         for source, group in itertools.groupby(rows, lambda row: row[0]):
-            yield source, [decode(row[1]) for row in group]
+            yield source, [_decode_row(row[1]) for row in group]
 
-    def rows_of(self, source: str) -> list[Record]:
-        rows = self._column("SELECT record FROM rows WHERE source = ? ORDER BY rowid", source)
-        return [msgspec.json.decode(row, type=Record) for row in rows]
+    def rows_of(self, source: str) -> list[Row]:
+        query = "SELECT row FROM rows WHERE source = ? ORDER BY rowid"
+        return list(map(_decode_row, self._column(query, source)))
 
     def add_previous(self, published: Iterable[Outcome], unpublished: Iterable[Outcome]) -> None:
         rows = (
@@ -73,9 +88,7 @@ class Ledger:
             for flag, group in ((True, published), (False, unpublished))
             for old in group
         )
-        self._db.execute(
-            "DELETE FROM previous"
-        )  # a fault in storage may have cut a first try short
+        self._db.execute("DELETE FROM previous")
         self._db.executemany("INSERT INTO previous VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._db.execute("CREATE INDEX previous_by_source ON previous (source)")
         self._db.execute(
@@ -95,7 +108,7 @@ class Ledger:
         return list(map(outcomes.decode, self._column(query, f"{size} {files.name(source)}")))
 
     def published(self) -> Iterator[Outcome]:
-        """Yields the current version's built records, in key order."""
+        """Yields the changed sources' built records in the current version, in key order."""
         query = "SELECT outcome FROM previous WHERE published AND built ORDER BY rowid"
         return map(outcomes.decode, self._column(query))
 
@@ -161,20 +174,3 @@ class Ledger:
     def rejections(self) -> Iterator[Rejection]:
         query = "SELECT rejection FROM rejections ORDER BY manifest, line, rowid"
         return map(msgspec.json.Decoder(Rejection).decode, self._column(query))
-
-    def place_sample(self, key: str, shard: int, offset: int, rest: Any) -> None:
-        """Notes where a sample will lie. `rest` is the rest of its row in the sample table."""
-        row = (key, shard, offset, outcomes.encode(rest))
-        self._db.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
-
-    def placed(self, key: str) -> tuple[int, int]:
-        """Returns the sample's shard number and offset."""
-        query = "SELECT shard, offset FROM samples WHERE key = ?"
-        shard, offset = self._db.execute(query, (key,)).fetchone()
-        return shard, offset
-
-    def placed_in(self, shard: int) -> Iterator[tuple[str, int, Any]]:
-        self._db.execute("CREATE INDEX IF NOT EXISTS samples_by_shard ON samples (shard, offset)")
-        query = "SELECT key, offset, row FROM samples WHERE shard = ? ORDER BY offset"
-        for key, offset, rest in self._db.execute(query, (shard,)):
-            yield key, offset, msgspec.json.decode(rest)

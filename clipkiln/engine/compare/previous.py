@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from clipkiln import files
@@ -74,9 +75,8 @@ class PreviousRun:
 
     def already_holds(self, version: Version) -> bool:
         """Whether the current version equals this one, and its index and tables are whole."""
-        if self.version is None or self._damaged_files:
-            return False
-        return _contents(self.version) == _contents(version)
+        current = self.sound_version
+        return current is not None and _contents(current) == _contents(version)
 
     @property
     def built(self) -> int:
@@ -88,10 +88,15 @@ class PreviousRun:
         """The shards and parts whose samples may be reused."""
         return self._work | {shard.url for shard in self.shards}
 
-    def published_outcomes(self) -> Iterable[Outcome]:
-        """Yields the current version's outcomes, in key order."""
-        folder = self._latest.records
-        return tables.read_outcomes(self._storage, folder) if folder else ()
+    @property
+    def records_folder(self) -> str:
+        """The folder with the newest sound table of records; empty if there is none."""
+        return self._latest.records
+
+    @property
+    def sound_version(self) -> Version | None:
+        """The current version, if its index and tables are whole."""
+        return None if self._damaged_files else self.version
 
     def unpublished_outcomes(self) -> Iterator[Outcome]:
         """Yields the outcomes of the batches that a stopped build has left under `work/`."""
@@ -110,10 +115,12 @@ class PreviousRun:
         checksum = tables.write_rejections(self._storage, STATE, ledger.rejections())
         self._note_table("rejected", checksum)
 
-    def note_no_change(self, ledger: Ledger, learned: Iterable[Outcome] | None) -> None:
-        """Stores new settings, line numbers and any `learned` outcomes under `state/`."""
+    def note_no_change(self, ledger: Ledger, learned: Iterable[pa.Table] | None) -> None:
+        """Stores new settings, line numbers and any `learned` table of records under `state/`."""
         if learned is not None:
-            self._note_table("records", tables.write_outcomes(self._storage, STATE, learned))
+            self._note_table(
+                "records", tables.write_table(self._storage, STATE, "records", learned)
+            )
         noted = tables.read_rejections(self._storage, self._latest.rejected)
         if any(old != new for old, new in itertools.zip_longest(noted, ledger.rejections())):
             self.note_failure(ledger)

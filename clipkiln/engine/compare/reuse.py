@@ -14,7 +14,7 @@ from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import Filtered
 from clipkiln.fields.base import ClipField, Reads, RecordField
 from clipkiln.records import Record, record_span
-from clipkiln.store.outcomes import DUPLICATE, TRANSIENT_REASONS, ClipOutcome, Outcome, sample_key
+from clipkiln.store.outcomes import DUPLICATE, Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 
 
@@ -222,9 +222,7 @@ def _file_digests(job: Job, pending: PendingRecord) -> list[dict[str, str]]:
 
 def _is_tried_again(pipeline: Pipeline, old: Outcome) -> bool:
     """Whether the record or one of its clips has failed, and may not this time."""
-    parts: list[Outcome | ClipOutcome] = [old, *old.clips]
-    reasons = [one.reason for one in parts if one.status == "failed"]
-    return any(one in TRANSIENT_REASONS or pipeline.settings.retry_failed for one in reasons)
+    return bool(old.failures) if pipeline.settings.retry_failed else old.may_mend
 
 
 def _lacks_tone_mapping(pipeline: Pipeline, old: Outcome) -> bool:

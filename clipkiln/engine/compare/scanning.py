@@ -1,15 +1,16 @@
-"""Reads the manifests into the ledger, and gives each record its key and class ids."""
+"""Reads the manifests into the run's tables, and gives each record its key and class ids."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 from clipkiln import files
 from clipkiln.annotations.template import Template
 from clipkiln.conf.schema import Settings
 from clipkiln.engine.compare.classes import class_map, class_notes
-from clipkiln.engine.compare.ledger import SOURCE_KEY_LENGTH, Ledger
+from clipkiln.engine.compare.ledger import Ledger, Row
+from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
@@ -23,12 +24,12 @@ from clipkiln.util.specs import parameters
 class Scanned:
     """What a scan has learned about the manifests as a whole."""
 
-    formats: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    classes: dict[str, int] = field(default_factory=dict)
-    labelled: bool = False
-    segmented: bool = False
-    uncaptioned: int = 0
+    formats: dict[str, str]
+    notes: list[str]
+    classes: dict[str, int]
+    labelled: bool
+    segmented: bool
+    uncaptioned: int
 
     def class_ids(self, record: Record) -> list[int]:
         ids = [
@@ -58,42 +59,32 @@ def format_notes(formats: dict[str, str]) -> list[str]:
 
 
 def scan_into(
-    ledger: Ledger, scan: Scan, settings: Settings, known_classes: dict[str, int] | None
+    unchanged: Unchanged,
+    ledger: Ledger,
+    scan: Scan,
+    settings: Settings,
+    known_classes: dict[str, int] | None,
 ) -> Scanned:
-    """Fills the ledger. `known_classes` are those of the dataset, or None for a first build."""
-    scanned = Scanned(scan.formats, scan.notes)
-    labels: set[str | int] = set()
-    columns: set[str] = set()
-    needed = {*settings.filter.columns, *settings.paired, *filter(None, [settings.split.by])}
-    needed |= Template(settings.text.template or "").columns
-
-    def rows() -> Iterator[tuple[str, Record]]:
-        for entry in scan:
-            if isinstance(entry, Rejection):
-                ledger.add_rejection(entry)
-                continue
-            if "://" in entry.source:
-                entry = replace(entry, source=files.redact(entry.source))
-            labels.update(one.label for one in entry.segments if one.label)
-            columns.update(needed & entry.extra.keys())
-            scanned.labelled |= bool(entry.labels)
-            scanned.segmented |= bool(entry.segments)
-            if not entry.caption:
-                scanned.uncaptioned += 1
-            yield fingerprint(entry.source)[:SOURCE_KEY_LENGTH], entry
-
-    ledger.add_rows(rows())
+    """Reads every row. `known_classes` are those of the dataset, or None for a first build."""
+    for entry in scan.tables():
+        if isinstance(entry, Rejection):
+            ledger.add_rejection(entry)
+        else:
+            unchanged.add_rows(entry)
     if scan.questions and known_classes is None:
         raise UsageError(scan.questions[0])
-    for name in sorted(needed - columns):
+    needed = {*settings.filter.columns, *settings.paired, *filter(None, [settings.split.by])}
+    needed |= Template(settings.text.template or "").columns
+    for name in sorted(needed - scan.extra_columns):
         raise UsageError(
             f"No record has the column {name!r} that filter.columns, paired, split.by or "
             "text.template names. clipkiln scan shows the columns, under extra."
         )
     known = {} if is_dataset(settings.classes) else known_classes or {}
-    scanned.classes = class_map(known, scan.classes, labels | scan.labels)
-    scanned.notes += [*scan.questions, *class_notes(scan, scanned.classes, settings.split.default)]
-    return scanned
+    classes = class_map(known, scan.classes, scan.segment_labels | scan.labels)
+    notes = [*scan.notes, *scan.questions, *class_notes(scan, classes, settings.split.default)]
+    labelled = bool(scan.labels)
+    return Scanned(scan.formats, notes, classes, labelled, scan.segmented, scan.uncaptioned)
 
 
 def columns_of(record: Record) -> Any:
@@ -107,15 +98,16 @@ def row_identity(record: Record) -> str:
     return fingerprint(record.source, record.path, record.files, columns_of(record))
 
 
-def with_keys(source_key: str, records: list[Record]) -> Iterator[tuple[str, Record] | Rejection]:
-    """Yields one source's records with their keys, and a rejection for each duplicate row.
+def with_keys(source_key: str, rows: list[Row]) -> Iterator[tuple[str, Row] | Rejection]:
+    """Yields one source's rows with their keys, and a rejection for each duplicate row.
 
     A key depends on neither row order nor, for a span's only record, on its other columns.
     """
-    distinct: dict[str, Record] = {}
-    for record in records:
-        same = row_identity(record) if records[1:] else ""
-        if (first := distinct.setdefault(same, record)) is not record:
+    distinct: dict[str, Row] = {}
+    for row in rows:
+        record = row.record
+        first = distinct.setdefault(row_identity(record) if rows[1:] else "", row).record
+        if first is not record:
             place = "line " if first.manifest == record.manifest else f"{first.manifest}:"
             yield Rejection(
                 source=record.source,
@@ -126,11 +118,11 @@ def with_keys(source_key: str, records: list[Record]) -> Iterator[tuple[str, Rec
                 message=f"{record.source}: the row repeats {place}{first.line}, and is used once.",
             )
     by_span = defaultdict(list)
-    for record in distinct.values():
-        by_span[columns_of(record)[0]].append(record)
+    for row in distinct.values():
+        by_span[record_span(row.record)].append(row)
     for span, twins in by_span.items():
         seen: Counter[str] = Counter()
-        for record in sorted(twins, key=lambda one: (one.path, sorted(one.files.items()))):
-            columns = fingerprint(columns_of(record)) if twins[1:] else ""
+        for row in sorted(twins, key=lambda r: (r.record.path, sorted(r.record.files.items()))):
+            columns = fingerprint(columns_of(row.record)) if twins[1:] else ""
             seen[columns] += 1
-            yield source_key + fingerprint(span, columns, seen[columns])[:12], record
+            yield source_key + fingerprint(span, columns, seen[columns])[:12], row

@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-import xxhash
-
+from clipkiln.engine.compare.database import Database
 from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.records import Rejection
 from clipkiln.store.outcomes import Outcome, pair_by_key, same_samples
-from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import amount
 
 RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
@@ -102,12 +101,25 @@ def _scaled(counts: Counter[Any], factor: float) -> Counter[Any]:
     return whole
 
 
-def count_outcomes(ledger: Ledger) -> tuple[Counts, str]:
-    """Counts a finished run, and adds its rejected records to the ledger's rejections.
+def count_unchanged(database: Database, unchanged: Unchanged, ledger: Ledger) -> Counts:
+    """Counts the unchanged records that are built, and adds the others to the rejections."""
+    counts, irregular = Counts(), Counts()
+    for outcome in unchanged.outcomes("NOT ordinary"):
+        if outcome.status == "built":
+            irregular.add_built(outcome, reused=True)
+        else:
+            ledger.add_rejection(outcome.rejection())
+    query = "SELECT frames, height, width, count(*) FROM samples GROUP BY ALL ORDER BY ALL"
+    counts.shapes.update({row[:3]: row[3] for row in database.rows(query)})
+    counts.shapes -= irregular.shapes
+    counts.colours["sdr"] = counts.scans["progressive"] = counts.samples
+    counts.records["reused"] = unchanged.count("ordinary")
+    counts.add(irregular)
+    return counts
 
-    Also returns the fingerprint of the built and rejected records, independent of row order.
-    """
-    counts, built, rejected = Counts(), xxhash.xxh3_128(), 0
+
+def count_changed(ledger: Ledger, counts: Counts) -> None:
+    """Adds the ledger's records to `counts`, and its rejected ones to its rejections."""
     for old, new in pair_by_key(ledger.published(), ledger.outcomes()):
         if new is None:
             counts.records["removed"] += 1
@@ -115,8 +127,5 @@ def count_outcomes(ledger: Ledger) -> tuple[Counts, str]:
             ledger.add_rejection(new.rejection())
         else:
             counts.add_built(new, reused=old is not None and same_samples(old, new))
-            built.update("".join(sample.fingerprint for _, _, sample in new.samples()).encode())
     for rejection in ledger.rejections():
         counts.add_rejection(rejection)
-        rejected += int(fingerprint(rejection.source, (rejection.status, rejection.reason)), 16)
-    return counts, fingerprint(built.hexdigest(), str(rejected))

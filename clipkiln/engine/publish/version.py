@@ -1,18 +1,14 @@
 """Describes the next version, writes its tables, and makes it current in one atomic step."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import msgspec
 from msgspec.structs import replace
 
-from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.publish.counts import Counts
+from clipkiln.engine.publish.result import Result
 from clipkiln.store import numbering, tables
-from clipkiln.store.index import Shard, Version
-from clipkiln.store.outcomes import Outcome, sample_key
+from clipkiln.store.index import Version
 from clipkiln.store.storage import INDEX, Storage
 from clipkiln.util.hashing import fingerprint
 
@@ -21,13 +17,12 @@ def next_version(
     previous: PreviousRun,
     pipeline: Pipeline,
     counts: Counts,
-    contents: str,
+    result: Result,
     classes: dict[str, int],
-    shardlist: list[Shard],
 ) -> Version:
-    """Returns the index of the run's result. `contents` is the fingerprint of its records."""
+    """Returns the index of the run's result."""
     read = msgspec.to_builtins(pipeline.read)
-    digest = fingerprint(contents, shardlist, read, classes)
+    digest = fingerprint(result.contents(), result.shardlist, read, classes)
     history = previous.version.history if previous.version else {}
     folder = previous.next_folder(digest)
     number = numbering.number_of(folder)
@@ -45,42 +40,18 @@ def next_version(
         read=read,
         config=previous.config,
         request=previous.request,
-        shardlist=shardlist,
+        shardlist=result.shardlist,
         history=history | {number: folder},
         highest_number=number,
     )
 
 
-def shard_order(ledger: Ledger, shards: dict[int, Shard]) -> list[int]:
-    """Sorts the shards by split and first key, which does not depend on a dataset's history."""
-    return sorted(shards, key=lambda n: (shards[n].split, next(ledger.placed_in(n))[0]))
-
-
-def placed_outcomes(ledger: Ledger, shards: dict[int, Shard]) -> Iterator[Outcome]:
-    """Yields every outcome, with its samples at their places in the shards."""
-    for outcome in ledger.outcomes():
-        clips = list(outcome.clips)
-        for number, clip in enumerate(clips):
-            if clip.sample is not None:
-                shard, offset = ledger.placed(sample_key(outcome.key, number))
-                place = replace(clip.sample.place, file=shards[shard].url, offset=offset)
-                clips[number] = replace(clip, sample=replace(clip.sample, place=place))
-        yield replace(outcome, clips=clips)
-
-
-def write_version(
-    storage: Storage, ledger: Ledger, version: Version, shards: dict[int, Shard]
-) -> None:
-    def samples() -> Iterator[Any]:
-        for position, number in enumerate(shard_order(ledger, shards)):
-            for key, offset, rest in ledger.placed_in(number):
-                yield key, position, offset, *rest
-
+def write_version(storage: Storage, result: Result, version: Version) -> None:
     folder = version.folder
     checksums = {
-        "samples.parquet": tables.write_table(storage, folder, "samples", samples()),
-        "records.parquet": tables.write_outcomes(storage, folder, placed_outcomes(ledger, shards)),
-        "rejected.parquet": tables.write_rejections(storage, folder, ledger.rejections()),
+        "samples.parquet": tables.write_table(storage, folder, "samples", result.samples()),
+        "records.parquet": tables.write_table(storage, folder, "records", result.records()),
+        "rejected.parquet": tables.write_rejections(storage, folder, result.ledger.rejections()),
     }
     storage.write(f"{folder}/{INDEX}", replace(version.alone(), tables=checksums).encode())
     storage.replace_index(version.encode())

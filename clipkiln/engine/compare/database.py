@@ -1,0 +1,68 @@
+"""The DuckDB database in which a run works on all of its rows and samples at once."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from clipkiln.store.tables import GROUP_ROWS
+from clipkiln.util.processes import usable_cores
+
+_MEMORY = "700MB"
+
+
+class Database:
+    """Tables beyond a fixed amount of memory go to a temporary folder, which `close` removes."""
+
+    def __init__(self) -> None:
+        self._connection = duckdb.connect(
+            config={
+                "memory_limit": _MEMORY,
+                "threads": min(usable_cores(), 4),  # each needs its share of the memory
+                "temp_directory": os.path.join(tempfile.gettempdir(), f"clipkiln-{uuid.uuid4()}"),
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, statements: str, **tables: pa.Table) -> None:
+        """Runs SQL, which may refer to these Arrow tables by name."""
+        with self._cursor() as cursor:
+            for name, table in tables.items():
+                cursor.register(name, table)
+            cursor.execute(statements)
+
+    def rows(self, query: str) -> Iterator[tuple[Any, ...]]:
+        with self._cursor() as cursor:
+            cursor.execute(query)
+            while rows := cursor.fetchmany(2048):
+                yield from rows
+
+    def tables(self, query: str) -> Iterator[pa.Table]:
+        """Yields the result in pieces."""
+        with self._cursor() as cursor:
+            for batch in cursor.sql(query).to_arrow_reader(GROUP_ROWS):
+                yield pa.Table.from_batches([batch])
+
+    def numbers(self, query: str) -> NDArray[np.int64]:
+        """Returns the result's only column."""
+        with self._cursor() as cursor:
+            (column,) = cursor.execute(query).fetchnumpy().values()
+        return np.asarray(column, np.int64)
+
+    def schema(self, table: str) -> pa.Schema:
+        with self._cursor() as cursor:
+            return cursor.sql(f"FROM {table} LIMIT 0").to_arrow_reader().schema
+
+    def _cursor(self) -> duckdb.DuckDBPyConnection:
+        """Each query has its own, so that one's result can be read while another runs."""
+        return self._connection.cursor().execute("SET enable_progress_bar = false")

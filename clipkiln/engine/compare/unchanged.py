@@ -1,0 +1,166 @@
+"""Finds, in columns, the sources that are just as the last run left them.
+
+Only the other sources become Python objects, and are compared one by one in the ledger. A source
+is unchanged if each of its rows has the digest and the stamp that a stored record has, and all
+of its samples can be read.
+"""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from clipkiln import files
+from clipkiln.engine.compare.database import Database
+from clipkiln.engine.compare.ledger import Row
+from clipkiln.manifests.columnar import to_record
+from clipkiln.store import outcomes, tables
+from clipkiln.store.index import Version
+from clipkiln.store.outcomes import Outcome
+from clipkiln.store.storage import Storage
+
+_ROWS = """
+CREATE OR REPLACE TABLE rows (
+    source TEXT, path TEXT, manifest TEXT, line BIGINT, content TEXT, digest TEXT);
+"""
+_STORED = """
+CREATE OR REPLACE TABLE stored (
+    key TEXT, source TEXT, manifest TEXT, line BIGINT, row_digest TEXT, stamp TEXT, status TEXT,
+    fingerprints TEXT, ordinary BOOLEAN);
+CREATE OR REPLACE TABLE samples (
+    key TEXT, split TEXT, file TEXT, "offset" BIGINT, size BIGINT, checksum UBIGINT,
+    frames INT, height INT, width INT, source TEXT);
+"""
+_PAIR = """
+CREATE OR REPLACE TABLE pairs AS
+    SELECT rows.rowid AS number, stored.rowid AS position
+    FROM rows JOIN stored ON stored.row_digest = '{context}' || rows.digest;
+CREATE OR REPLACE TABLE changed AS
+    SELECT source FROM rows WHERE rowid NOT IN (SELECT number FROM pairs)
+    UNION ALL SELECT source FROM stored
+        WHERE rowid NOT IN (SELECT position FROM pairs GROUP BY position HAVING count(*) = 1)
+        OR starts_with(stamp, '{unsure}')
+    UNION ALL SELECT source FROM samples WHERE file NOT IN (FROM readable);
+CREATE OR REPLACE VIEW unchanged AS
+    SELECT stored.* REPLACE (rows.manifest AS manifest, rows.line AS line), path, number, position,
+        rows.manifest != stored.manifest OR rows.line != stored.line AS relined
+    FROM pairs JOIN rows ON rows.rowid = number JOIN stored ON stored.rowid = position
+    WHERE stored.source NOT IN (FROM changed);
+"""
+
+
+class Unchanged:
+    """Call `add_rows`, `match`, `check_stamps` and `settle`, and then ask about the result.
+
+    Its database then has the view `unchanged`, of those records, and the table of their `samples`.
+    """
+
+    def __init__(self, database: Database, storage: Storage) -> None:
+        self._database, self._storage = database, storage
+        self._folder = self._context = ""
+        self._has_columns = False
+        database.run(_ROWS)
+
+    def add_rows(self, table: pa.Table) -> None:
+        digest = "md5(strlen(source) || ' ' || source || content)"
+        self._database.run(f"INSERT INTO rows SELECT *, {digest} FROM new", new=table)
+
+    def sources(self) -> Iterator[str]:
+        """Yields the source of each scanned row."""
+        return (row[0] for row in self._database.rows("SELECT source FROM rows"))
+
+    def match(
+        self, folder: str, version: Version | None, context: str, readable: Collection[str]
+    ) -> None:
+        """Pairs the rows with the records in `folder`, whose samples `version` has.
+
+        `context` is the fingerprint of all else that decides about a record. Without a version,
+        every source counts as changed.
+        """
+        self._folder, self._context = folder, context
+        self._database.run(_STORED)
+        self._has_columns = bool(version and folder and tables.has_columns(self._storage, folder))
+        if version and self._has_columns:
+            self._load(version)
+        pair = _PAIR.format(context=context, unsure=files.UNSURE)
+        self._database.run(pair, readable=_column(readable))
+
+    def _load(self, version: Version) -> None:
+        for group in tables.read_groups(self._storage, self._folder, "records", tables.COMPARED):
+            self._database.run("INSERT INTO stored FROM new", new=group)
+        listed = version.shardlist
+        shards = pa.table(
+            [range(len(listed)), [one.split for one in listed], [one.url for one in listed]],
+            schema=pa.schema({"shard": "int32", "split": "string", "file": "string"}.items()),
+        )
+        insert = "INSERT INTO samples BY NAME SELECT * EXCLUDE shard FROM new NATURAL JOIN shards"
+        for group in tables.read_groups(self._storage, version.folder, "samples"):
+            self._database.run(insert, new=group, shards=shards)
+
+    def mark_changed(self, sources: Iterable[str]) -> None:
+        stream = iter(sources)
+        while some := list(itertools.islice(stream, tables.GROUP_ROWS)):
+            self._database.run("INSERT INTO changed FROM new", new=_column(some))
+
+    def check_stamps(self, stamper: files.Stamper) -> None:
+        """Marks the sources whose files have changed. It asks in the manifests' order."""
+        query = "SELECT source, path, stamp FROM unchanged WHERE stamp != '' ORDER BY number"
+        rows = (same for same, _ in itertools.groupby(self._database.rows(query)))
+
+        def changed() -> Iterator[str]:
+            for source, path, stamp in stamper.looking_ahead(rows, lambda row: row[1]):
+                try:
+                    if stamper.stamp(path).token != stamp:
+                        yield source
+                except OSError:
+                    yield source
+
+        self.mark_changed(changed())
+
+    def settle(self) -> None:
+        """Leaves only the unchanged sources' samples in the database."""
+        self._database.run("DELETE FROM samples WHERE source IN (FROM changed)")
+
+    def changed_rows(self) -> Iterator[Row]:
+        """Yields the rows of the changed sources, in the manifests' order."""
+        query = "FROM rows WHERE source IN (FROM changed) ORDER BY rowid"
+        for *columns, digest in self._database.rows(query):
+            yield Row(to_record(*columns), self._context and self._context + digest)
+
+    def changed_outcomes(self) -> Iterator[Outcome]:
+        """Yields what is stored about the changed sources and those that are gone, in key order."""
+        if not self._folder:
+            return iter(())
+        query = "SELECT rowid FROM stored WHERE source IN (FROM changed) ORDER BY rowid"
+        positions = self._database.numbers(query) if self._has_columns else None
+        return tables.read_outcomes(self._storage, self._folder, positions)
+
+    def count(self, condition: str = "true") -> int:
+        """Counts the unchanged records that meet a condition in SQL."""
+        return int(self._database.numbers(f"SELECT count(*) FROM unchanged WHERE {condition}")[0])
+
+    def sample_bytes(self) -> int:
+        return int(self._database.numbers("SELECT coalesce(sum(size), 0)::BIGINT FROM samples")[0])
+
+    def stored_rows(self, condition: str) -> Iterator[pa.Table]:
+        """Yields the unchanged records that meet a condition as they are stored, in key order."""
+        query = f"SELECT position FROM unchanged WHERE {condition} ORDER BY position"
+        if len(positions := self._database.numbers(query)):
+            yield from tables.read_groups(self._storage, self._folder, "records", rows=positions)
+
+    def outcomes(self, condition: str) -> Iterator[Outcome]:
+        """Yields their outcomes, with the lines that their rows now have."""
+        query = f"SELECT manifest, line FROM unchanged WHERE {condition} ORDER BY position"
+        places = self._database.rows(query)
+        for group in self.stored_rows(condition):
+            for data, (manifest, line) in zip(group["outcome"].to_pylist(), places, strict=False):
+                yield replace(outcomes.decode(data), manifest=manifest, line=line)
+
+    def fingerprints(self) -> Iterator[tuple[str, str]]:
+        """Yields each record's key, in order, with the joined fingerprints of its samples."""
+        return self._database.rows("SELECT key, fingerprints FROM unchanged ORDER BY position")
+
+
+def _column(values: Collection[str]) -> pa.Table:
+    return pa.table({"value": pa.array(list(values), pa.string())})
