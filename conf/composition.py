@@ -40,13 +40,15 @@ def compose(request: Request) -> Config:
     chosen = {group: request[group]["name"] for group in named}
     base = _defaults(recipe | chosen, request)
     own = (_defaults(recipe, request) if "transform" in chosen else base)["transform"]
-    settings = merged(base, request) | {"own_transform": own}
+    settings = merged(base, request) | {"_own_transform": own}
     for group in groups.CLASSES:  # the recipe may refer to parameters that a user's class lacks
         text = str(settings)
         wanted = {k: v for k, v in base[group].items() if f"${{{group}.{k}}}" in text}
         settings[group] |= wanted | settings[group]
-    resolved = interpolated(settings)
-    own = resolved.pop("own_transform")
+    filled = interpolated(settings)
+    own = filled["_own_transform"]
+    # A key that starts with an underscore is only there for others to refer to.
+    resolved = {key: value for key, value in filled.items() if not key.startswith("_")}
     _check_ranges(resolved, base)
 
     inherited = steps.inherit(resolved["transform"], own)
@@ -107,7 +109,7 @@ def _check_keys(request: Mapping[str, Any], base: Mapping[str, Any]) -> None:
 
 def _check_ranges(resolved: Request, base: Request) -> None:
     """Checks the numbers that are not in the schema: a recipe's own, and templates' widths."""
-    for key in sorted(base.keys() - parameters(Settings)):
+    for key in sorted((base.keys() & resolved.keys()) - set(parameters(Settings))):
         if type(base[key]) is int or str(base[key]).startswith("${"):
             convert(resolved[key], Offset if base[key] == 0 else Count, key)
     for key, value in flattened(resolved).items():

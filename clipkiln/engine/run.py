@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Self
 
 from clipkiln.conf.composition import Config
+from clipkiln.engine.assembly import make_pipeline
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.compare.changes import Changes, Comparison
 from clipkiln.engine.compare.database import Database
@@ -16,7 +17,6 @@ from clipkiln.engine.compare.scanning import Scanned, format_notes, open_scan, s
 from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Part
-from clipkiln.engine.pipeline import make_pipeline
 from clipkiln.engine.publish import refusals
 from clipkiln.engine.publish.counts import Counts, count_changed, count_unchanged
 from clipkiln.engine.publish.packing import Packing

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from clipkiln.files.stamps import RemoteStamper
 
 T = TypeVar("T")
-_STAMP_THREADS = 8
+_STAMP_THREADS = 16
 
 # The other modules here load fsspec, so they are imported only once a URL is met.
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from clipkiln.store import checksums, tables
+from clipkiln.store import checksums
 from clipkiln.store.checksums import BAD_JSON, CHECKSUM, DamagedFile
 from clipkiln.store.index import Version
 from clipkiln.store.storage import LATEST, STATE, Storage
@@ -54,6 +54,8 @@ def checked_latest(
             if folder == STATE and name in noted.tables:
                 checksums.check_file(storage, f"{STATE}/{name}.parquet", noted.tables[name])
             elif folder == STATE:  # the first release noted no checksums
+                from clipkiln.store import tables  # slow to import
+
                 tables.check_readable(storage, STATE, name)
         except DamagedFile as fault:
             faults.append(fault)

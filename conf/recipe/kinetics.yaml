@@ -22,12 +22,12 @@ read:
 when:
   augment:
     "false":
-      training_steps:
+      _training_steps:
         - {name: multi_scale_crop, size: "${transform.short_size}"}
         - {name: random_crop, size: "${transform.size}"}
         - {name: random_flip}
     "true":
-      training_steps:
+      _training_steps:
         - {name: multi_scale_crop, size: "${transform.short_size}"}
         - {name: random_crop, size: "${transform.size}"}
         - {name: random_flip}
@@ -40,7 +40,7 @@ when:
       transform:
         steps:
           - {name: group_scale, size: "${transform.short_size}", scale_4x3: "${transform.scale_4x3}"}
-      read: {transform: "${training_steps}"}
+      read: {transform: "${_training_steps}"}
     valid|test|infer:
       split: {default: "${mode}"}
       sampling: {start: center, short: loop}

@@ -27,9 +27,9 @@ read:
 
 when:
   augment:
-    "false": {training_steps: []}
+    "false": {_training_steps: []}
     "true":
-      training_steps:
+      _training_steps:
         - {name: random_flip}
         - {name: RandomAffine, degrees: 25, shear: 20, interpolation: bilinear, fill: [123, 116, 103]}
         - {name: ColorJitter, brightness: 0.1, contrast: 0.03, saturation: 0.03}
@@ -37,7 +37,7 @@ when:
         - {name: ColorJitter, brightness: 0.1, contrast: 0.05, saturation: 0.05}
   mode:
     train:
-      read: {transform: "${training_steps}"}
+      read: {transform: "${_training_steps}"}
     valid|test:
       sampling: {name: all}
       split: {default: "${mode}"}

@@ -15,8 +15,8 @@ from places import REAL, needs_real
 from clipkiln.annotations import answers
 from clipkiln.annotations.answers import Answer
 from clipkiln.conf.composition import compose
+from clipkiln.engine.assembly import make_pipeline
 from clipkiln.engine.compare import semantic
-from clipkiln.engine.pipeline import make_pipeline
 from clipkiln.errors import UsageError
 from clipkiln.store.opening import open_storage
 from clipkiln.store.outcomes import ClipOutcome, Outcome

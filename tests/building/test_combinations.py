@@ -10,7 +10,7 @@ from clipkiln import Filtered, UsageError
 from clipkiln.conf.composition import compose
 from clipkiln.conf.groups import choices
 from clipkiln.conf.request import from_arguments
-from clipkiln.engine.pipeline import make_pipeline
+from clipkiln.engine.assembly import make_pipeline
 from clipkiln.geometry import Geometry
 from clipkiln.transforms import Buckets
 

@@ -32,7 +32,7 @@ def test_every_command_runs_from_the_installed_executable(build, tmp_path):
         "export": ("ds out", 0, "out"),
         "rollback": ("ds", 0, "version 1"),
         "gc": ("ds --keep 1", 0, "Deleted"),
-        "pool": ("--rgb empty --flow empty --dest out", 2, "hold no"),
+        "pool": ("--rgb empty --flow empty --dest out", 2, "There are no"),
         "schedule": ("output=ds --every 1h --timezone Mars", 2, "time zone"),
         "demo": (".", 1, "holds other files"),
     }

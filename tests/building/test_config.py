@@ -14,7 +14,7 @@ from clipkiln.conf.composition import compose
 from clipkiln.conf.groups import choices
 from clipkiln.conf.request import from_arguments
 from clipkiln.conf.sweeps import sweep
-from clipkiln.engine.pipeline import make_pipeline
+from clipkiln.engine.assembly import make_pipeline
 
 
 @pytest.mark.parametrize(

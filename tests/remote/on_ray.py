@@ -58,7 +58,7 @@ def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_p
     from importlib.metadata import version
 
     from clipkiln.conf.composition import compose
-    from clipkiln.engine.pipeline import make_pipeline
+    from clipkiln.engine.assembly import make_pipeline
     from clipkiln.flows.ray.nodes import PROBE, NodeCheck, WorkersFactory
     from clipkiln.store.opening import open_storage
 

@@ -17,6 +17,8 @@ from clipkiln.records import Record, record_span
 from clipkiln.store.outcomes import DUPLICATE, Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 
+_TRANSPARENT_SUFFIXES = (".png", ".webp", ".gif", ".tif", ".tiff")
+
 
 def decide(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
     """Annotates and filters the record's clips, and marks which fields of the others are stale.
@@ -91,7 +93,7 @@ def is_unchanged(pipeline: Pipeline, old: Outcome, new: Outcome, readable: Colle
     return (
         not _is_tried_again(pipeline, old)
         and not _lost_sound_clips(old)
-        and not _lacks_tone_mapping(pipeline, old)
+        and not _may_lack_corrections(pipeline, old)
         and old.fingerprint == new.fingerprint
         and list(old.files) == list(new.files)
         and all(sample.place.file in readable for _, _, sample in old.samples())
@@ -129,7 +131,7 @@ def _known_from(
     pipeline: Pipeline, job: Job, pending: PendingRecord, old: Outcome
 ) -> PendingRecord | None:
     """Returns a copy of the record, sampled as in `old`; None if that is not enough to go on."""
-    if old.facts is None or _lacks_tone_mapping(pipeline, old):
+    if old.facts is None or _may_lack_corrections(pipeline, old):
         return None
     outcome = replace(pending.outcome, facts=old.facts, signature=old.signature)
     clips = list(map(PendingClip.recalled, old.clips))
@@ -225,9 +227,12 @@ def _is_tried_again(pipeline: Pipeline, old: Outcome) -> bool:
     return bool(old.failures) if pipeline.settings.retry_failed else old.may_mend
 
 
-def _lacks_tone_mapping(pipeline: Pipeline, old: Outcome) -> bool:
-    """Whether the source is HDR and was left so, as released versions did by default."""
-    return pipeline.settings.hdr == "tonemap" and bool(old.facts and old.facts.colour != "sdr")
+def _may_lack_corrections(pipeline: Pipeline, old: Outcome) -> bool:
+    """Whether a released version may have left the source HDR, or ignored its transparency."""
+    if pipeline.settings.hdr == "tonemap" and old.facts and old.facts.colour != "sdr":
+        return True
+    is_released = any(not (clip.frames or clip.reason) for clip in old.clips)
+    return is_released and bool(old.facts) and old.source.lower().endswith(_TRANSPARENT_SUFFIXES)
 
 
 def _lost_sound_clips(old: Outcome) -> bool:

@@ -1,0 +1,101 @@
+"""Refuses settings that cannot work together, before any source is read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from clipkiln.conf.schema import Settings
+from clipkiln.errors import UsageError
+from clipkiln.fields.base import Field
+from clipkiln.fields.copied import require_consecutive
+from clipkiln.fields.modelled import ModelField
+from clipkiln.reading.spec import ReadSpec
+from clipkiln.sampling import Sampler
+from clipkiln.sampling.base import TrimsClips
+from clipkiln.transforms import Compose
+from clipkiln.transforms.borders import RemoveBorders
+from clipkiln.transforms.named import TorchvisionTransform
+
+
+def check_settings(settings: Settings, sampler: Sampler, steps: Sequence[object]) -> None:
+    """Checks what must hold before the steps are divided between the build and the reader."""
+    trims = any(isinstance(step, TrimsClips) for step in steps)
+    if trims and (settings.sample_on_read or settings.transform_on_read):
+        raise UsageError(
+            "Buckets are assigned at the build. Set sample_on_read=false transform_on_read=false."
+        )
+    if settings.frames is None and settings.read.layout in ("tsn", "vos"):
+        layout = settings.read.layout
+        raise UsageError(f"The {layout} layout is made of frames. Leave out frames=null.")
+    if settings.frames == "copy":
+        _check_copying(settings, sampler)
+
+
+def check_steps(settings: Settings, steps: Sequence[Any], read: ReadSpec) -> None:
+    """Checks the steps that run at the build, and how the dataset will be read."""
+    read.check()
+    _check_companions(settings, read)
+    for step in steps:
+        if isinstance(step, TorchvisionTransform):
+            from clipkiln.transforms.augmenting import check_for_build
+
+            check_for_build(step, settings.masks.store or bool(settings.paired))
+    if settings.latents.model or settings.latents.files:
+        _check_latent_draws(settings, read)
+    _check_borders([*Compose(steps).transforms[1:], *read.steps().transforms])
+
+
+def check_fields(settings: Settings, fields: Sequence[Field]) -> None:
+    """Checks that there is something to store, and a device for its models."""
+    if not fields:
+        raise UsageError(
+            "The settings ask for nothing to be stored. Set features.streams=[FOLDER,...], "
+            "features.model= or frames=mp4."
+        )
+    if settings.device.startswith("cuda"):
+        from clipkiln.models.device import resolve_device
+
+        resolve_device(settings.device)
+    for field in fields:
+        if isinstance(field, ModelField) and settings.runner.name == "local":
+            field.model.check(settings.device)
+
+
+def _check_copying(settings: Settings, sampler: Sampler) -> None:
+    if settings.latents.model:
+        raise UsageError(
+            "Latents are made of transformed frames, but with frames=copy every transform runs on "
+            "reading. Set frames=null or frames=mp4."
+        )
+    if not settings.sample_on_read:
+        require_consecutive(sampler)
+
+
+def _check_borders(later_steps: Sequence[object]) -> None:
+    if any(isinstance(step, RemoveBorders) for step in later_steps):
+        raise UsageError(
+            "remove_borders must be the first step, and run while building. Write "
+            "transform=[remove_borders,center_crop_resize], with transform_on_read=false."
+        )
+
+
+def _check_companions(settings: Settings, read: ReadSpec) -> None:
+    if settings.paired and settings.frames is None:
+        raise UsageError("Paired media go with stored frames. Leave out frames=null.")
+    if settings.paired and read.layout in ("tsn", "vos"):
+        raise UsageError(f"The {read.layout} layout has no place for paired media. Set paired=[].")
+    drawn_without_times = read.layout == "vos" or (read.sampling and settings.frames is None)
+    if settings.audio.store and drawn_without_times:
+        raise UsageError(
+            "Sound cannot follow the objects or latents that are drawn on reading. "
+            "Set audio.store=false."
+        )
+
+
+def _check_latent_draws(settings: Settings, read: ReadSpec) -> None:
+    if read.sampling and settings.frames is not None:
+        raise UsageError(
+            "Frames and latents would be drawn apart on reading, and show different moments. "
+            "Set frames=null."
+        )
+    if read.sampling and read.sampling.get("fps"):
+        raise UsageError("Latents have no frame rate to sample by. Set sampling.fps=null.")

@@ -1,0 +1,77 @@
+"""The comparison in columns gives what comparing each record does, and spares that work."""
+
+import random
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from helpers import corpus, index, write_csv, write_video
+
+from clipkiln.engine.compare import unchanged
+from clipkiln.store import tables
+
+HEADER = ("path", "caption", "label", "stars")
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The sources of the rows that have become Python objects."""
+    sources, to_record = [], unchanged.to_record
+    monkeypatch.setattr(unchanged, "to_record", lambda *r: sources.append(r[0]) or to_record(*r))
+    return sources
+
+
+def test_only_changed_sources_become_objects(build, made, tmp_path):
+    manifest, ds = corpus(tmp_path, 4), tmp_path / "ds"
+    rows = [(f"v{number}.mp4", "a caption") for number in range(4)] + [("v0.mp4", "")]
+    write_csv(manifest, rows)
+    build(input=manifest, output=ds, transform__size=16, filter__caption_length__min=1)
+
+    def refreshed(**settings):
+        made.clear()
+        records = build(None, output=ds, **settings)["records"]
+        return sorted(made), records["built"], records["reused"], records["filtered"]
+
+    assert refreshed() == ([], 0, 4, 1)
+    (tmp_path / "v1.mp4").touch()
+    write_video(tmp_path / "v2.mp4", first_id=500)
+    write_csv(manifest, [("v3.mp4", "another"), *rows[:3], ("gone.mp4", "x"), rows[4]])
+    assert refreshed(max_failed=0.5) == (["gone.mp4", "v1.mp4", "v2.mp4", "v3.mp4"], 2, 2, 1)
+    assert refreshed() == (["gone.mp4"], 0, 4, 1)  # a missing file is looked for each time
+    (tmp_path / "none.txt").write_text("nothing.mp4\n")
+    assert len(refreshed(filter__exclude=tmp_path / "none.txt")[0]) == 6
+    assert refreshed() == (["gone.mp4"], 0, 4, 1)  # though no version was published
+    (tmp_path / "none.txt").write_text("v1\n")
+    assert refreshed()[1:] == (0, 3, 2)
+
+
+def test_the_tables_are_those_of_comparing_each_record(build, made, monkeypatch, tmp_path):
+    monkeypatch.setattr(tables, "GROUP_ROWS", 32)
+    draws = random.Random(0)
+
+    def row():
+        return f"{draws.randrange(400)}.mp4", f"text {draws.randrange(3)}", "a", draws.randrange(9)
+
+    rows = [row() for _ in range(300)]
+    manifest = write_csv(tmp_path / "clips.csv", rows, HEADER)
+    build(
+        input=manifest, output=tmp_path / "columns", frames=None, shard__max_samples=20,
+        split__shares={"val": 0.2}, filter__columns={"stars": {"min": 2}},
+    )  # fmt: skip
+    shutil.copytree(tmp_path / "columns", tmp_path / "objects")
+    for _ in range(2):
+        rows = [one for one in rows if draws.random() > 0.01] + [draws.choice(rows)]
+        for _ in range(4):
+            rows.insert(draws.randrange(len(rows)), row())
+        write_csv(manifest, rows, HEADER)
+        made.clear()
+        fast = build(None, output=tmp_path / "columns")
+        assert 0 < len(made) < len(rows) / 3
+        made.clear()
+        slow = build(None, output=tmp_path / "objects", retry_failed=True)
+        assert len(made) == len(rows) and fast["shards"]["reused"]
+        assert fast == slow and index(tmp_path / "columns") == index(tmp_path / "objects")
+        for name in ("records", "samples", "rejected"):
+            path = f"{index(tmp_path / 'columns')['folder']}/{name}.parquet"
+            both = [pq.read_table(tmp_path / ds / path) for ds in ("columns", "objects")]
+            assert both[0] == both[1] and len(both[0]) > 32
