@@ -1,6 +1,9 @@
-"""One Prefect server for the whole session, so that a build costs about a second."""
+"""Builds share one Prefect server and their workers, so that one costs a fraction of a second."""
 
+import functools
 import os
+import pkgutil
+import ssl
 import tempfile
 
 import pytest
@@ -11,15 +14,35 @@ os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 os.environ.pop("PREFECT_API_URL", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile clipkiln anew
 
+_REPORTERS = (
+    "prefect.events.utilities.should_emit_events",
+    "prefect.logging.handlers.APILogHandler.emit",
+)
+_originals = {}
+
 
 @pytest.fixture(scope="session")
 def prefect_url():
+    """Task runs and logs are not sent to the server, unless a test asks for `reported`."""
+    from warm import WarmWorker
+
     from clipkiln.flows.server.connection import prefect_api
 
-    with prefect_api() as connect, connect() as server:
-        os.environ["PREFECT_API_URL"] = server.api_url
+    with prefect_api() as connect, connect() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_API_URL", server.api_url)
+        patch.setattr("clipkiln.engine.worker.pool._Worker", WarmWorker)
+        patch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
+        for name in _REPORTERS:
+            _originals[name] = pkgutil.resolve_name(name)
+            patch.setattr(name, lambda *_: False)
         yield server.api_url
-        del os.environ["PREFECT_API_URL"]
+
+
+@pytest.fixture
+def reported(prefect_url, monkeypatch):
+    """Lets task runs and logs reach the server, as they do outside the tests."""
+    for name, original in _originals.items():
+        monkeypatch.setattr(name, original)
 
 
 @pytest.fixture(scope="session")

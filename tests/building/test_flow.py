@@ -29,7 +29,7 @@ def last_run(count):
     return run, {task.name: task for task in tasks}, log
 
 
-def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(build, tmp_path):
+def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(build, reported, tmp_path):
     build(
         input=corpus(tmp_path, 2),
         output=tmp_path / "ds",
