@@ -64,8 +64,10 @@ class Manifest:
 
     @cached_property
     def encoding(self) -> str:
-        encoding = self.options.encoding or text.detect_encoding(self.path)
-        if encoding != "utf-8" and not self.options.encoding:
+        if self.options.encoding:
+            return self.options.encoding
+        encoding = text.confirmed(self.path, text.guess_encoding(self.path))
+        if encoding != "utf-8":
             name = "Windows-1252" if encoding == "cp1252" else encoding
             self.note(f"not UTF-8, so read as {name}. If accents look wrong, set encoding=.")
         return encoding

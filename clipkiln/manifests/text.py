@@ -18,46 +18,43 @@ MAX_CELL = 1_000_000
 MAX_LINE = 16 * MAX_CELL
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-_OTHER_SCRIPTS = ["gb18030", "cp1251", "cp932"]
-# Western text has its accents among plain letters. Other scripts, and Chinese stops, come in runs.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3,}|[\xa1\xa3][\xa1-\xbf]")
-_SAMPLE_BYTES = 1 << 16
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "cp1251"]
+_BEYOND_ASCII = re.compile(rb"[\x00\x80-\xff].*")
 
 
-def detect_encoding(path: str) -> str:
-    """Names the file's encoding. One that is neither Unicode nor Western must be confirmed."""
-    with open_bytes(path) as stream:
-        sample = stream.read(4096)
-        is_wide = sample.startswith((b"\xff\xfe", b"\xfe\xff")) or sample.count(0) > len(sample) / 8
-        if not is_wide:
-            stream.seek(0)
-            sample = _lines_with_accents(stream)
-    high = len(sample) - len(sample.decode("ascii", "ignore"))
-    stray = len(sample) - len(sample.decode("utf-8", "ignore").encode())
-    if not is_wide and stray <= high / 3:
+def guess_encoding(*paths: str) -> str:
+    """Names the likeliest encoding of files that were saved alike."""
+    if not (sample := b"".join(map(_excerpt, paths))):
         return "utf-8"
-    if not is_wide and len(b"".join(_NOT_WESTERN.findall(sample))) <= high / 2:
-        return "cp1252" if stray > high * 0.9 else "utf-8"
-    from charset_normalizer import from_bytes
+    import chardet
 
-    best = from_bytes(sample, cp_isolation=_WIDE if is_wide else _OTHER_SCRIPTS, threshold=1).best()
-    if is_wide:
-        return best.encoding if best else "utf-16"
-    raise UsageError(
-        f"{files.redact(path)} is neither UTF-8 nor Western European text. Name its encoding, "
-        f"which may be encoding={best.encoding if best else 'gb18030'}"
-    )
+    found = chardet.detect(
+        sample, include_encodings=[*_UNICODE, "cp1252", *_OTHER_SCRIPTS], compat_names=False
+    )["encoding"]
+    return "utf-8" if found in (None, "ascii", "utf-8-sig") else str(found)
 
 
-def _lines_with_accents(stream: BinaryIO) -> bytes:
-    found = b""
-    while len(found) < _SAMPLE_BYTES and (
-        chunk := stream.read(1 << 20) + stream.readline(MAX_CELL)
-    ):
-        if not chunk.isascii():
-            found += b"\n".join(line for line in chunk.splitlines() if not line.isascii()) + b"\n"
-    return found
+def _excerpt(path: str) -> bytes:
+    """Cuts out the first line that is more than ASCII, so that a stray byte later fails one row."""
+    with open_bytes(path) as stream:
+        while block := stream.read(1 << 20):
+            if (b"\0" in block or not block.isascii()) and (line := _BEYOND_ASCII.search(block)):
+                # UTF-16 and UTF-32 may only be cut at every fourth byte.
+                return block[max(line.start() - 48, 0) & ~3 : (line.end() + 4) & ~3]
+    return b""
+
+
+def confirmed(path: str, guess: str) -> str:
+    """Returns a guess of Unicode or Windows-1252. Any other is too unsure to use unasked."""
+    if guess in _OTHER_SCRIPTS:
+        lines = _excerpt(path).decode(guess, "replace").split("\n")
+        line = files.redact(next((one.strip() for one in lines if not one.isascii()), ""))
+        raise UsageError(
+            f"{files.redact(path)} is not UTF-8, so name its encoding (Western text is cp1252). "
+            f"If it says {line[-60:]!r}, set encoding={guess}"
+        )
+    return guess
 
 
 def unpacked_name(path: str) -> str:

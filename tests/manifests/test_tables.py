@@ -57,11 +57,22 @@ def test_titles_totals_and_repeated_headers(scan, put):
     assert "header is on line 2" in result.notes
 
 
-def test_other_scripts_need_their_encoding_named(scan, put):
-    path = put("m.csv", "path,caption\na.mp4,собака бежит\n".encode("cp1251"))
-    with pytest.raises(UsageError, match="encoding="):
+@pytest.mark.parametrize(
+    ("caption", "encoding"),
+    [("собака бежит", "cp1251"), ("犬が浜辺を走る", "cp932"), ("一只狗在海滩上奔跑", "gb18030")],
+)
+def test_other_scripts_need_their_encoding_named(scan, put, caption, encoding):
+    path = put("m.csv", f"path,caption\na.mp4,{caption}\n".encode(encoding))
+    with pytest.raises(UsageError, match=f"{caption}', set encoding={encoding}"):
         scan(path)
-    assert scan(path, encoding="cp1251").get("caption") == ["собака бежит"]
+    assert scan(path, encoding=encoding).get("caption") == [caption]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])
+def test_the_first_accent_may_come_late(scan, put, encoding):
+    rows = f"a.mp4,{'plain ' * 9999}\n" * 20
+    path = put("m.csv", f"path,caption\n{rows}b.mp4,Ein Hund läuft\n".encode(encoding))
+    assert scan(path).get("caption")[-1] == "Ein Hund läuft"
 
 
 def test_columns_and_templates(scan, put, tmp_path):

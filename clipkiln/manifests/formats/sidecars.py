@@ -36,6 +36,7 @@ class Captions:
     def __init__(self, manifest: Manifest, base: str, paths: list[str], others: list[str]) -> None:
         """`paths` are the sources under the folder `base`, and `others` are its other files."""
         self._manifest, self._base, self._paths, self._unused = manifest, base, paths, set(others)
+        self._others = others
         self._folders = {path.rpartition("/")[0] for path in others}
         self._usual: dict[str, set[str]] = defaultdict(set)
         """The tables and folders with usual names for captions, by the folder that holds them."""
@@ -121,16 +122,36 @@ class Captions:
 
     def _text(self, sidecar: str) -> str:
         try:
-            encoding = self._manifest.options.encoding or text.detect_encoding(sidecar)
+            encoding = self._manifest.options.encoding or self._encoding(sidecar)
             with text.open_text(sidecar, encoding) as stream:
                 caption = stream.read(text.MAX_CELL + 1)
         except (OSError, ClipkilnError) as error:
             raise BadInput("bad_caption", f"The caption cannot be read: {error}") from None
-        if encoding == "cp1252" and not self._manifest.options.encoding:
-            self._manifest.note("captions that are not UTF-8 are read as Windows-1252.")
         if len(caption) > text.MAX_CELL:
             raise cells.too_long()
         return caption.lstrip("\ufeff").strip()
+
+    def _encoding(self, sidecar: str) -> str:
+        if (own := text.guess_encoding(sidecar)).startswith("utf"):
+            return own
+        encoding = text.confirmed(sidecar, self._code_page or own)
+        self._manifest.note(
+            "captions that are not UTF-8 are read as Windows-1252. If accents look wrong, set "
+            "encoding=."
+        )
+        return encoding
+
+    @cached_property
+    def _code_page(self) -> str | None:
+        """The encoding of the captions that are not Unicode. One alone is too short to show it."""
+        found = []
+        for path in self._others:
+            with suppress(OSError):
+                if media.suffix(path) in TEXTS and text.guess_encoding(path)[:3] != "utf":
+                    found.append(path)
+            if len(found) == _TRIED:
+                break
+        return text.guess_encoding(*found) if found else None
 
     def _json(self, sidecar: str) -> list[str]:
         """Reads the caption in a JSON file. Such files often hold other things, and never fail."""

@@ -37,7 +37,8 @@ def find_header(manifest: Manifest, sample: Sample) -> Header | None:
         return replace(_numbered(manifest, sample, best), names_a_file=True)
     numbers = {name for name in chosen if name.removesuffix(":").isdecimal()}
     looks_like_data = re.search("[0-9]", best.cells[0]) or any(map(str.isdecimal, best.cells))
-    if wanted is False or not numbers <= set(best.cells) or (looks_like_data and not chosen):
+    is_data = looks_like_data and "path" not in manifest.options.columns and not numbers
+    if wanted is False or not numbers <= set(best.cells) or is_data:
         return _numbered(manifest, sample, best)
     return best
 
