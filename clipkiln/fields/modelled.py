@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
     from clipkiln.models.device import Device
 
-_BATCHES_IN_FLIGHT = 3
+_BATCHES_AHEAD = 2
+"""How many batches a sink leaves running on each processor while it gathers the next."""
 
 
 class ModelField(Field):
@@ -50,7 +51,7 @@ class Batches:
         """Adds one input of the model: a frame, or a window of them."""
         self._frames.append(pixels)
         if len(self._frames) == self._size:
-            self._flush(_BATCHES_IN_FLIGHT - 1)
+            self._flush(_BATCHES_AHEAD * len(self._device.processors))
 
     def _flush(self, left_running: int) -> None:
         if self._frames:

@@ -19,6 +19,7 @@ from clipkiln.models.text import PooledEncoder, TextEncoder
 from clipkiln.records import Record
 from clipkiln.text import tokenizer
 from clipkiln.text.cleaning import CLEANERS
+from clipkiln.text.tokenizer import IdsAndMask
 from clipkiln.util.specs import Count, NameOrPath, Path
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class Tokens(Caption):
 
     def tokenize(
         self, records: Sequence[Record], prepare: Callable[[str], str] = str
-    ) -> tokenizer.IdsAndMask:
+    ) -> IdsAndMask:
         captions = [prepare(self.text(record)) for record in records]
         return tokenizer.tokenize(self._name, captions, self.max_length)
 

@@ -1,4 +1,4 @@
-"""What all models share: an identity, one lazy load, and batches on the device."""
+"""What all models share: an identity, one lazy load for each processor, and batches."""
 
 import contextlib
 import importlib.metadata
@@ -17,6 +17,7 @@ from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import install_extra
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
     from clipkiln.models.device import Device
@@ -33,12 +34,12 @@ class Model(ABC):
     """A torch model that loads on first use. Pickling it for a worker leaves out the weights."""
 
     serial: ClassVar[bool] = False
-    """Whether two batches must never be inside it at once."""
+    """Whether two batches must never be inside one copy of it at once."""
 
     def __init__(self, name: str, library: str, dtype: str, trial: int | None = None) -> None:
         """`trial` is the input length that `rehearse` tries the model on."""
         self.name, self.dtype, self._trial = name, dtype, trial
-        self.module: Any = None
+        self._modules: dict[torch.device, Any] = {}
         try:
             self._versions = [importlib.metadata.version(one) for one in ("torch", library)]
         except importlib.metadata.PackageNotFoundError:
@@ -47,7 +48,14 @@ class Model(ABC):
             ) from None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"module": None}
+        return vars(self) | {"_modules": {}}
+
+    @property
+    def module(self) -> Any:
+        """The loaded torch module: in a lane, the copy that is on the lane's processor."""
+        from clipkiln.models.device.lanes import this_thread
+
+        return self._modules[this_thread.processor or next(iter(self._modules))]
 
     @abstractmethod
     def identity(self) -> Any:
@@ -85,20 +93,21 @@ class Model(ABC):
         passed.touch()
 
     def ready(self, device: "Device") -> Any:
-        """Returns the torch module, loading it onto the device on first use."""
-        if self.module is None:
-            with _loading, device.alone():
-                if self.module is None:
-                    self.module = self._load_onto(device)
-        return self.module
+        """Returns the torch module, loading a copy onto each processor on first use."""
+        for processor in device.processors:
+            if processor not in self._modules:
+                with _loading, device.alone():
+                    if processor not in self._modules:
+                        self._modules = self._modules | {processor: self._load_onto(processor)}
+        return self._modules[device.device]
 
-    def _load_onto(self, device: "Device") -> Any:
+    def _load_onto(self, processor: "torch.device") -> Any:
         from safetensors import SafetensorError
 
-        from clipkiln.models.device import lacks_memory
+        from clipkiln.models.device.lanes import lacks_memory
 
         try:
-            return self.load().eval().to(device.device)
+            return self.load().eval().to(processor)
         except (SafetensorError, MemoryError, *_UNLOADABLE) as error:
             remedy = "Check that its files are whole, and that it is this kind of model."
             if lacks_memory(error):

@@ -58,7 +58,9 @@ def _run(clip: Tensor, geometry: Geometry, labels: bool = False) -> Tensor:
             frames = functional.horizontal_flip_video(frames)
         elif isinstance(step, TorchvisionStep):
             augmentation = Augmentation([create_v2(json.loads(step.spec), "transform")])
-            frames = augmentation({"video": _cast(frames, clip.dtype)}, step.seed)["video"]
+            # On a GPU some would draw from its unseeded generator, and some do not run.
+            media = {"video": _cast(frames, clip.dtype).cpu()}
+            frames = augmentation(media, step.seed)["video"].to(clip.device)
         elif frame_size(frames) == (step.height, step.width):
             continue
         elif labels or step.kernel == "nearest":

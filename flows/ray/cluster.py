@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import logging
+import math
 import os
 import signal
 import socket
@@ -20,10 +21,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from clipkiln import files
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.flows.ray.nodes import PROBE, NodeCheck, WorkersFactory
+from clipkiln.flows.ray.nodes import PROBE, NodeCheck, WorkersFactory, device_notice
 from clipkiln.flows.server.connection import loopback_bypass
 from clipkiln.util import telemetry
-from clipkiln.util.wording import install_extra
+from clipkiln.util.wording import install_extra, say
 
 _CONNECT_SECONDS = 10
 _CHECK_SECONDS = 300
@@ -71,10 +72,15 @@ def _knock(address: str) -> None:
 class Cluster:
     def __init__(self, settings: Settings) -> None:
         runner, cuda = settings.runner, settings.device.startswith("cuda")
-        self._cpus = runner.cpus
+        self._cpus, self._device = runner.cpus, settings.device
         self._gpus = (1.0 if cuda else 0.0) if runner.gpus is None else runner.gpus
         if cuda and not self._gpus:
             raise UsageError(f"device={settings.device} needs a GPU. Leave out runner.gpus=0.")
+        if cuda and settings.device != "cuda" and int(settings.device[5:]) >= math.ceil(self._gpus):
+            raise UsageError(
+                f"device={settings.device} is not among a task's GPUs, which Ray chooses and "
+                "numbers from 0. Set device=cuda."
+            )
 
     @property
     def request(self) -> dict[str, Any]:
@@ -119,6 +125,25 @@ class Cluster:
                     raise ClipkilnError(f"The Ray node {name} {lacking}")
         finally:
             plan.storage.delete(PROBE)
+        self._check_device(nodes)
+
+    def _check_device(self, nodes: list[dict[str, Any]]) -> None:
+        """Says what `device` means in a task. Raises if it names CUDA and that does not work."""
+        if self._gpus and self._device != "cpu":
+            # The process is not kept, as CUDA would stay on the GPU that this task was given.
+            remote = ray.remote(max_calls=1, runtime_env=self.environment, **self.request)
+            task: Any = remote(device_notice)
+            try:
+                notice: str | None = ray.get(task.remote(self._device))
+            except RayTaskError as error:
+                raise ClipkilnError(f"In a Ray task, {error.cause}") from None
+            except RayError:
+                return  # its node has just died
+            if notice:
+                say(f"In a Ray task, {notice}", file=sys.stderr)
+        elif self._device == "auto" and any(node["Resources"].get("GPU") for node in nodes):
+            notice = "device=auto uses the CPU, as runner.gpus is 0. device=cuda asks Ray for GPUs."
+            say(notice, file=sys.stderr)
 
     def _ask(self, node: dict[str, Any], needs: Any) -> Any:
         remedy = install_extra("ray")

@@ -32,6 +32,13 @@ class WorkersFactory:
         return _open[self.name]
 
 
+def device_notice(name: str) -> str | None:
+    """Tries the GPUs that Ray has given this task, and returns what the user is to be told."""
+    from clipkiln.models.device.choice import choose
+
+    return choose(name).notice
+
+
 @dataclass(frozen=True)
 class NodeCheck:
     """What a node must have and reach. `lacking` is run there."""

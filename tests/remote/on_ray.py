@@ -131,3 +131,15 @@ def test_annotations_are_shared_and_a_model_is_loaded_once(cluster, build, tmp_p
         assert build(**settings, transform__size=48)["samples"] == 5
     assert len(server.asked) == 5
     assert len(log.read_text().splitlines()) == 6 and log.read_text().count("load") == 1
+
+
+def test_device_is_about_the_tasks_and_not_the_driver(cluster, build, tmp_path, capsys):
+    """The node has a GPU by Ray's count, which torch does not find. The driver is not asked."""
+    cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=100_000_000)
+    settings = {"input": corpus(tmp_path, 1), "output": tmp_path / "ds"} | ON_RAY
+    with pytest.raises(ClipkilnError, match="In a Ray task, device=cuda, but torch finds no CUDA"):
+        build(**settings, device="cuda")
+    with pytest.raises(ClipkilnError, match="device=cuda:1 is not among a task's GPUs"):
+        build(**settings, device="cuda:1")
+    assert build(**settings)["samples"] == 1
+    assert "device=auto uses the CPU, as runner.gpus is 0" in capsys.readouterr().err

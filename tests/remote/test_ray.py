@@ -27,6 +27,7 @@ def test_on_a_cluster():
     with tempfile.TemporaryDirectory() as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         settings = {
+            "CUDA_VISIBLE_DEVICES": "99",  # no machine has it, so torch finds no GPU anywhere
             "HOME": home,
             "PYTHONPATH": PYTHONPATH,  # nodes need the tests' own fields
             "RAY_TMPDIR": home,
