@@ -51,12 +51,14 @@ def check_fields(settings: Settings, fields: Sequence[Field]) -> None:
             "The settings ask for nothing to be stored. Set features.streams=[FOLDER,...], "
             "features.model= or frames=mp4."
         )
+    if settings.runner.name != "local":
+        return  # `device` is about the cluster's nodes
     if settings.device.startswith("cuda"):
-        from clipkiln.models.device import resolve_device
+        from clipkiln.models.device.choice import resolve_device
 
         resolve_device(settings.device)
     for field in fields:
-        if isinstance(field, ModelField) and settings.runner.name == "local":
+        if isinstance(field, ModelField):
             field.model.check(settings.device)
 
 
