@@ -4,6 +4,7 @@ scan -> compare -> [ sample -> annotate -> transform -> tokenize, pool -> write 
 -> export
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from clipkiln.fields.base import FileField
 from clipkiln.flows.artifacts import reporting
 from clipkiln.flows.runners import open_runner
 from clipkiln.flows.runs import run_for
+from clipkiln.store.work import PartsToPack
 from clipkiln.tasks.annotate import annotate
 from clipkiln.tasks.compare import compare
 from clipkiln.tasks.export import export
@@ -42,7 +44,12 @@ def build_flow(settings: dict[str, Any]) -> Summary:
                     run.add(part)
                     report.advance(part.records)
             run.plan_shards()
-            run.written.update(runner.map_shards(pack, run.packing.plans()))
+            plans = list(run.packing.plans())
+            loose = Counter(place.file for plan in plans for place in plan.places)
+            parts = PartsToPack(run.storage, loose)
+            for plan, shard in runner.map_shards(pack, plans):
+                run.written[plan.number] = shard
+                parts.note_packed(plan.places, shard.url)
         summary = publish(run)
         if run.settings.exports:
             summary = export(run, summary)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 
 from clipkiln.engine.batch.stretches import divide
-from clipkiln.engine.batch.workers import Call, Workers
+from clipkiln.engine.batch.workers import Call, Rank, Workers
 from clipkiln.engine.compare import reuse
 from clipkiln.engine.jobs import Job
 from clipkiln.engine.run import Run
@@ -35,10 +35,10 @@ class Prefetcher(Workers):
         for _ in range(self.count):
             threading.Thread(target=self._prefetch, daemon=True).start()
 
-    def submit(self, call: Call, urgent: bool = False) -> Future[Job]:
+    def submit(self, call: Call, rank: Rank = ()) -> Future[Job]:
         with self._lock:
             self._stopped = True
-            return self._ahead.pop(_key(call), None) or super().submit(call, urgent)
+            return self._ahead.pop(_key(call), None) or super().submit(call, rank)
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Chooses the runner, and holds the one that works on this machine."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,6 +13,7 @@ from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.engine.run import Run
 from clipkiln.flows.mapping import Runner, T, results
+from clipkiln.tasks.pack import move
 
 
 def open_runner(run: Run) -> AbstractContextManager[Runner]:
@@ -39,11 +41,19 @@ class _Local:
         self.threads: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(self._in_flight)
 
     def map_batches(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
+        workers = self._run.workers
+        if not workers.storage.is_local:  # a file in a bucket cannot grow
+            return self._as_they_finish(task, batches)
+        parts = self._as_they_finish(task, workers.turns.line_up(batches))
+        return workers.turns.in_order(parts, functools.partial(move, workers))
+
+    def _as_they_finish(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
         shared = {"open_workers": lambda: self._run.workers}
         futures = (self.threads.submit(task, shared | {"batch": batch}) for batch in batches)
         return results(futures, lambda: self._in_flight)
 
     def map_shards(self, task: Task[Any, T], plans: Iterable[ShardPlan]) -> Iterator[T]:
-        storage = self._run.storage
-        futures = (self.threads.submit(task, {"storage": storage, "plan": plan}) for plan in plans)
-        return results(futures, lambda: self._in_flight)
+        workers = self._run.workers
+        shared = {"storage": workers.storage, "workers": workers}
+        futures = (self.threads.submit(task, shared | {"plan": plan}) for plan in plans)
+        return results(futures, lambda: min(self._in_flight, workers.count))

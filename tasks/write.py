@@ -1,14 +1,13 @@
 """The write stage."""
 
-import uuid
+from msgspec.structs import replace
 
 from clipkiln import files
-from clipkiln.engine.batch.samples import SampleWriter
 from clipkiln.engine.batch.stamps import reject_changed
-from clipkiln.engine.batch.workers import Workers, discard_scratch
+from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.jobs import Batch
-from clipkiln.store import outcomes, work
-from clipkiln.store.storage import WORK
+from clipkiln.engine.worker.writing import write_samples
+from clipkiln.store import work
 from clipkiln.tasks.stage import BatchStage
 
 
@@ -16,19 +15,22 @@ from clipkiln.tasks.stage import BatchStage
 def write(workers: Workers, batch: Batch) -> dict[str, int]:
     """Stores the batch's samples and outcomes under `work/`, where a crash cannot lose them.
 
-    Which shard a sample belongs in is known only once all sizes are, so `pack` comes later.
+    In a local build they follow the last batch's, just as they will lie in the shards.
     """
-    storage, name = workers.storage, f"{WORK}/{uuid.uuid4().hex}"
-    results: list[outcomes.Outcome] = []
-    temporary, stamper = storage.temporary(), files.Stamper()
-    with batch.costs.timing("write"):
-        with open(temporary, "wb") as file:
-            for job in batch.jobs:
-                reject_changed(job, stamper)
-                results += SampleWriter(storage, job, file, f"{name}.part").write()
-            size = file.tell()
-        storage.put(temporary, f"{name}.part")
-        batch.part = work.write_part(storage, name, results)
+    storage, writing, stamper = workers.storage, batch.writing, files.Stamper()
     for job in batch.jobs:
-        discard_scratch(job)
-    return {"records": len(results), "samples": batch.kept_clips(), "bytes": size}
+        reject_changed(job, stamper)
+        job.apply_errors()
+        job.spool_large_members(workers.scratch)
+    jobs, clips = [replace(job, probe=None, answers={}) for job in batch.jobs], batch.kept_clips()
+    filling = workers.turns.begin(writing)
+    with batch.costs.timing("write"):
+        arguments = (storage, jobs, filling, writing.samples)
+        outcomes = workers.hand_over(clips, write_samples, *arguments, report=writing.advance)
+        (writing.filling or filling).save(storage)
+        writing.outcomes = work.write_part(storage, outcomes)
+    return {
+        "records": sum(len(job.records) for job in jobs),
+        "samples": clips,
+        "bytes": sum(sample.place.size for sample in writing.samples.values()),
+    }

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import math
 import os
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -13,14 +14,14 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from clipkiln.engine.batch.workers import Workers, discard_scratch
+from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.costs import ANALYSIS
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.fields.base import RecordField
 from clipkiln.store.outcomes import ClipOutcome, Outcome
 from clipkiln.store.storage import LocalStorage, Storage
-from clipkiln.store.work import read_part, samples_path
+from clipkiln.store.work import discard, read_part
 from clipkiln.tasks.annotate import measure
 from clipkiln.tasks.pool import pool
 from clipkiln.tasks.sample import sample
@@ -85,7 +86,7 @@ class Trial:
         def plan(job: Job) -> Foreseen:
             blind = replace(copy.deepcopy(job), blind=True)
             sample.work(self._workers, Batch(0, [blind]))
-            discard_scratch(blind)
+            shutil.rmtree(blind.scratch, ignore_errors=True)
             return job, self.foresee(blind)
 
         return self._in_waves(plan, jobs, seconds, _LEAST_PROBES)
@@ -125,7 +126,8 @@ class Trial:
     def _measure(self, batch: Batch, foreseen: list[Outcome]) -> list[Outcome]:
         """Notes what a written batch cost, and returns the outcomes with its failures."""
         storage, work, outcomes = self._workers.storage, Counter[str](), []
-        for expected, made in zip(foreseen, read_part(storage, batch.part), strict=True):
+        path = batch.writing.outcomes
+        for expected, made in zip(foreseen, read_part(storage, path), strict=True):
             outcomes.append(expected if made.status == "built" else made)
             for number, (clip, stored) in enumerate(zip(expected.clips, made.clips, strict=False)):
                 if stored.reason:
@@ -133,7 +135,7 @@ class Trial:
                 if stored.sample and (needed := work_in(clip)):
                     work[needed[0]] += needed[1]
                     self.bytes[needed[0]] += stored.sample.place.size
-        storage.delete(samples_path(batch.part))
+        discard(storage, path)
         self.work += work
         spent = batch.costs.seconds
         if opening := spent.pop("read", 0) + spent.pop(ANALYSIS, 0):

@@ -5,7 +5,7 @@ A job holds no pixels. Large members lie in its scratch folder until they are wr
 
 import dataclasses
 import functools
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,8 +15,9 @@ from clipkiln.annotations.answers import Answer
 from clipkiln.annotations.base import Annotations
 from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput, Filtered
-from clipkiln.fields.members import Members
+from clipkiln.fields.members import Members, spooled
 from clipkiln.records import Record
+from clipkiln.store.filling import Filling
 from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, StoredSample
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Probe
@@ -122,6 +123,18 @@ class PendingRecord(msgspec.Struct):
         refusals = [clip.refusal for clip in self.clips if clip.refusal]
         if refusals and len(refusals) == len(self.clips):
             self.reject(next((one for one in refusals if one.status == "failed"), refusals[0]))
+
+    def apply_errors(self, errors: dict[str, BadInput]) -> None:
+        """`errors` holds what the fields have raised, by the fingerprint of their members."""
+        for clip in self.clips:
+            for name in clip.fields:
+                if isinstance(errors.get(name), Filtered):
+                    clip.refuse(errors[name], name)
+                    break
+        self.reject_if_empty()
+        for name in (name for clip in self.clips for name in clip.fields):
+            if name in errors:
+                return self.reject(errors[name])
 
     def result(self) -> Outcome:
         """Returns the outcome with its clips, as it is stored."""
@@ -239,6 +252,18 @@ class Job(msgspec.Struct, dict=True):
         failed = [one for one in self.records if one.outcome.status == "failed"]
         return len(failed or [error for error in errors if error.status == "failed"][:1])
 
+    def apply_errors(self) -> None:
+        """Drops each clip that a field has filtered. Any other error fails the whole record."""
+        errors = {name: one for name, one in self.members.items() if isinstance(one, BadInput)}
+        for pending in self.records:
+            if errors and not pending.rejected:
+                pending.apply_errors(errors)
+
+    def spool_large_members(self, scratch: Callable[["Job"], str]) -> None:
+        for name, members in self.members.items():
+            if not isinstance(members, BadInput):
+                self.members[name] = spooled(members, lambda: scratch(self))
+
     def absorb(self, copy: "Job") -> None:
         """Takes over what a worker has added. One that only made members returns no records."""
         self.records, self.probe = copy.records or self.records, copy.probe or self.probe
@@ -248,14 +273,30 @@ class Job(msgspec.Struct, dict=True):
         self.members |= copy.members
 
 
+class Writing(msgspec.Struct, eq=False):
+    """How far a batch's write stage has come, so that another try can go on from there."""
+
+    filling: Filling | None = None
+    """The parts that it appends to, once it has begun."""
+    in_turn: bool = False
+    """Whether those are the parts that the batches before it have filled."""
+    samples: dict[str, StoredSample] = {}
+    """The samples that it has written, by key."""
+    outcomes: str = ""
+    """Once it is done, the file under `work/` that lists the batch's outcomes."""
+
+    def advance(self, progress: tuple[Filling, dict[str, StoredSample]]) -> None:
+        self.filling, samples = progress
+        self.samples |= samples
+
+
 class Batch(msgspec.Struct):
     """The jobs that go through the stages together."""
 
     number: int
     jobs: list[Job]
     costs: Costs = msgspec.field(default_factory=Costs)
-    part: str = ""
-    """Once the batch is written, the file under `work/` that lists its outcomes."""
+    writing: Writing = msgspec.field(default_factory=Writing)
 
     def kept_clips(self) -> int:
         return sum(1 for job in self.jobs for _, clip in job.clips() if clip.fields)
@@ -263,7 +304,7 @@ class Batch(msgspec.Struct):
     def written(self) -> "Part":
         records = [pending.outcome for job in self.jobs for pending in job.records]
         failed = [outcome for outcome in records if outcome.status == "failed"]
-        return Part(self.part, self.costs, len(records), len(failed))
+        return Part(self.writing.outcomes, self.costs, len(records), len(failed))
 
 
 class Part(msgspec.Struct):

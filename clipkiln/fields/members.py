@@ -3,16 +3,17 @@
 import io
 import os
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+_LARGE_BYTES = 1 << 16
 
-@dataclass(frozen=True, slots=True)
-class Blob:
+
+class Blob(msgspec.Struct, frozen=True, gc=False):
     path: str
     offset: int
     size: int
@@ -32,6 +33,16 @@ def load(members: Members) -> dict[str, bytes]:
                     file.seek(blob.offset)
                     loaded[suffix] = file.read(blob.size)
     return loaded
+
+
+def spooled(members: Members, folder: Callable[[], str]) -> Members:
+    """Moves large members from memory to a scratch file, so that passing them on copies nothing."""
+    large = {s: v for s, v in members.items() if not isinstance(v, Blob) and len(v) > _LARGE_BYTES}
+    if not large:
+        return members
+    spool = Spool(folder())
+    with spool.file:
+        return {**members, **{suffix: spool.add(data) for suffix, data in large.items()}}
 
 
 def npy_bytes(array: NDArray[Any]) -> bytes:

@@ -17,6 +17,7 @@ from clipkiln.store.index import (
     with_full_history,
 )
 from clipkiln.store.storage import DESCRIPTIONS, INDEX, SHARDS, VERSIONS, WORK, Storage
+from clipkiln.store.work import shards_in_use
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def collect_garbage(
         current = with_full_history(storage, current)
         kept = _versions_to_keep(storage, current, keep)
         left = {n: folder for n, folder in current.history.items() if folder in kept}
-        garbage = Garbage(sorted(current.history.keys() - left), _unused(storage, kept) | work)
+        unused = _unused(storage, kept, set() if unfinished else shards_in_use(storage))
+        garbage = Garbage(sorted(current.history.keys() - left), unused | work)
         prover = Prover(storage, read_shards=bool(garbage.files) and not (quick or dry_run))
         for version in kept.values():
             if fault := prover.first_fault(version):
@@ -71,9 +73,9 @@ def _versions_to_keep(storage: Storage, current: Version, keep: int) -> dict[str
     return kept
 
 
-def _unused(storage: Storage, kept: dict[str, Version]) -> dict[str, int]:
+def _unused(storage: Storage, kept: dict[str, Version], spared: set[str]) -> dict[str, int]:
     shards = [shard for version in kept.values() for shard in version.shardlist]
-    used = {shard.url for shard in shards} | set(map(descriptions.path_of, shards))
+    used = spared | {shard.url for shard in shards} | set(map(descriptions.path_of, shards))
     files = (
         storage.own_files(VERSIONS) | storage.own_files(SHARDS) | storage.own_files(DESCRIPTIONS)
     )

@@ -46,9 +46,9 @@ def path_of(shard: Shard) -> str:
     return f"{DESCRIPTIONS}/{shard.sha256[:32]}.parquet"
 
 
-def describe(sample: bytes) -> dict[str, Any]:
-    """Makes a packed sample's row. Manifest columns are text, since their types may vary."""
-    meta = msgspec.json.decode(tars.unpack_sample(sample)["json"], type=_Meta)
+def describe(sample_json: bytes) -> dict[str, Any]:
+    """Makes a sample's row. Manifest columns are text, since their types may vary."""
+    meta = msgspec.json.decode(sample_json, type=_Meta)
     ids, names = meta.labels, meta.label_names
     if ids in ([], [-1]):
         ids = [meta.embedded_label] if meta.embedded_label >= 0 else []
@@ -71,12 +71,8 @@ def encode(rows: Sequence[dict[str, Any]]) -> bytes:
     return bytes(stream.getvalue())
 
 
-def write_described_shard(storage: Storage, split: str, places: Sequence[Place]) -> Shard:
-    """Packs stored samples into a shard, and stores its table."""
-    rows = []
-    shard = tars.write_shard(storage, split, places, lambda sample: rows.append(describe(sample)))
-    storage.write(path_of(shard), encode(rows))
-    return shard
+def write(storage: Storage, shard: Shard, sample_jsons: Iterable[bytes]) -> None:
+    storage.write(path_of(shard), encode(list(map(describe, sample_jsons))))
 
 
 def read(storage: Storage, shard: Shard, places: Callable[[], Iterable[Place]]) -> pq.ParquetFile:
@@ -86,7 +82,8 @@ def read(storage: Storage, shard: Shard, places: Callable[[], Iterable[Place]]) 
     name = f"{fingerprint(shard)}.parquet"
     with contextlib.suppress(OSError, pa.ArrowInvalid):
         return _opened((cache_folder(DESCRIPTIONS) / name).read_bytes())
-    data = encode([describe(one) for one in tars.read_samples(storage, list(places()))])
+    samples = tars.read_samples(storage, list(places()))
+    data = encode([describe(tars.meta_of(sample)) for sample in samples])
     with contextlib.suppress(OSError):  # without a cache, the next opening is only slower
         aside = cache_folder(DESCRIPTIONS) / f"{uuid.uuid4().hex}.partial"
         aside.write_bytes(data)

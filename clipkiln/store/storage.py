@@ -29,7 +29,7 @@ _OWN_FILE = re.compile(
     rf"{SHARDS}/[0-9a-f]{{32}}\.tar"
     rf"|{DESCRIPTIONS}/[0-9a-f]{{32}}\.parquet"
     rf"|{VERSIONS}/\d{{6,}}-[0-9a-f]{{8}}/(index\.json|({'|'.join(TABLES)})\.parquet)"
-    rf"|{WORK}/[0-9a-f]{{32}}(\.part|(-[0-9a-f]{{16}})?\.jsonl)"
+    rf"|{WORK}/[0-9a-f]{{32}}(\.part|\.moved|(-[0-9a-f]{{16}})?\.jsonl)"
     rf"|({SHARDS}|{WORK})/\.clipkiln-[0-9a-f]{{32}}"
     rf"|{PUBLISHED}\d+",
     re.ASCII,
@@ -38,6 +38,9 @@ _OWN_FILE = re.compile(
 
 class Storage(ABC):
     """A dataset's folder or bucket. It can be pickled; absent files raise FileNotFoundError."""
+
+    is_local = False
+    """Whether it is a folder, whose files can grow and be linked, and whose disk can fill up."""
 
     def __init__(self, root: str) -> None:
         self.root = root
@@ -74,7 +77,14 @@ class Storage(ABC):
 
     @abstractmethod
     def put(self, temporary: str, path: str) -> None:
-        """Moves a finished file from `scratch` into the dataset, durably."""
+        """Moves a finished file from `scratch` or `staging` into the dataset, durably."""
+
+    def staging(self, folder: str) -> str:
+        """Returns the local folder in which to write `folder`'s files, if they need not be whole.
+
+        For a local dataset that is `folder` itself, so `put` leaves them where they are.
+        """
+        return self.scratch()
 
     def temporary(self) -> str:
         descriptor, name = tempfile.mkstemp(dir=self.scratch(), suffix=".partial")
@@ -101,6 +111,8 @@ class Storage(ABC):
 
 
 class LocalStorage(Storage):
+    is_local = True
+
     def open(self, path: str) -> BinaryIO:
         return open(self.url(path), "rb")
 
@@ -121,13 +133,20 @@ class LocalStorage(Storage):
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(self.url(_SCRATCH)))
 
-    def put(self, temporary: str, path: str) -> None:
-        target = self.url(path)
-        folder = os.path.dirname(target)
+    def staging(self, folder: str) -> str:
+        self._make_folder(self.url(folder))
+        return self.url(folder)
+
+    def _make_folder(self, folder: str) -> None:
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
             _sync(os.path.dirname(folder))
             _sync(self.root)
+
+    def put(self, temporary: str, path: str) -> None:
+        target = self.url(path)
+        folder = os.path.dirname(target)
+        self._make_folder(folder)
         # Temporary files are private; the marker was made under the user's umask.
         os.chmod(temporary, os.stat(self.url(MARKER)).st_mode & 0o666)
         _sync(temporary)

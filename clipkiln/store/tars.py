@@ -1,9 +1,11 @@
 """Samples as tar entries: packed, copied between tars, and read back checked."""
 
+import contextlib
 import hashlib
 import itertools
+import os
 import tarfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import xxhash
 
@@ -13,7 +15,10 @@ from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import SHARDS, Storage
 
 END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
+BUFFER_BYTES = 1 << 20
 _READ_BYTES = 1 << 22
+
+Bytes = bytes | memoryview
 
 
 class DamagedShard(DamagedFile):
@@ -26,12 +31,17 @@ class DamagedShard(DamagedFile):
 
 def pack_sample(key: str, members: Mapping[str, bytes]) -> bytes:
     """Returns the tar entries that webdataset's TarWriter would write, without importing torch."""
-    pieces: list[bytes] = []
+    return b"".join(sample_pieces(key, members))
+
+
+def sample_pieces(key: str, members: Mapping[str, Bytes]) -> list[Bytes]:
+    """Returns `pack_sample` in pieces, which share their memory with the members."""
+    pieces: list[Bytes] = []
     for suffix, data in sorted(members.items()):
         if not suffix.startswith("_"):  # webdataset keeps such names for itself
             padding = bytes(-len(data) % tarfile.BLOCKSIZE)
             pieces += _header(f"{key}.{suffix}", len(data)), data, padding
-    return b"".join(pieces)
+    return pieces
 
 
 def _standard_header(name: str, size: int) -> bytes:
@@ -55,23 +65,36 @@ def _header(name: str, size: int) -> bytes:
 
 def unpack_sample(data: bytes) -> dict[str, bytes]:
     """Returns a sample's members by suffix. `data` must have passed its checksum."""
-    members = {}
+    return {suffix: data[where] for suffix, where in member_slices(data).items()}
+
+
+def member_slices(data: bytes) -> dict[str, slice]:
+    """Returns where each of a sample's members lies in `data`, by suffix."""
+    slices = {}
     position = 0
     while position < len(data):
         name = data[position : position + 100].rstrip(b"\0").decode()
         size = int(data[position + 124 : position + 135], 8)
         position += tarfile.BLOCKSIZE
-        members[name.partition(".")[2]] = data[position : position + size]
+        slices[name.partition(".")[2]] = slice(position, position + size)
         position += size + -size % tarfile.BLOCKSIZE
-    return members
+    return slices
+
+
+def meta_of(data: bytes) -> bytes:
+    """Returns a sample's `.json` member."""
+    return data[member_slices(data)["json"]]
 
 
 def key_of(data: bytes) -> str:
     return data[: data.index(b".")].decode()
 
 
-def checksum(data: bytes | memoryview) -> int:
-    return xxhash.xxh3_64_intdigest(data)
+def checksum(*pieces: Bytes) -> int:
+    digest = xxhash.xxh3_64()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.intdigest()
 
 
 def read_samples(storage: Storage, places: Sequence[Place]) -> Iterator[bytes]:
@@ -95,8 +118,8 @@ def read_samples(storage: Storage, places: Sequence[Place]) -> Iterator[bytes]:
 def _runs(places: Sequence[Place]) -> Iterator[list[Place]]:
     run = list(places[:1])
     for before, place in itertools.pairwise(places):
-        adjacent = place.file == before.file and place.offset == before.offset + before.size
-        if not adjacent or place.offset - run[0].offset > _READ_BYTES:
+        adjacent = _follows(before, place)
+        if not adjacent or place.offset + place.size - run[0].offset > _READ_BYTES:
             yield run
             run = []
         run.append(place)
@@ -104,19 +127,44 @@ def _runs(places: Sequence[Place]) -> Iterator[list[Place]]:
         yield run
 
 
-def write_shard(
-    storage: Storage, split: str, places: Sequence[Place], note: Callable[[bytes], None]
-) -> Shard:
-    """Copies samples into a new shard, and calls `note` with each."""
-    temporary = storage.temporary()
-    digest = hashlib.sha256()
-    with open(temporary, "wb") as file:
-        for data in itertools.chain(read_samples(storage, places), [END_OF_TAR]):
+def _follows(before: Place, place: Place) -> bool:
+    return place.file == before.file and place.offset == before.offset + before.size
+
+
+def make_shard(
+    storage: Storage, split: str, places: Sequence[Place], temporary: str
+) -> tuple[Shard, list[bytes]]:
+    """Makes the local file `temporary` a shard of these samples, and returns their `.json` too.
+
+    Every sample is checked. They are copied only if no file holds exactly them already.
+    """
+    digest, metas = hashlib.sha256(), []
+    os.remove(temporary)
+    linked = _is_whole_file(storage, places) and _link(storage.url(places[0].file), temporary)
+    with open(os.devnull if linked else temporary, "wb") as file:
+        for data in read_samples(storage, places):
             digest.update(data)
             file.write(data)
-            if data is not END_OF_TAR:
-                note(data)
-        size = file.tell()
-    url = f"{SHARDS}/{digest.hexdigest()[:32]}.tar"
-    storage.put(temporary, url)
-    return Shard(url, len(places), size, digest.hexdigest(), split)
+            metas.append(meta_of(data))
+        digest.update(END_OF_TAR)
+        file.write(END_OF_TAR)
+    url, size = f"{SHARDS}/{digest.hexdigest()[:32]}.tar", os.path.getsize(temporary)
+    return Shard(url, len(places), size, digest.hexdigest(), split), metas
+
+
+def _is_whole_file(storage: Storage, places: Sequence[Place]) -> bool:
+    in_a_row = places[0].offset == 0 and all(map(_follows, places, places[1:]))
+    file, end = places[-1].file, places[-1].offset + places[-1].size
+    with contextlib.suppress(FileNotFoundError):  # reading the samples will report it
+        if storage.is_local and in_a_row:
+            return storage.read(file, end, len(END_OF_TAR) + 1) == END_OF_TAR
+    return False
+
+
+def _link(path: str, new_name: str) -> bool:
+    """Gives a file a second name, unless that is on another disk or on one without links."""
+    try:
+        os.link(path, new_name)
+    except OSError:
+        return False
+    return True

@@ -1,17 +1,19 @@
 """One machine's worker processes and torch device, which all of its batches share."""
 
+import functools
 import itertools
 import os
 import queue
-import shutil
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from typing import TYPE_CHECKING, Any, NamedTuple
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from clipkiln.engine.batch.asking import Asker
+from clipkiln.engine.batch.turns import Turns
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
@@ -22,6 +24,14 @@ from clipkiln.store.storage import Storage
 
 if TYPE_CHECKING:
     from clipkiln.models.device import Device
+
+T = TypeVar("T")
+
+Rank = tuple[int, ...]
+"""Calls with lower ranks are made first."""
+_FIRST: Rank = ()
+_PATIENCE_SECONDS = 1
+_WORTH_A_START = 200
 
 Progress = Callable[[int, int], None]
 """Is told how many more records are done, and how many of those have failed."""
@@ -49,13 +59,15 @@ class Workers:
         self._retries = retries
         self._pool = WorkerPool(pipeline, pipeline.settings.timeout)
         self._threads = ThreadPoolExecutor(count, "clipkiln-worker")
-        self._waiting = queue.PriorityQueue[tuple[int, int, Call, Future[Job]]]()
+        self._waiting = queue.PriorityQueue[tuple[Rank, int, Callable[[], Any], Future[Any]]]()
         self._order = itertools.count()
         self._device: Device | None = None
         self._device_lock = threading.Lock()
         self.asker = Asker(pipeline, storage, self.device)
+        self.turns = Turns(storage, pipeline.settings.shard)
 
     def close(self) -> None:
+        self.turns.close()
         self.asker.close()
         self._pool.close()  # the calls that still wait then fail at once
         self._threads.shutdown(wait=False)
@@ -78,12 +90,13 @@ class Workers:
         urgent: bool = False,
         on_result: Callable[[Job], None] = lambda job: None,
     ) -> None:
-        """Runs the calls, and adds each one's result to its job.
+        """Runs the calls, and adds each one's result to its job. `urgent` ones go ahead of others.
 
         A job whose worker crashes or hangs is rejected. If a worker is killed, WorkerLost is
         raised after the other calls, so that trying the stage again repeats only what was lost.
         """
-        futures = {self.submit(call, urgent): call.job for call in calls}
+        ranked = sorted(((_rank(batch, one.job, urgent), one) for one in calls), key=itemgetter(0))
+        futures = {self.submit(call, rank): call.job for rank, call in ranked}
         lost: dict[str, Job] = {}
         for future in as_completed(futures):
             job = futures[future]
@@ -103,30 +116,75 @@ class Workers:
         if lost:
             raise WorkerLost(f"{len(lost)} of batch {batch.number}'s sources lost their worker.")
 
-    def submit(self, call: Call, urgent: bool = False) -> Future[Job]:
-        """Queues a call on a copy of its job. An `urgent` one goes ahead of all that are not."""
-        scratch = os.path.join(self.storage.scratch(), call.job.key)
-        os.makedirs(scratch, exist_ok=True)
-        call.job.scratch = scratch
-        copy = replace(call.job, members={}, answers=dict(call.job.answers), costs=Costs())
-        future: Future[Job] = Future()
-        self._waiting.put((0 if urgent else 1, next(self._order), call._replace(job=copy), future))
+    def submit(self, call: Call, rank: Rank = _FIRST) -> Future[Job]:
+        """Queues a call on a copy of its job."""
+        job = call.job
+        job.scratch = job.scratch or self._scratch_of(job)
+        copy = replace(job, members={}, answers=dict(job.answers), costs=Costs())
+        return self._queue(rank, functools.partial(self._call, call._replace(job=copy)))
+
+    def scratch(self, job: Job) -> str:
+        """Returns the folder for the job's downloads and members, having made it."""
+        job.scratch = job.scratch or self._scratch_of(job)
+        os.makedirs(job.scratch, exist_ok=True)
+        return job.scratch
+
+    def hand_over(
+        self,
+        samples: int,
+        function: Callable[..., T],
+        *arguments: Any,
+        report: Callable[[Any], None] | None = None,
+    ) -> T:
+        """Has a worker write or copy so many samples. `function` gets any `report` last.
+
+        This thread does it instead if slow sources hold all workers, since a crash would lose what
+        waits for them, or if there is too little to start a worker for.
+        """
+        if self._pool.started or samples >= _WORTH_A_START:
+            call = functools.partial(self._pool.apply, function, arguments, report)
+            future = self._queue(_FIRST, call)
+            if wait([future], _PATIENCE_SECONDS).done or not future.cancel():
+                try:
+                    return future.result()
+                except BadInput:
+                    raise WorkerLost(
+                        "A worker died while it wrote samples, perhaps for memory. Build again, "
+                        "or lower workers=."
+                    ) from None
+        return function(*arguments, report) if report else function(*arguments)
+
+    def _scratch_of(self, job: Job) -> str:
+        return f"{self._scratch}/{job.key}"
+
+    @functools.cached_property
+    def _scratch(self) -> str:
+        return self.storage.scratch()
+
+    def _queue(self, rank: Rank, work: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        self._waiting.put((rank, next(self._order), work, future))
         self._threads.submit(self._run_next)
         return future
 
     def _run_next(self) -> None:
-        _, _, (function, job, arguments, listen), future = self._waiting.get()
+        _, _, work, future = self._waiting.get()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:  # noqa: BLE001 - raised again by whoever waits
+                future.set_exception(error)
+
+    def _call(self, call: Call) -> Job:
+        function, job, arguments, listen = call
         receiver = relay.Receiver(self.pipeline, self.device, job.scratch)
-        try:
-            result = self._pool.call(function, job, *arguments, listen=listen or receiver.receive)
-            result.members |= receiver.members
-            result.costs.add(receiver.costs)
-            future.set_result(result)
-        except BaseException as error:  # noqa: BLE001 - raised again by whoever waits
-            future.set_exception(error)
+        result = self._pool.call(function, job, *arguments, listen=listen or receiver.receive)
+        result.members |= receiver.members
+        result.costs.add(receiver.costs)
+        return result
 
 
-def discard_scratch(job: Job) -> None:
-    """Deletes the job's downloads and its members' files."""
-    if job.scratch:
-        shutil.rmtree(job.scratch, ignore_errors=True)
+def _rank(batch: Batch, job: Job, urgent: bool) -> Rank:
+    """Puts much larger sources first, so that no core waits for one at the end."""
+    size_class = (job.source_bytes >> 23).bit_length() // 2
+    return 1 if urgent else 2, -size_class, batch.number

@@ -86,7 +86,10 @@ class PreviousRun:
     @property
     def readable(self) -> set[str]:
         """The shards and parts whose samples may be reused."""
-        return self._work | {shard.url for shard in self.shards}
+        unpublished = work.shards_in_use(self._storage) if self._work else set()
+        if unpublished:
+            unpublished -= self.lost_shards | notes.damaged_shards(self._storage)
+        return self._work | unpublished | {shard.url for shard in self.shards}
 
     @property
     def records_folder(self) -> str:

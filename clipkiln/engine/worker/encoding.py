@@ -21,7 +21,7 @@ def encode_clips(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job
     missing = job.missing(channel.context.clip_fields)
     with Inputs(channel.context, job) as inputs, _failing(inputs, *fingerprints):
         make_clip_members(channel, inputs, {n: missing[n] for n in fingerprints if n in missing})
-    return replace(job, records=[], previous=[], probe=None)
+    return _only_members(job)
 
 
 def encode_files(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job:
@@ -33,6 +33,11 @@ def encode_files(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job
         with _failing(inputs, name), job.costs.timing("encode"):
             read = inputs.field_files(pending, number)
             job.members[name] = fields[number].encode(pending.record, read)
+    return _only_members(job)
+
+
+def _only_members(job: Job) -> Job:
+    job.spool_large_members(lambda job: job.scratch)
     return replace(job, records=[], previous=[], probe=None)
 
 

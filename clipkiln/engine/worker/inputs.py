@@ -1,6 +1,7 @@
 """Opens a job's files inside a worker."""
 
 import contextlib
+import os
 from typing import Self
 
 from clipkiln import files
@@ -21,6 +22,7 @@ class Inputs:
         self.opened: Source | None = None
         self._analyst: Analyst | None = None
         self._stack = contextlib.ExitStack()
+        os.makedirs(job.scratch, exist_ok=True)
 
     def __enter__(self) -> Self:
         return self

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS
+from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS, Channel
 from clipkiln.errors import BadInput, ClipkilnError
 
 T = TypeVar("T")
@@ -48,9 +48,26 @@ class WorkerPool:
         self, function: Callable[..., T], *arguments: Any, listen: Callable[[Any], Any] = print
     ) -> T:
         """Runs `function(channel, *arguments)` in a worker. A crash or hang raises BadInput."""
+        result: T = self._call(function, arguments, listen, self._timeout)
+        return result
+
+    def apply(
+        self, function: Callable[..., T], arguments: Any, report: Callable[[Any], None] | None
+    ) -> T:
+        """Runs `function(*arguments[, report])`, which opens no source and so has no time limit."""
+        result: T = self._call(_apply, (function, arguments, bool(report)), report or print, None)
+        return result
+
+    @property
+    def started(self) -> bool:
+        return bool(self._workers)
+
+    def _call(
+        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float | None
+    ) -> Any:
         worker = self._take()
         try:
-            result: T = worker.call(function, arguments, listen, self._timeout)
+            result = worker.call(function, arguments, listen, timeout)
         except BaseException:
             worker.stop()
             with self._lock:
@@ -98,7 +115,7 @@ class _Worker:
         self._connection = Connection(ours.detach())
 
     def call(
-        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float
+        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float | None
     ) -> Any:
         if self._context is not None:
             try:
@@ -127,7 +144,7 @@ class _Worker:
         except ConnectionError:
             raise self._death() from None
 
-    def _receive(self, timeout: float) -> Any:
+    def _receive(self, timeout: float | None) -> Any:
         try:
             if self._connection.poll(timeout):
                 return self._connection.recv()
@@ -151,6 +168,10 @@ class _Worker:
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
+
+
+def _apply(channel: Channel, function: Callable[..., T], arguments: Any, reports: bool) -> T:
+    return function(*arguments, channel.send) if reports else function(*arguments)
 
 
 def _search_path() -> str:

@@ -48,6 +48,7 @@ def sample_source(channel: Channel, job: Job) -> Job:
         # Some streams, as in AVI files, can be counted only by decoding. Do that only once.
         if inputs.opened and inputs.opened.holds_frames and not (pipeline.annotates or job.blind):
             make_clip_members(channel, inputs, job.missing(pipeline.clip_fields))
+            job.spool_large_members(lambda job: job.scratch)
     return job
 
 
