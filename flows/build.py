@@ -4,7 +4,6 @@ scan -> compare -> [ sample -> annotate -> transform -> tokenize, pool -> write 
 -> export
 """
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -44,10 +43,8 @@ def build_flow(settings: dict[str, Any]) -> Summary:
                     run.add(part)
                     report.advance(part.records)
             run.plan_shards()
-            plans = list(run.packing.plans())
-            loose = Counter(place.file for plan in plans for place in plan.places)
-            parts = PartsToPack(run.storage, loose)
-            for plan, shard in runner.map_shards(pack, plans):
+            parts = PartsToPack(run.storage, run.packing.loose)
+            for plan, shard in runner.map_shards(pack, run.packing.plans()):
                 run.written[plan.number] = shard
                 parts.note_packed(plan.places, shard.url)
         summary = publish(run)

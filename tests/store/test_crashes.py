@@ -65,13 +65,20 @@ def alive(processes):
 
 @pytest.mark.parametrize(
     ("file", "decoded"),
-    [(".jsonl", 18 * 16), ("^shards/", 0), ("records.parquet", 0), ("^index.json", 0)],
+    [
+        (".jsonl", 18 * 16),
+        ("^shards/", 0),
+        (".moved", 0),
+        ("records.parquet", 0),
+        ("^index.json", 0),
+    ],
 )
 def test_a_kill_at_each_write(cli, build, dataset, videos, file, decoded):
     words = ["build", f"input={videos}", f"output={dataset}"]
     killed = subprocess.run([sys.executable, "-c", KILL_BEFORE, file, *words])
     assert killed.returncode == -signal.SIGKILL
     assert_whole(cli, dataset, 1, 2)
+    assert cli("gc", dataset)[0] == 0
 
     assert build(None, input=videos, output=dataset)["decoded_frames"] == decoded
     assert_whole(cli, dataset, 2, 20)

@@ -60,8 +60,9 @@ def _tap(annotator: Annotator, plan: ClipPlan) -> Tap:
     count = min(annotator.frames, len(frames))
     whole = Geometry(plan.geometry.input_size)
     factor = min(1, annotator.side / max(whole.size))
-    size = (max(1, round(side * factor)) for side in whole.size)
-    return Tap(frames[(2 * np.arange(count) + 1) * len(frames) // (2 * count)], whole.resize(*size))
+    height, width = (max(1, round(side * factor)) for side in whole.size)
+    middles = (2 * np.arange(count) + 1) * len(frames) // (2 * count)
+    return Tap(frames[middles], whole.resize(height, width))
 
 
 class _Sink:
