@@ -1,0 +1,108 @@
+"""Samples are written once, where they will stay, and the disk never holds a dataset twice."""
+
+import contextlib
+import errno
+import os
+
+import pytest
+from helpers import by_source, corpus, index, meta, samples, shards, write_csv
+from store.bulky import bulk
+
+from clipkiln.store.filling import Filling
+from clipkiln.store.storage import LocalStorage
+
+SMALL = {"sampling__num_frames": 2, "transform__size": 16, "text__tokenizer": None}
+BULK = {"_target_": "store.bulky.Bulk"}
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    return corpus(tmp_path_factory.mktemp("videos"), 30, frames=8)
+
+
+@pytest.fixture
+def before_each_put(monkeypatch):
+    def install(look):
+        put = LocalStorage.put
+
+        def watched(storage, temporary, path):
+            look(temporary, path)
+            put(storage, temporary, path)
+
+        monkeypatch.setattr(LocalStorage, "put", watched)
+
+    return install
+
+
+def disk_bytes(folder):
+    sizes = {}
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file():
+                sizes[path.stat().st_ino] = path.stat().st_size
+    return sum(sizes.values())
+
+
+def test_shards_are_the_files_first_written_even_behind_a_slow_source(
+    build, videos, tmp_path, before_each_put
+):
+    def keep_part(temporary, path):
+        if path.endswith(".part") and not (parts / os.path.basename(path)).exists():
+            os.link(temporary, parts / os.path.basename(path))
+
+    def built(name, source, workers):
+        lag = {"_target_": "store.bulky.Laggard", "source": source, "batches": 3}
+        fields = [BULK, lag | {"dataset": str(tmp_path / name)}]
+        limits = {"shard__max_mb": 0.5, "shard__max_samples": 5, "split__shares": {"val": 0.3}}
+        dataset = tmp_path / name
+        build(input=videos, output=dataset, fields=fields, workers=workers, **limits | SMALL)
+        return dataset
+
+    (parts := tmp_path / "parts").mkdir()
+    before_each_put(keep_part)
+    steady = built("steady", "", workers=1)
+    first = min(samples(steady).items())[1]
+    lagging = built("lagging", meta(first)["source"], workers=2)  # until all other batches are kept
+
+    assert shards(lagging) == shards(steady) and len(shards(steady)) > 5
+    written = {path.stat().st_ino for path in parts.iterdir()}
+    for dataset in (steady, lagging):
+        assert {(dataset / url).stat().st_ino for url in shards(dataset)} <= written
+    assert all(one["bulk.bin"] == bulk(name) for name, one in by_source(lagging).items())
+
+
+def test_the_disk_holds_little_twice_when_shards_must_be_copied(
+    build, tmp_path, before_each_put, monkeypatch
+):
+    def no_links(*_):
+        raise OSError(errno.EPERM, "this disk has no links")
+
+    dataset, peaks = tmp_path / "ds", []
+    monkeypatch.setattr(os, "link", no_links)
+    before_each_put(lambda *_: peaks.append(disk_bytes(dataset)))
+    manifest = write_csv(tmp_path / "names.csv", [(f"{n}.mp4", "a") for n in range(40)])
+    build(input=manifest, output=dataset, frames=None, fields=[BULK], shard__max_samples=4)
+
+    sizes = [shard["filesize"] for shard in index(dataset)["shardlist"]]
+    assert len(sizes) == 10 and sum(sizes) < max(peaks) < 1.1 * sum(sizes) + max(sizes)
+
+
+def test_a_write_that_fails_midway_goes_on_without_its_deleted_scratch_files(
+    build, tmp_path, monkeypatch
+):
+    append, scratch_files = Filling.append, []
+
+    def flaky(filling, split, pieces):
+        scratch_files.append(len(list(tmp_path.glob("ds/state/scratch/*/*/*"))))
+        if len(scratch_files) == 6:
+            raise OSError(errno.EIO, "a fault")
+        return append(filling, split, pieces)
+
+    monkeypatch.setattr(Filling, "append", flaky)
+    names = [f"{n}.mp4" for n in range(8)]
+    manifest = write_csv(tmp_path / "names.csv", [(name, "a") for name in names])
+    build(input=manifest, output=tmp_path / "ds", frames=None, fields=[BULK], shard__max_samples=2)
+
+    assert len(scratch_files) == 9 and scratch_files[0] == 8 and scratch_files[5] == 3
+    stored = {name: one["bulk.bin"] for name, one in by_source(tmp_path / "ds").items()}
+    assert stored == {name: bulk(name) for name in names}
