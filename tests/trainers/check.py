@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import sources
 
 TEXT = ("video", "caption")
-PLAIN = {"captioned": TEXT}
+PLAIN = {"captioned": TEXT, "copied": TEXT}
 PAIRED = PLAIN | {"conditioned": (*TEXT, "Depth map")}
 TIMED = ("features", "feature_times", "segments", "segment_labels")
 CHECKS = {

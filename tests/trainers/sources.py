@@ -27,6 +27,20 @@ def captioned(folder):
     }
 
 
+def copied(folder):
+    """Two clips that hold their sources' own packets. One of them has hidden frames."""
+    rows = [("clip0.mp4", "whole"), ("clip1.mp4", "the middle")]
+    for number, (name, _) in enumerate(rows):
+        write_video(folder / name, 17 + 14 * number, 40 * number, (64, 128), fps=16)
+    return {
+        "input": write_csv(folder / "clips.csv", rows),
+        "frames": "copy",
+        "sampling": {"num_frames": 17, "start": "center"},
+        "transform": "none",
+        "text.tokenizer": None,
+    }
+
+
 def conditioned(folder):
     """Two clips with sound, a control video and a still mask each."""
     rows = []
