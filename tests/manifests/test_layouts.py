@@ -92,6 +92,9 @@ UNNAMED = {
         {"start": 3, "end": 5.5, "text": B}]}, TIMED),
     "a list for each split": ("m.json", {"train": [{"video_id": "v1", "text": A}],
         "val": [{"video_id": "v2", "text": B}]}, WHOLE),
+    "names for each split": ("m.json", {"train": ["v1"], "val": ["v2"]},
+        [("v1.mp4", None, None, None), ("v2.mp4", None, None, None)]),
+    "times with units": ("m.csv", f"path,text,start,end\nv1.mp4,{A},0.5s,0m2.5s", TIMED[:1]),
     "gzip": ("m.csv.gz", gzip.compress(f"path,text\nv1.mp4,{A}".encode(), mtime=0), WHOLE[:1]),
     "bzip2": ("m.json.bz2", bz2.compress(json.dumps({"v1.mp4": A}).encode()), WHOLE[:1]),
     "xz": ("m.jsonl.xz", lzma.compress(lines({"path": "v1.mp4", "text": A}).encode()), WHOLE[:1]),
@@ -131,6 +134,19 @@ ADVISED = {
     "arrays as rows": ("m.json", [["v1", 0.5, 2.5, A], ["v1", 3, 5.5, B]], TIMED),
     "a url beside the id": ("m.csv", f"id,name,text\n17,v1,{A}\n18,v2,{B}", WHOLE),
     "another folder": ("notes/m.csv", f"path,text\nv1.mp4,{A}\nv2.mp4,{B}", WHOLE),
+    "comments above ids": ("m.txt", f"#\n# Descriptions\n#\nv1 {A}\nv2 {B}", WHOLE),
+    "an empty usual column": ("m.csv", f"path,caption,about\nv1.mp4,,{A}\nv2.mp4,,{B}", WHOLE),
+    "questions and answers": ("m.json", [{"video": "v1.mp4", "a": A,
+        "q": "What is it that happens in this video?"}], WHOLE[:1]),
+    "arrays in each row": ("m.json", {"v1": [[0.5, 2.5, A], [3, 5.5, B]]}, TIMED),
+    "keys that are no videos": ("m.json", {"0": {"movie": "v1", "sentence": A,
+        "timestamps": [0.5, 2.5]}}, TIMED[:1]),
+    "a list in an object": ("m.jsonl", lines({"id": "v1", "duration": 9, "first": {"said": [
+        {"timestamp_sec": 0.5, "text": A}, {"timestamp_sec": 3, "text": B}]}}),
+        [("v1.mp4", A, 0.5, None), ("v1.mp4", B, 3, None)]),
+    "a span in each line": ("m.txt", f"v1.mp4 0.5-2.5 {A}\nv1.mp4 3-5.5 {B}", TIMED),
+    "uncut Kinetics": ("m.csv", "label,youtube_id,time_start,time_end\nrowing,v1,5,15",
+        [("v1.mp4", None, 5, 15)]),
     "another script": ("m.csv", "path,text\nv1.mp4,一只狗在海滩上奔跑".encode("gbk"),
         [("v1.mp4", "一只狗在海滩上奔跑", None, None)]),
 }
@@ -142,6 +158,7 @@ FOLDERS = {
     "a folder inside": {"d/captions/v1.txt": A, "d/captions/v2.txt": B},
     "another folder inside": {"d/gpt/v1.txt": A, "d/gpt/v2.txt": B},
     "a sister folder": {"captions/v1.txt": A, "captions/v2.json": {"caption": B}},
+    "a longer name": {"d/v1_caption.txt": A, "d/v2_caption.txt": B},
     "paired lists": {"d/video_paths.txt": "v1.mp4\nv2.mp4", "d/captions.txt": f"{A}\n{B}"},
 }
 # fmt: on
@@ -223,6 +240,35 @@ def test_one_video_with_different_unused_times_is_a_question(scan, put):
     assert scan(path, columns={"span": ""}).questions == []
 
 
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("m.txt", "v1.mp4 1 3\nv1.mp4 4 9"),
+        ("m.csv", "path,In,Out\nv1.mp4,00:00:00:12,00:00:02:00\nv1.mp4,00:00:03:00,00:00:05:12"),
+        ("d/v1.json", {"captions": [A, B], "spans": [[0.5, 2.5], [3, 5.5]]}),
+    ],
+)
+def test_other_ways_to_lose_spans_are_questions(scan, put, tmp_path, file, content):
+    put("v1.mp4")
+    put("d/v1.mp4")
+    write(put, file, content)
+    assert len(scan(tmp_path / file.partition("/")[0]).questions) == 1
+
+
+@pytest.mark.usefixtures("videos")
+def test_no_advice_on_what_is_used(scan, put):
+    assert scan(put("m.txt", "v1.mp4 0 3\nv1.mp4 0 2 4")).questions == []
+    video = {"annotations": [{"segment": [1, 2], "label": "rowing"}]}
+    assert "not used" not in scan(write(put, "m.json", {"database": {"v1": video}})).notes
+
+
+def test_several_labels_in_a_cell_or_videos_in_a_class(scan, put):
+    result = advised(scan, put("m.csv", "path,Tags\na.mp4,boat|open sea\nb.mp4,horse\nc.mp4,"))
+    assert result.get("labels") == [("boat", "open sea"), ("horse",), ()]
+    result = scan(write(put, "m.json", {"boat": ["a.mp4"], "horse": ["b.mp4"]}))
+    assert result.get("source", "labels") == [("a.mp4", ("boat",)), ("b.mp4", ("horse",))]
+
+
 def test_each_role_is_explained(scan, put):
     notes = scan(put("m.csv", "File,Prompt\na.mp4,x")).notes
     assert "path from column File; caption from column Prompt" in notes
@@ -235,7 +281,8 @@ def test_labels_without_a_header(scan, put):
         ("1", ("rowing boat",)),
         ("2077", ("riding horse",)),
     ]
-    ava = put("ava.csv", f"{ID},0902,0.1,0.2,0.6,0.9,11,0\n")
+    assert scan(put("m.csv", "```\na.mp4,3\nb.mp4,3,4\n```")).get("labels") == [(3,), (3, 4)]
+    ava = put("ava.csv", f"{ID},0902,0.1,0.2,0.6,0.9,11,0,\n")
     assert scan(ava).get("source", "labels", "start") == [(ID, (11,), None)]
     assert advised(scan, ava).get("start", "end") == [(902, 903)]
 

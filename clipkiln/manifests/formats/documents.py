@@ -13,7 +13,7 @@ from clipkiln.manifests.tabular import cells, grid, jsons, times
 from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, is_source
 from clipkiln.records import Record, Segment
 
-_ACTIVITYNET = Layout({"path": "{video_id}.mp4", "span": ""}, prefix="v_")
+_ACTIVITYNET = Layout({"path": "{video_id}.mp4", "span": ""}, fallback={"label": ""}, prefix="v_")
 _CAPTIONS = Layout(
     {"path": "{video_id}.mp4", "span": "timestamps", "caption": "sentences"}, prefix="v_"
 )

@@ -9,7 +9,8 @@ from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.files.urls import is_web
 from clipkiln.manifests import media
-from clipkiln.manifests.formats.sidecars import TEXTS, Captions
+from clipkiln.manifests.formats.caption_files import TEXTS
+from clipkiln.manifests.formats.sidecars import Captions
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SPLITS
 from clipkiln.manifests.roles import classes

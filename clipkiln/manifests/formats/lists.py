@@ -42,6 +42,8 @@ class PathList:
         words = _role_of_words(manifest)
         if any(line.numbers or line.words for line in manifest.once(first_lines)):
             manifest.explain({words or _NUMBERS[self.form]: "what follows each path"})
+        if self.form == "video_list" and not manifest.options.format:
+            _ask_about_times(manifest)
         for line in parse_lines(manifest):
             try:
                 yield self._record(manifest, line, words)
@@ -77,6 +79,19 @@ class PathList:
             return labels
         first = manifest.once(first_number) if known.first and self.form == "video_list" else 0
         return tuple(known.name(label, first) for label in labels)
+
+
+def _ask_about_times(manifest: Manifest) -> None:
+    """Asks about lines that give one video several pairs of rising numbers, unlikely as labels."""
+    sample = manifest.once(first_lines)
+    pairs = {(one.source, *one.numbers) for one in sample if len(one.numbers) == 2}
+    is_repeated = len(sample) == len(pairs) > len({one.source for one in sample})
+    if is_repeated and "{start}" in (template := lookalikes.line(manifest)):
+        manifest.questions.append(
+            f"{manifest.name}: several lines name one video with different numbers, which are "
+            f"read as labels; format=video_list confirms that. If they are times, set "
+            f"{pasteable({'line': template})}"
+        )
 
 
 def _role_of_words(manifest: Manifest) -> str | None:

@@ -10,22 +10,21 @@ from itertools import islice
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError
-from clipkiln.manifests import media, text
+from clipkiln.manifests import media
+from clipkiln.manifests.formats.caption_files import TEXTS, TRIED, CaptionFiles
 from clipkiln.manifests.formats.tables import AnyTable
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import pasteable
 from clipkiln.manifests.roles import lookalikes
-from clipkiln.manifests.tabular import cells, columns
+from clipkiln.manifests.tabular import columns
 from clipkiln.manifests.tabular.opening import open_table
-from clipkiln.records import Record
-
-TEXTS = (".txt", ".caption")
+from clipkiln.records import Record, record_span
 
 _BESIDE = ((*TEXTS, ".TXT"), (".json", ".info.json"))
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".txt")
 _USUAL_PLACE = re.compile(r".*?/((captions?|prompts|texts)(?=/)|captions\.json$)", re.IGNORECASE)
-_TRIED = 20
-"""How many videos, and how many places, are tried when looking for unused captions."""
+_PLAIN_TEXTS = (*TEXTS, ".cap", ".prompt", ".text")
+_SUBTITLES = (".srt", ".vtt")
 
 
 class Captions:
@@ -36,7 +35,6 @@ class Captions:
     def __init__(self, manifest: Manifest, base: str, paths: list[str], others: list[str]) -> None:
         """`paths` are the sources under the folder `base`, and `others` are its other files."""
         self._manifest, self._base, self._paths, self._unused = manifest, base, paths, set(others)
-        self._others = others
         self._folders = {path.rpartition("/")[0] for path in others}
         self._usual: dict[str, set[str]] = defaultdict(set)
         """The tables and folders with usual names for captions, by the folder that holds them."""
@@ -45,10 +43,9 @@ class Captions:
         self._tables: dict[str, dict[str, list[str]]] = {}
         self._origins: dict[str, None] = {}
         self._uncaptioned: list[str] = []
-        self._objects: list[dict[str, object]] = []
-        """The first JSON files beside videos that gave no caption."""
+        self._files = CaptionFiles(manifest, others)
         chosen = manifest.options.caption_files
-        if chosen and not files.exists(chosen):
+        if chosen and not _is_template(chosen) and not files.exists(chosen):
             raise UsageError(f"caption_files={files.redact(chosen)} does not exist. Check it.")
 
     def of(self, path: str) -> list[str]:
@@ -64,7 +61,7 @@ class Captions:
             folder = folder.rpartition("/")[0]
             places = sorted(self._usual.get(folder, ()))
             found = next(filter(None, (self._from(place, path) for place in places)), None)
-        if found is None and len(self._uncaptioned) < _TRIED:
+        if found is None and len(self._uncaptioned) < TRIED:
             self._uncaptioned.append(path)
         return found or []
 
@@ -75,7 +72,13 @@ class Captions:
         return {tail for tail, count in counts.items() if count > 1}
 
     def _from(self, place: str, path: str) -> list[str] | None:
-        """Looks in a table or a folder, by as much of the end of the video's path as matches."""
+        """Looks where a template says, or in a table or a folder by the end of the video's path."""
+        if _is_template(place):
+            sidecar = self._filled(place, path)
+            self._unused.discard(sidecar)
+            found = self._files.read(sidecar) if self._manifest.locator.has(sidecar) else None
+            self._origins.update({files.name(place): None} if found else {})
+            return found
         exact = path.removeprefix(files.parent(place) + "/")
         tails = [one for one in _tails(path) if one == exact or one not in self._shared]
         if place not in self._tables and files.is_dir(place):
@@ -101,6 +104,11 @@ class Captions:
                 if not isinstance(entry, Record):
                     manifest.note(f"some captions are skipped, as {files.name(path)} has bad rows.")
                 elif entry.caption:
+                    if any(record_span(entry)):
+                        manifest.note(
+                            f"the times in {files.name(path)} are not used. If the files are not "
+                            "cut already, give it as the input instead."
+                        )
                     found[entry.source.replace("\\", "/").removeprefix("./")].append(entry.caption)
         except ClipkilnError as error:
             if options.caption_files:
@@ -116,66 +124,17 @@ class Captions:
         names = (stem + end for endings in _BESIDE for stem in stems for end in endings)
         for sidecar in filter(None, map(self._manifest.locator.spelling, names)):
             self._unused.discard(sidecar)
-            if found := self._json(sidecar) if sidecar.endswith(".json") else [self._text(sidecar)]:
-                return [caption for caption in found if caption]
+            if (found := self._files.read(sidecar)) is not None:
+                return found
         return None
-
-    def _text(self, sidecar: str) -> str:
-        try:
-            encoding = self._manifest.options.encoding or self._encoding(sidecar)
-            with text.open_text(sidecar, encoding) as stream:
-                caption = stream.read(text.MAX_CELL + 1)
-        except (OSError, ClipkilnError) as error:
-            raise BadInput("bad_caption", f"The caption cannot be read: {error}") from None
-        if len(caption) > text.MAX_CELL:
-            raise cells.too_long()
-        return caption.lstrip("\ufeff").strip()
-
-    def _encoding(self, sidecar: str) -> str:
-        if (own := text.guess_encoding(sidecar)).startswith("utf"):
-            return own
-        encoding = text.confirmed(sidecar, self._code_page or own)
-        self._manifest.note(
-            "captions that are not UTF-8 are read as Windows-1252. If accents look wrong, set "
-            "encoding=."
-        )
-        return encoding
-
-    @cached_property
-    def _code_page(self) -> str | None:
-        """The encoding of the captions that are not Unicode. One alone is too short to show it."""
-        found = []
-        for path in self._others:
-            with suppress(OSError):
-                if media.suffix(path) in TEXTS and text.guess_encoding(path)[:3] != "utf":
-                    found.append(path)
-            if len(found) == _TRIED:
-                break
-        return text.guess_encoding(*found) if found else None
-
-    def _json(self, sidecar: str) -> list[str]:
-        """Reads the caption in a JSON file. Such files often hold other things, and never fail."""
-        with suppress(BadInput):
-            row = cells.nested(self._text(sidecar))
-            if not isinstance(row, dict):
-                return cells.captions(row) if isinstance(row, list) else []
-            # In a downloader's .info.json, the description is about the upload.
-            usual = [] if sidecar.endswith(".info.json") else columns.usual("caption", row)
-            choice = self._manifest.options.columns.get("caption") or next(iter(usual), "")
-            with suppress(BadInput):
-                if choice and (found := cells.captions(columns.getter(choice, row)(row))):
-                    return found
-            if len(self._objects) < _TRIED:
-                self._objects.append(row)
-        return []
 
     def report(self) -> None:
         manifest = self._manifest
         manifest.explain({"caption": " and ".join(self._origins)} if self._origins else {})
-        if "caption" not in manifest.options.columns or manifest.options.caption_files:
+        if not self._files.advise() and "caption" not in manifest.options.columns:
             self._suggest()
         tables = [one for one in self._unused if files.parent(one) == self._base]
-        for path in sorted(one for one in tables if media.suffix(one) in _TABLES[:-1])[:_TRIED]:
+        for path in sorted(one for one in tables if media.suffix(one) in _TABLES[:-1])[:TRIED]:
             manifest.note(f"{files.name(path)} is not read. It could be the input instead.")
         if spare := [path for path in self._unused if media.suffix(path) in TEXTS]:
             manifest.note(
@@ -184,14 +143,13 @@ class Captions:
             )
 
     def _suggest(self) -> None:
-        if key := lookalikes.caption(lookalikes.values(self._objects)):
-            remedy = pasteable({"columns.caption": key})
-            self._manifest.note(f"the JSON files beside the videos hold sentences. Set {remedy}")
-            return
-        for place in islice(self._places(), _TRIED) if self._uncaptioned else ():
+        for place in islice(self._places(), TRIED) if self._uncaptioned else ():
             with suppress(ClipkilnError, BadInput, OSError):
                 if settings := self._settings_for(place):
-                    self._unused.discard(place)
+                    named = {self._filled(place, one) for one in self._paths} | {place}
+                    self._unused = {
+                        one for one in self._unused - named if files.parent(one) != place
+                    }
                     self._manifest.note(
                         f"{files.name(place)} is not used, but seems to hold captions of these "
                         f"videos. To use it, set {pasteable(settings)}"
@@ -199,13 +157,32 @@ class Captions:
                     return
 
     def _places(self) -> Iterator[str]:
-        """Yields the tables and folders in the input, and beside it, that might hold captions."""
-        yield from sorted({files.parent(one) for one in self._unused} - {self._base})[: _TRIED // 2]
+        """Yields the templates, tables and folders that might hold captions."""
+        yield from sorted({files.parent(one) for one in self._unused} - {self._base})[: TRIED // 2]
         yield from sorted(one for one in self._unused if media.suffix(one) in _TABLES)[:5]
+        yield from self._templates(self._uncaptioned[0])
         if not files.is_url(self._base) and not self._manifest.is_file:
             top, folders, names = next(files.walk(files.parent(self._base)), ("", [], []))
             likely = filter(lookalikes.CAPTION_NAME.search, sorted(folders + names))
             yield from (files.join(top, name) for name in likely)
+
+    def _templates(self, video: str) -> Iterator[str]:
+        """Yields a template for each unused text that is named after `video`, or alone with it."""
+        folder, stem = files.parent(video), media.stem(video)
+        is_alone = [files.parent(one) for one in self._paths].count(folder) == 1
+        for name in sorted(files.name(one) for one in self._unused if files.parent(one) == folder):
+            if media.suffix(name) in _SUBTITLES and name.startswith(stem):
+                self._manifest.note(
+                    f"subtitles such as {name} are not read. To use them, list path, caption, "
+                    "start and end in a table."
+                )
+            elif media.suffix(name) in _PLAIN_TEXTS and (stem in name or is_alone):
+                yield f"{self._base}/{{folder}}/{name.replace(stem, '{name}', 1)}"
+
+    def _filled(self, template: str, video: str) -> str:
+        folder = files.parent(video)[len(self._base) :].strip("/")
+        filled = template.replace("{folder}/", folder and f"{folder}/")
+        return filled.replace("{name}", media.stem(video))
 
     def _settings_for(self, place: str) -> dict[str, str]:
         """Tries `place` on some videos without captions, and returns the settings that work."""
@@ -213,7 +190,7 @@ class Captions:
         quiet = Manifest(
             place, replace(options, caption_files=None), locator=self._manifest.locator
         )
-        if table := open_table(quiet):
+        if not _is_template(place) and (table := open_table(quiet)):
             key = lookalikes.caption(lookalikes.values(table.sample))
             if key and not columns.usual("caption", table.columns):
                 settings["columns.caption"] = key
@@ -221,6 +198,10 @@ class Captions:
         trial = Captions(quiet, self._base, self._paths, [])
         trial.most_rows = 10_000
         return settings if any(trial._from(place, one) for one in self._uncaptioned) else {}
+
+
+def _is_template(place: str) -> bool:
+    return "{folder}" in place or "{name}" in place
 
 
 def _tails(path: str) -> list[str]:

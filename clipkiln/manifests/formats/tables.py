@@ -10,7 +10,7 @@ import msgspec
 from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.options import pasteable
+from clipkiln.manifests.options import TIME_ROLES, pasteable
 from clipkiln.manifests.roles import advice, lookalikes
 from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.roles.rows import read_rows
@@ -55,6 +55,8 @@ class AnyTable:
             table = nesting.unnest(manifest, table, options.rows)
         else:
             table = _required(manifest, manifest.once(open_table))
+        if options.line:  # The template names each role, also those that have no usual column.
+            return table, Layout({name: name for name in table.columns if name in TIME_ROLES})
         return table, _headerless(manifest, table) if table.columns[:1] == ["1"] else Layout()
 
 
@@ -163,7 +165,10 @@ def _has_numbered_choices(manifest: Manifest) -> bool:
 
 def _named(table: Table, header: list[str]) -> Table:
     """Renames the columns 1, 2, ... if `header` has a name for each."""
-    if table.columns != [str(number) for number in range(1, len(header) + 1)]:
+    numbers = [str(number) for number in range(1, len(header) + 1)]
+    if not header or table.columns[: len(header)] != numbers:
+        return table
+    if any(row.get(name) for row in table.sample for name in table.columns[len(header) :]):
         return table
 
     def rows() -> grid.Rows:

@@ -1,5 +1,6 @@
 """Says how a table was understood, and works out the settings that would use more of it."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -81,68 +82,100 @@ def _described(choice: str, table: Table) -> str:
 def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -> dict[str, str]:
     """Returns the settings that would give empty or unreadable roles a likely column."""
     names = list(dict.fromkeys(name for row in sample for name in row))
-    roles = layout.roles(manifest.options.columns, names)
-    found = lookalikes.values(sample)
-    for role in ("path", "caption", "label"):  # A usual name may hold objects, not text.
-        held = found.get(roles.get(role, ""), [])
-        if held and all(_is_nested(value, role) for value in held):
+    chosen, found = manifest.options.columns, lookalikes.values(sample)
+    roles = layout.roles(chosen, names)
+    for role in ("path", "caption", "label"):  # A column may be empty, or hold objects.
+        if roles.get(role) in names and all(
+            _is_nested(v, role) for v in found.get(roles[role], ())
+        ):
             del roles[role]
-    used = {columns.find(n, names) or n for one in roles.values() for n in columns.named_in(one)}
+    picked = {}
+    sources = _cells(sample, roles.get("path", ""))
+    if not _are_on_disk(manifest, sources):
+        others = {name: some for name, some in found.items() if name != roles.get("path")}
+        path = lookalikes.path(manifest, others)
+        if path and ("path" not in roles or _are_on_disk(manifest, found[path])):
+            picked["path"], sources = path, _cells(sample, path)
+    if "path" in picked or "path" in chosen:  # Only a dataset's own files are known to be cut.
+        unsure = {"start", "end"} - chosen.keys()
+        roles = {role: name for role, name in roles.items() if name or role not in unsure}
+    taken = (roles | picked).values()
+    used = {columns.find(n, names) or n for one in taken for n in columns.named_in(one)}
     free = {name: some for name, some in found.items() if name.removesuffix("[0]") not in used}
     times: dict[str, str] = {}
-    if (TIME_ROLES & roles.keys()) <= {"start"} and roles.get("start") != "":
-        start = roles.get("start")
+    if (TIME_ROLES & roles.keys()) <= {"start"} and (start := roles.get("start")) != "":
         kept = {name: some for name, some in found.items() if name in free or name == start}
-        times = lookalikes.span(kept, start) or _varying_times(sample, roles, free)
-    is_in_list = any("[]" in name for name in times.values())
-    for name in nesting.lists_of_rows(sample) if is_in_list or "path" not in roles else ():
-        inner = [row for one in sample for row in nesting.unnested(one, name)][:100]
-        has_times = any(one.startswith((f"{name}[", f"{name}.")) for one in times.values())
-        if has_times or ("path" not in roles and columns.usual("path", inner[0].keys() - names)):
-            deeper = f"{under}.{name}".lstrip(".")
+        times = lookalikes.span(kept, start) or ({} if start else _varying_times(sources, free))
+    if step := _list_of_rows(sample, times, has_path="path" in roles):
+        inner = sample
+        for name in step.split("."):
+            inner = [row for one in inner for row in nesting.unnested(one, name)][:100]
+        if inner:
+            deeper = f"{under}.{step}".lstrip(".")
             return {"rows": deeper} | suggest(manifest, inner, layout, deeper)
-    picked = dict(times)
-    if "path" not in roles or not _are_on_disk(manifest, found.get(roles["path"], [])):
-        path = lookalikes.path(manifest, free)
-        if path and ("path" not in roles or _are_on_disk(manifest, free[path])):
-            picked = {"path": path} | picked
+    picked |= times
     for role, pick in (("caption", lookalikes.caption), ("label", lookalikes.label)):
         rest = {name: some for name, some in free.items() if name not in picked.values()}
         if role not in roles and (best := pick(rest)):
             picked[role] = best
+    if label := picked.get("label") or roles.get("label"):
+        picked["label"] = lookalikes.split_labels(label, found.get(label, []), label in names)
     settings = {f"columns.{role}": name for role, name in picked.items() if roles.get(role) != name}
     if times and (unit := lookalikes.unit(next(iter(times.values())))) != "seconds":
         settings["time_unit"] = unit
     return settings
 
 
+def _list_of_rows(sample: list[Row], times: dict[str, str], has_path: bool) -> str | None:
+    """Finds the keys that lead to a list in each row whose items have the times or the paths."""
+    for query in times.values():
+        if step := re.match(r"[\w.]+(?=\[\])", query):
+            return step[0]
+    for name in () if has_path else nesting.lists_of_rows(sample):
+        row = next(one for one in sample if nesting.unnested(one, name))
+        if columns.usual("path", nesting.unnested(row, name)[0].keys() - row.keys()):
+            return name
+    return None
+
+
 def _is_nested(value: object, role: str) -> bool:
     if isinstance(value, list):
-        return role == "path" or isinstance(value[0], dict)
+        return role == "path" or isinstance(value[0], dict | list)
     return isinstance(value, dict) and not (role == "path" and "path" in value)
 
 
+def _cells(sample: list[Row], choice: str) -> list[object]:
+    """Reads a column, template or query in each row, with None where that fails."""
+    found: list[object] = []
+    for row in sample:
+        try:
+            value = columns.getter(choice, row)(row) if choice else None
+        except BadInput:
+            value = None
+        found.append(value.get("path") if isinstance(value, dict) else value)
+    return found
+
+
 def _are_on_disk(manifest: Manifest, some: list[object]) -> bool:
-    """Tells whether most values name files. Paths from a template are taken on trust."""
-    return not some or most(names_a_file(manifest, one) for one in some[:5])
+    return most(names_a_file(manifest, one) for one in some[:5])
 
 
-def _varying_times(
-    sample: list[Row], roles: dict[str, str], free: lookalikes.Values
-) -> dict[str, str]:
+def _varying_times(sources: list[object], free: lookalikes.Values) -> dict[str, str]:
     """Picks two rising numbers side by side, or one time, that differ between a video's rows."""
-    sources = [str(row.get(roles.get("path", ""))) for row in sample]
+    videos = list(map(str, sources))
     names = [
         name
         for name in free
-        if "start" not in roles and not lookalikes.NOT_TIMES.search(name)
-        if name.isdecimal()
-        or len({*zip(sources, map(str, free[name]), strict=False)}) > len({*sources})
+        if not lookalikes.NOT_TIMES.search(name)
+        if len({*zip(videos, map(str, free[name]), strict=False)}) > len({*videos})
+        or (name.isdecimal() and len({*videos}) == len(videos))
+        or re.search(r"\[\]\.\w*(time|start)|\[\*\]", name)
     ]
     for first, last in pairwise(names):
-        if lookalikes.are_ordered(free[first], free[last]):
+        are_alike = lookalikes.unit(first) == lookalikes.unit(last)
+        if are_alike and lookalikes.are_ordered(free[first], free[last]):
             return {"start": first, "end": last}
-    return next(({"start": n} for n in names if columns.key(n) in ("time", "timestamp")), {})
+    return next(({"start": name} for name in names if lookalikes.is_moment(name, free[name])), {})
 
 
 def _likeliest_id(table: Table) -> str:

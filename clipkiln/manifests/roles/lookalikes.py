@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any
@@ -20,7 +20,9 @@ Values = dict[str, list[Any]]
 """The values in some rows, by the column name or the query that reads them."""
 
 CAPTION_NAME = re.compile(r"cap|desc|sent|narr|text|prompt|summar|query|title", re.IGNORECASE)
-_LABEL = re.compile(r"label|class|categor|action|activity|verb|genre|tag", re.IGNORECASE)
+_LABEL = re.compile(
+    r"label|class|categor|action|activity|verb|genre|tag|emotion|gloss", re.IGNORECASE
+)
 _MOST_VALUES = 300
 _PATH_FIRST = re.compile(rf"(?>.*?{SOURCE_SUFFIX_PATTERN}\b|\S+)(.+)")
 _SEPARATOR = re.compile(r"\s*(<\w+>|[-:=>]+)\s*")
@@ -36,7 +38,7 @@ def values(rows: list[Row]) -> Values:
     found: Values = defaultdict(list)
     for row in rows:
         for name, cell in row.items():
-            for query, value in _inside(_quoted(name), cells.nested(cell), depth=4):
+            for query, value in _inside(_quoted(name), cells.nested(cell), depth=6):
                 if value not in (None, "", []):
                     found[name if query == _quoted(name) else query].append(value)
     return dict(islice(found.items(), _MOST_VALUES))
@@ -52,10 +54,14 @@ def _inside(query: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
         for name, inner in list(value.items())[:50]:
             yield from _inside(f"{query}.{_quoted(name)}", inner, depth - 1)
     elif depth and isinstance(value, list) and value:
-        if not isinstance(last := value[-1], dict):
+        if isinstance(last := value[-1], list) and 2 < len(last) < 6:  # Rows without names.
+            yield from ((f"{query}[*][{index}]", item) for index, item in enumerate(last))
+        elif not isinstance(last, dict):
             yield f"{query}[0]", value[0]
         else:  # A conversation's answer is its last turn; other lists are wanted whole.
-            which = "-1" if last.keys() & {"from", "role", "idx"} else ""
+            which = (
+                "-1" if last.keys() & {"role", "idx"} or {"from", "value"} <= last.keys() else ""
+            )
             yield from _inside(f"{query}[{which}]", last, depth - 1)
 
 
@@ -76,10 +82,11 @@ def is_sentence(value: Any) -> bool:
 
 
 def caption(found: Values) -> str | None:
-    """Picks the sentences whose name suggests a caption, or else the longest."""
+    """Picks the sentences whose name suggests a caption or an answer, or else the longest."""
     named = [n for n in found if CAPTION_NAME.search(n) and any(map(is_sentence, found[n]))]
     others = [n for n in found if most(map(is_sentence, found[n])) and not _LABEL.search(n)]
-    return max(named or others, key=lambda name: len(str(found[name])), default=None)
+    answers = [name for name in others if re.search(r"(?i)\ba$|answer|response|output", name)]
+    return max(named or answers or others, key=lambda name: len(str(found[name])), default=None)
 
 
 def label(found: Values) -> str | None:
@@ -89,6 +96,22 @@ def label(found: Values) -> str | None:
         if _LABEL.search(name) and is_plain and not re.search(r"[0-9]\.[0-9]", str(items)):
             return name
     return None
+
+
+def split_labels(name: str, some: list[Any], is_column: bool) -> str:
+    """Returns a query that splits the cells of `name` if many hold several labels, else `name`."""
+    for mark, item in {"|": "[^|]+", ";": "[^;]+", ",": r"[^,\s]+", " ": "[0-9]+"}.items():
+        several = [one for one in some if re.fullmatch(f"{item}([{mark}]{item})+", str(one))]
+        if len(several) > len(some) / 3 and all(isinstance(one, str) for one in some):
+            return f'split({_quoted(name) if is_column else name}, `"{mark}"`)'
+    return name
+
+
+def is_moment(name: str, some: list[Any]) -> bool:
+    """Tells whether values are single times, by a name such as `timestamp` or `start_sec`."""
+    words = set(_words(name.rpartition(".")[2])) - {"s", "sec", "seconds", "ms"}
+    is_named = bool(words) and words <= {"time", "timestamp", "start"}
+    return is_named and most(_seconds(one) is not None for one in some)
 
 
 def span(found: Values, start: str | None = None) -> dict[str, str]:
@@ -107,7 +130,10 @@ def span(found: Values, start: str | None = None) -> dict[str, str]:
     for name in numbers if start else ():
         if {"end", "stop"} & {*_words(name)} and unit(name) == unit(start or ""):
             return {"start": start or "", "end": name}
-        if {"duration", "length", "dur"} & {*_words(name)}:
+        # A number that repeats, and lies beyond every start, is the length of the whole video.
+        is_repeated = len({*map(str, found[name])}) < len(found[name])
+        is_whole = is_repeated and are_ordered(found.get(start or "", []), found[name], all)
+        if {"duration", "length", "dur"} & {*_words(name)} and not is_whole:
             return {"start": start or "", "duration": name}
     return {}
 
@@ -120,10 +146,11 @@ def line(manifest: Manifest) -> str:
     between = marks.pop() if len(marks) == 1 else " "
     rows = [rest.removeprefix(between).split() for rest in rests]
     is_timed = are_ordered(["".join(row[:1]) for row in rows], ["".join(row[1:2]) for row in rows])
-    words = [" ".join(row[2:] if is_timed else row) for row in rows]
+    timed = ["{start}", "{end}"] if is_timed else []
+    timed = timed or (["{span}"] if most(_holds_spans("".join(row[:1])) for row in rows) else [])
+    words = [" ".join(row[len(timed) :]) for row in rows]
     last = "{caption}" if most(map(is_sentence, words)) else "{label}" if any(words) else ""
-    middle = between + ("{start} {end} " if is_timed else "")
-    return f"{{path}}{middle}{last}".strip()
+    return f"{{path}}{between}{' '.join([*timed, last])}".strip()
 
 
 def unit(name: str) -> str:
@@ -133,9 +160,11 @@ def unit(name: str) -> str:
     return "ms" if words & {"ms", "msec", "millis", "milliseconds"} else "seconds"
 
 
-def are_ordered(starts: list[Any], ends: list[Any]) -> bool:
+def are_ordered(
+    starts: list[Any], ends: list[Any], enough: Callable[[Iterator[bool]], bool] = most
+) -> bool:
     both = zip(map(_seconds, starts), map(_seconds, ends), strict=False)
-    return most(start is not None and end is not None and start < end for start, end in both)
+    return enough(start is not None and end is not None and start < end for start, end in both)
 
 
 @lru_cache(_MOST_VALUES)
@@ -160,6 +189,8 @@ def _holds_spans(value: Any) -> bool:
 
 def _seconds(value: Any) -> float | None:
     try:
-        return times.seconds(value, "time")
+        # A timecode is a time too, though its frames cannot be read without a rate.
+        is_timecode = isinstance(value, str) and times.TIMECODE.fullmatch(value)
+        return times.seconds(f"{value[:8]}.{value[9:]}" if is_timecode else value, "time")
     except BadInput:
         return None

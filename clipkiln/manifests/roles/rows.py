@@ -144,7 +144,8 @@ class Binding:
     def records(self, line: int, row: Row) -> list[Record]:
         manifest, used = self.manifest, self.used
         source = self.source(row)
-        if source in _TOTALS and not manifest.locator.has(self._path(source, row)):
+        name = source.rpartition(".")[0] if self.guessed_suffix else source
+        if name in _TOTALS and not manifest.locator.has(self._path(source, row)):
             manifest.note(f"line {line} holds totals, and is skipped.")
             return []
         by_role = {role: row.get(column) for role, column in self.roles.items()}

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import jmespath
+import jmespath.functions
 from jmespath.exceptions import JMESPathError
 
 from clipkiln.errors import BadInput, UsageError
@@ -34,6 +35,17 @@ USUAL: dict[str, tuple[str, ...]] = {
 """Each role's usual names, best first, as `key` spells them."""
 
 _NOISE = re.compile(r"[(\[](?:s|secs?|seconds)[)\]]|[\W_]")
+
+
+class _Functions(jmespath.functions.Functions):  # type: ignore[misc]
+    """JMESPath's functions, and `split(text, separator)`."""
+
+    @jmespath.functions.signature({"types": []}, {"types": ["string"]})  # type: ignore[untyped-decorator]
+    def _func_split(self, text: Any, separator: str) -> Any:
+        return text.split(separator or None) if isinstance(text, str) else text
+
+
+_QUERYING = jmespath.Options(custom_functions=_Functions())
 
 
 @lru_cache(4096)
@@ -94,7 +106,8 @@ def getter(choice: str, columns: Iterable[str]) -> Getter:
     def search(row: Mapping[str, Any]) -> Any:
         try:
             found = ((word, find(word, row)) for word in words)
-            return query.search({word: cells.nested(row[name]) for word, name in found if name})
+            values = {word: cells.nested(row[name]) for word, name in found if name}
+            return query.search(values, _QUERYING)
         except (JMESPathError, TypeError) as error:
             raise BadInput("bad_row", f"The row does not fit {choice}: {error!s:.200}.") from None
 

@@ -27,6 +27,7 @@ _KNOWN = frozenset({name for names in columns.USUAL.values() for name in names} 
 def find_header(manifest: Manifest, sample: Sample) -> Header | None:
     """Finds the row that names the columns, or numbers them where the first row is data."""
     wanted = manifest.options.header
+    sample = [(line, row) for line, row in sample if any(row[1:]) or not _is_comment(row)]
     chosen = [name for one in manifest.options.columns.values() for name in columns.named_in(one)]
     best = _likeliest(sample, _KNOWN | set(map(columns.key, [*chosen, *manifest.expected])))
     if best is None or (best.line and wanted) or (best.score[0] and wanted is None):
@@ -100,7 +101,7 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
     def rows() -> Rows:
         lines = grid() if header.line or len(names) == 1 else _below_titles(manifest, grid())
         for line, cells in lines:
-            if has_rest and isinstance(cells, list):
+            if has_rest and isinstance(cells, list) and not _is_comment(cells):
                 cells = [*cells[: len(names) - 1], cells[len(names) - 1 :]]
             if line <= header.line:
                 if line < header.line:
@@ -115,7 +116,7 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
                     if row.get(name, "") in ("", None):
                         row.pop(name, None)
                 yield line, row
-            elif str(cells[0]).startswith(("#", "```")) and not any(map(is_source, cells)):
+            elif _is_comment(cells):
                 manifest.note("comment lines are skipped.")
             else:
                 yield line, _wrong_width(cells, len(names))
@@ -131,6 +132,10 @@ def _below_titles(manifest: Manifest, grid: Grid) -> Grid:
             yield from grid
         else:
             manifest.note(f"line {line} is taken for a title, and is skipped.")
+
+
+def _is_comment(cells: list[Any]) -> bool:
+    return str(cells[0]).startswith(("#", "```")) and not any(map(is_source, cells))
 
 
 def _is_title(cell: str) -> bool:

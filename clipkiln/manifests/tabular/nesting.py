@@ -6,7 +6,7 @@ from typing import Any
 
 from clipkiln.errors import BadInput, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.manifests.media import SPLITS
+from clipkiln.manifests.media import SPLITS, VIDEO_SUFFIXES, suffix
 from clipkiln.manifests.tabular import cells, columns, grid, jsons
 from clipkiln.manifests.tabular.grid import Row, Rows, Table
 
@@ -100,6 +100,12 @@ def entry_rows(key: str | None, value: Any) -> Iterator[Row | BadInput]:
             value = {str(number): cell for number, cell in enumerate(value, 1)}
         yield {"path": value} if grid.is_source(value) else jsons.as_row(value)
         return
+    if isinstance(value, list) and value and all(isinstance(one, str) for one in value):
+        role = "split" if key.lower() in SPLITS else "label"
+        are_videos = all(suffix(one) in VIDEO_SUFFIXES for one in value)
+        if role == "split" or (are_videos and not grid.is_source(key)):
+            yield from (jsons.as_row({"path": one, role: key}) for one in value)
+            return
     for item in value if isinstance(value, list) and _holds_rows(value) else [value]:
         if not isinstance(item, dict):
             first = item[0] if isinstance(item, list) and item else item

@@ -17,8 +17,9 @@ _CLOCK = re.compile(
     r"(?:([0-9]{1,4}) days?,? )?(?:([0-9]{1,9}):(?=[0-5]?[0-9]:))?([0-9]{1,9}):"
     r"([0-5]?[0-9](?:[.,][0-9]+)?)"
 )
-_ISO = re.compile(rf"p(?:({_PART})d)?(?:t(?:({_PART})h)?(?:({_PART})m)?(?:({_PART})s)?)?")
-_BETWEEN = re.compile(r"\s*(?:-->|[-\u2013~;]|\bto\b)\s*|,?\s+|,")
+_ISO = re.compile(rf"(?:p(?:({_PART})d)?(?:t|$))?(?:({_PART})h)?(?:({_PART})m)?(?:({_PART})s)?")
+TIMECODE = re.compile(r"[0-9]{2}(?:[:;][0-9]{2}){3}")
+_BETWEEN = re.compile(r"\s*(?:-->|[-\u2013~;]|_(?=[0-9]+\.)|\bto\b)\s*|,?\s+|,")
 
 Span = tuple[float | None, float | None, int | None, int | None]
 """The start and end in seconds, the first frame and the number of frames."""
