@@ -66,8 +66,8 @@ def _score_names(ours: Sequence[str], own: Sequence[OwnScore], filters: Filters)
     names = {*ours, *(score.name for score in own), *filters.limited_scores}
     for name in sorted(names.difference(known)):
         raise UsageError(
-            f"Unknown score {name!r}. {did_you_mean(name, known)}\n"
-            f"For a manifest's column, use filter.columns.{name}."
+            f"Unknown score {name!r}. {did_you_mean(name, known)}",
+            f"For a manifest's column, use filter.columns.{name}.",
         )
     return sorted(names)
 

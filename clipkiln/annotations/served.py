@@ -112,8 +112,8 @@ class ServedCaptioner(Captioner):
 
     def _stop(self, cause: str, remedy: str) -> ClipkilnError:
         return ClipkilnError(
-            f"The captioner at {files.redact(self._url)} {_without_key(cause)}.\n{remedy}, and "
-            "build again: the captions received so far are kept."
+            f"The captioner at {files.redact(self._url)} {_without_key(cause)}.",
+            f"{remedy}, and build again: the captions received so far are kept.",
         )
 
 

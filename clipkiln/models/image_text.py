@@ -46,7 +46,7 @@ class _WithProcessor(Model):
                 place.root, trust_remote_code=self._trust, **place.options
             )
         except ImportError as error:
-            raise UsageError(f"{place}: {first_line(error)}\n{install_extra('models')}") from None
+            raise UsageError(f"{place}: {first_line(error)}", install_extra("models")) from None
         model, missing = load_model(auto_class, place, self.dtype, self._trust)
         self.require_weights(missing)
         return model
