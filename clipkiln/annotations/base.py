@@ -44,6 +44,10 @@ class Annotator(ABC):
         """`settings` are all that its answers depend on, besides the question."""
         self.identity = fingerprint(type(self).__name__, self.frames, self.side, settings)
 
+    def threads(self, device: OpenDevice) -> int:
+        """Returns how many threads to ask it from, once there is a question for it."""
+        return self.concurrency
+
     def question(self, frames: str, known: Annotations) -> str | None:
         """Returns the key of the answer for the clip with this fingerprint of its frames.
 

@@ -14,5 +14,8 @@ class LocalCaptioner(Captioner):
         self._model = Describer(checkpoint, trust_remote_code, settings.prompt)
         super().__init__(settings, self._model.identity())
 
+    def threads(self, device: OpenDevice) -> int:
+        return len(device().processors)
+
     def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> str:
         return accepted(self._model.describe(device(), pixels(pictures), self.settings.max_tokens))

@@ -1,6 +1,8 @@
 """A user's own score, which `scores=` names with `_target_`."""
 
+import copy
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +14,10 @@ from clipkiln.errors import BadInput
 
 
 class Score:
-    """Subclass this to give each clip a number. One thread calls it, in the device's process."""
+    """Subclass this to give each clip a number.
+
+    Each GPU in use, or else the CPU, gets a copy, which one thread calls in the device's process.
+    """
 
     name: str = ""
     """Its name in samples and in `filter.scores`; by default the class's, in lower case."""
@@ -33,15 +38,25 @@ class OwnScore(Annotator):
     def __init__(self, score: Score, *settings: Any) -> None:
         self.name = score.name or type(score).__name__.lower()
         self.frames, self.side = score.frames, score.side
-        self._score, self._loaded = score, False
+        self._score = score
+        self._loaded: dict[int, Score] = {}
+        """Each asking thread's own copy, by the thread's id."""
         super().__init__(*settings)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loaded": {}}
+
+    def threads(self, device: OpenDevice) -> int:
+        return len(device().processors)
+
     def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> float:
-        if not self._loaded:
-            with device().alone():
-                self._score.load(str(device().device))
-            self._loaded = True
-        value = float(self._score.score(pixels(pictures)))
+        thread = threading.get_ident()
+        if thread not in self._loaded:
+            with device().alone():  # so also one thread at a time
+                score = copy.deepcopy(self._score)
+                score.load(str(device().processors[len(self._loaded)]))
+                self._loaded[thread] = score
+        value = float(self._loaded[thread].score(pixels(pictures)))
         if not math.isfinite(value):
             raise BadInput("bad_score", f"its {self.name} is {value}. Make the score finite.")
         return value

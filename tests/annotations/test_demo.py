@@ -1,7 +1,10 @@
+import pytest
+
 from clipkiln.cli.demo import _curate_footage
 from clipkiln.cli.demo_data import _write_footage
 
 
+@pytest.mark.slow
 def test_the_demo_captions_each_scene_that_moves(prefect_url, tmp_path, capsys):
     _write_footage(tmp_path)
     _curate_footage(tmp_path)

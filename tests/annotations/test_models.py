@@ -2,15 +2,19 @@
 
 import json
 import shutil
+import threading
 from types import SimpleNamespace
+from unittest import mock
 
 import framecode
 import numpy as np
 import pytest
 import torch
+from annotators import ShownId
 from footage import real_frames
 from helpers import by_source, meta, rejected, write_csv, write_frames
 from places import REAL, needs_real
+from pretend_gpus import pretend_gpus
 
 from clipkiln.annotations import answers
 from clipkiln.annotations.answers import Answer
@@ -188,3 +192,26 @@ def test_real_models(build, cli, tmp_path):
     assert [row["source"] for row in rejected(cli, tmp_path / "ds")] == ["copy.mp4"]
     assert "dog" in found["dog.mp4"]["caption"], json.dumps(found)
     assert min(match["dog.mp4"], match["coffee.mp4"]) > match["02_cups.mp4"]
+
+
+def test_every_gpu_gets_its_own_copy_of_each_model(build, settings, clips, tiny, tmp_path):
+    log, score, both = tmp_path / "log", ShownId.score, threading.Barrier(2, timeout=60)
+    met = threading.Event()
+
+    def with_another(self, frames):
+        if not met.is_set():
+            both.wait(), met.set()
+        return score(self, frames)
+
+    settings |= {
+        "captioner": {"model": tiny[0], "max_tokens": 3, "frames": 2},
+        "embedding.model": tiny[1],
+        "scores": ["caption_match", {"_target_": "annotators.ShownId", "log": str(log)}],
+    }
+    with pretend_gpus(2) as gpus, mock.patch.object(ShownId, "score", with_another):
+        build(**settings, device="cuda")
+    loads = [line for line in log.read_text().splitlines() if "load" in line]
+    assert loads == ["load cuda:0", "load cuda:1"]
+    assert {one.device.index for one in gpus.uploads if one.stream} == {0, 1}
+    build(**settings | {"output": tmp_path / "cpu"}, device="cpu")
+    assert clips(settings["output"]) == clips(tmp_path / "cpu")

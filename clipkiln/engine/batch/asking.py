@@ -26,9 +26,7 @@ class Asker:
         self._annotators = pipeline.curation.annotators
         self._keeps_failures = not pipeline.settings.retry_failed
         self._storage, self._device = storage, device
-        self._threads = [
-            ThreadPoolExecutor(one.concurrency, "clipkiln-annotator") for one in self._annotators
-        ]
+        self._threads: dict[int, ThreadPoolExecutor] = {}
         self._recent: dict[str, Future[Answer]] = {}
         self._lock = threading.Lock()
         self._stop: Exception | None = None
@@ -36,7 +34,7 @@ class Asker:
     def close(self) -> None:
         """Asks nothing more. The answers that are under way are still saved."""
         self._stop = self._stop or Stopped("The build was stopped.")
-        for threads in self._threads:
+        for threads in list(self._threads.values()):
             threads.shutdown(wait=False)
 
     def load(self, jobs: Iterable[Job]) -> None:
@@ -64,6 +62,9 @@ class Asker:
         with self._lock:
             if self._stop:
                 raise self._stop
+            if number not in self._threads:
+                count = self._annotators[number].threads(self._device)
+                self._threads[number] = ThreadPoolExecutor(count, "clipkiln-annotator")
             if not self.already_asked([question]):
                 arguments = (number, digest, question, known, pictures)
                 self._recent[question] = self._threads[number].submit(self._answer, *arguments)

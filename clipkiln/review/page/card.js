@@ -22,11 +22,13 @@ export class Card {
     this.element = document.querySelector("#card").content.firstElementChild.cloneNode(true);
     this.element.classList.toggle("left-out", Boolean(clip.reason));
     this.video = this.part("video");
-    this.part(".source").textContent = this.part(".source").title = clip.source;
+    this.part(".source bdi").textContent = this.part(".source").title = clip.source;
     if (clip.end > clip.start) this.part(".span").textContent = `${clock(clip.start)} – ${clock(clip.end)}`;
     for (const [name, value] of Object.entries(clip.numbers)) {
       const chip = this.part(".scores").appendChild(document.createElement("li"));
-      chip.textContent = `${name} ${Number.isInteger(value) ? value : Number(value.toPrecision(3))}`;
+      const figure = document.createElement("b");
+      figure.textContent = Number.isInteger(value) ? value : Number(value.toPrecision(3));
+      chip.append(`${name} `, figure);
       chip.classList.toggle("sorted", name === sortedBy);
     }
     this.part(".toggle").onclick = () => this.drop(!this.edit.drop);

@@ -25,6 +25,7 @@ function showSummary(summary) {
   $("#version").textContent = `version ${summary.version}`;
   $("#command").textContent = summary.command;
   $("#meaning").hidden = !summary.has_embeddings;
+  form.search.placeholder = summary.has_embeddings && form.meaning.checked ? "what a clip shows" : "words in a caption or file name";
   $("#saved").textContent = summary.counts.edited ? "Edits are saved. Apply them with" : "Apply edits with";
   for (const tab of tabs) {
     tab.querySelector("b").textContent = summary.counts[tab.dataset.view].toLocaleString();
