@@ -26,12 +26,14 @@ import sys, time, torch, clipkiln
 from clipkiln import Dataset
 torch.set_num_threads(1)
 path = sys.argv[1]
-loader, rates = clipkiln.Loader({data}, 8, num_workers=0), []
-for epoch in range({rounds}):
-    loader.set_epoch(epoch)
-    start = time.process_time()
-    rates.append(sum(len(batch["key"]) for batch in loader) / (time.process_time() - start))
-print(max(rates))
+best = {{clipkiln.Loader(data, 8, num_workers=0): 0 for data in [{datasets}]}}
+for epoch in range({rounds}):  # they take turns, so that a busy spell does not fall on one
+    for loader in best:
+        loader.set_epoch(epoch)
+        start = time.process_time()
+        clips = sum(len(batch["key"]) for batch in loader)
+        best[loader] = max(best[loader], clips / (time.process_time() - start))
+print(*best.values())
 """
 OPEN = """
 import sys, time, clipkiln.reading.dataset
@@ -52,6 +54,11 @@ def python(code, *words, checkout=None):
     environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
     command = [sys.executable, "-P", "-c", code, *map(str, words)]
     return subprocess.check_output(command, env=environment, text=True).split()
+
+
+def best_rates(readers, dataset, rounds, checkout=None):
+    code = RATE.format(datasets=", ".join(readers.values()), rounds=rounds)
+    return dict(zip(readers, map(float, python(code, dataset, checkout=checkout)), strict=True))
 
 
 def describe_shards(dataset):
@@ -75,20 +82,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("videos", type=Path, help="a folder with 720p H.264 MP4 files")
     parser.add_argument("--samples", type=int, default=1_000_000, help="in the huge index")
-    parser.add_argument("--rounds", type=int, default=3, help="the best counts")
+    parser.add_argument("--rounds", type=int, default=5, help="the best counts")
     parser.add_argument("--before", type=Path, help="a checkout to compare the plain loader with")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         videos, dataset = common.videos_of_height(args.videos, 720), Path(scratch, "dataset")
         manifest = common.corpus(videos, 32, Path(scratch, "videos"))
         common.build(f"input={manifest}", f"output={dataset}", "recipe=t2v", "text.tokenizer=bytes")
-        runs = [(name, data, None) for name, data in READERS.items()]
-        runs += [("before", READERS["whole"], args.before)] if args.before else []
-        rates = {}
-        for name, data, checkout in runs:
-            code = RATE.format(data=data, rounds=args.rounds)
-            rates[name] = float(python(code, dataset, checkout=checkout)[0])
-            print(f"{name:8}{rates[name]:7.1f} clips/CPU s{rates[name] / rates['whole']:7.2f}x")
+        rates = best_rates(READERS, dataset, args.rounds)
+        if args.before:
+            rates |= best_rates({"before": READERS["whole"]}, dataset, args.rounds, args.before)
+        for name, rate in rates.items():
+            print(f"{name:8}{rate:7.1f} clips/CPU s{rate / rates['whole']:7.2f}x")
 
         huge = loader.huge_index(dataset, Path(scratch, "huge"), args.samples, 5)
         describe_shards(huge)

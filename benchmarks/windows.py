@@ -1,6 +1,6 @@
 """Window features end to end, against the video model alone plus one decoding.
 
-    python benchmarks/windows.py VIDEOS [--count 1]
+    python benchmarks/windows.py VIDEOS [--count 4]
 
 The three commands are those of features.py. The model is torchvision's R3D-18, untrained, which
 costs what the trained one does. A build's fixed start matters less as `--count` grows.
@@ -48,7 +48,7 @@ PARTS = {"--decode": decoding_alone, "--infer": model_alone}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", type=Path, help="a folder with 720p H.264 MP4 files")
-    parser.add_argument("--count", type=int, default=1, help="how many copies to build")
+    parser.add_argument("--count", type=int, default=4, help="how many copies to build")
     options = parser.parse_args()
     this = (sys.executable, __file__)
     build = [*common.CLIPKILN, "build", "recipe=activitynet", "device=cpu", "features.length=null"]

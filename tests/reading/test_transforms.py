@@ -1,6 +1,7 @@
 """torchvision's transforms and the user's own, on reading and in a build."""
 
 import random
+import warnings
 
 import helpers
 import numpy as np
@@ -51,6 +52,17 @@ def test_a_callables_draws_depend_on_seed_epoch_and_key(drawn):
     assert all(torch.equal(video, data[key]["video"]) for key, video in by_key(loader).items())
     data.set_epoch(1)
     assert not torch.equal(by_key(loader)[data[0]["key"]], data[0]["video"])
+
+
+def test_normalizing_twice_is_warned_of(drawn):
+    floats = v2.ToDtype(torch.float32, scale=True)
+    normalizing = v2.Compose([floats, v2.Normalize([0.45] * 3, [0.225] * 3)])
+    for wrong in (normalizing, v2.ToDtype(torch.float32)):
+        with pytest.warns(UserWarning, match="normalize=False; otherwise give ToDtype scale=True"):
+            Dataset(drawn, transform=wrong)[0]
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        Dataset(drawn, transform=normalizing, normalize=False)[0]
+        Dataset(drawn, transform=v2.Compose([floats, v2.Resize(99, interpolation=3)]))[0]
 
 
 def test_shapes_that_a_transform_makes_equal_share_a_batch(mixed):

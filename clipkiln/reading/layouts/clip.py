@@ -1,5 +1,6 @@
 """The plain layout, which the others build on: a (T,C,H,W) video beside the other members."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -130,6 +131,13 @@ class ClipLayout:
         if self.augmentation is not None:
             sample |= self.augmented(sample, self.augmentation, rng)
             sample["meta"]["size"] = list(sample["video"].shape[2:])
+            if self.normalizes and _looks_normalized(sample["video"]):
+                warnings.warn(
+                    "The transform gives floats far outside 0 to 1, which the recipe then "
+                    "normalizes. If it has normalized them itself, open the dataset with "
+                    "normalize=False; otherwise give ToDtype scale=True.",
+                    stacklevel=1,
+                )
         if self.normalizes:  # a greyscale video gets its three channels back
             for name in companions.picture_names(sample):
                 sample[name] = self.normalize(sample[name].expand(-1, 3, -1, -1))
@@ -215,3 +223,8 @@ def _stack(name: str, values: list[Any]) -> Any:
             "which batches like with like, or end the transforms at one size."
         )
     return torch.stack(values)
+
+
+def _looks_normalized(video: Tensor) -> bool:
+    """Whether the first frame is further outside 0 to 1 than a resize's ringing would take it."""
+    return video.is_floating_point() and bool((video[:1] - 0.5).abs().max() > 1)
