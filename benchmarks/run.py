@@ -126,15 +126,15 @@ def job_e(bench: Bench) -> None:
     film = footage.with_scenes(videos_of_height(bench.videos, 720), bench.work / "scenes.mp4")
     manifest, script = bench.copies([film], 40, "scenes"), PEERS / "with_scenedetect.sh"
     commands = {
-        "clipkiln": bench.ours(manifest, *SCENES),
-        "clipkiln copy": bench.ours(manifest, *SCENES, "frames=copy"),
+        "frames=mp4": bench.ours(manifest, *SCENES),
+        "frames=copy": bench.ours(manifest, *SCENES, "frames=copy"),
         "scenedetect": lambda out: [
             "bash", script, python_of("scenedetect"), manifest, out, bench.cores
         ],
     }  # fmt: skip
     medians = bench.race("E: 720p footage to one H.264 clip a scene", manifest.parent, commands)
     if peer := medians.get("scenedetect"):
-        ratio = peer.seconds / medians["clipkiln copy"].seconds
+        ratio = peer.seconds / medians["frames=copy"].seconds
         print(f"  scenedetect takes {ratio:.2f}x the time of frames=copy")
 
 
@@ -212,7 +212,7 @@ def main() -> None:
     )
     parser.add_argument("videos", type=Path)
     parser.add_argument("--jobs", nargs="*", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--skip", nargs="*", choices=PEER_NAMES, default=[])
+    parser.add_argument("--skip", nargs="*", choices=(*PEER_NAMES, "frames=mp4"), default=[])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="a share of each job's videos")
     parser.add_argument("--cores", type=int, default=2)
