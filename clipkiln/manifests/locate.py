@@ -70,6 +70,9 @@ class Locator:
                 fallback = fallback or stem + usual
         return fallback
 
+    def names(self, folder: str) -> frozenset[str]:
+        return (self._listing(folder) or _EMPTY).names
+
     def has(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
         listing = self._listing(folder)

@@ -19,7 +19,7 @@ MAX_LINE = 16 * MAX_CELL
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "cp1251"]
+_OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "big5hkscs", "cp1251"]
 _BEYOND_ASCII = re.compile(rb"[\x00\x80-\xff].*")
 
 

@@ -36,7 +36,7 @@ def pasted(message):
     for line in message.splitlines():
         if match := re.search(r"\b(?:[Ss]et|be) ('?[a-z_.]+=.*)", line):
             for key, _, value in (one.partition("=") for one in shlex.split(match[1])):
-                if key.startswith("columns.") and value:
+                if key.startswith("columns."):
                     options["columns"][key.removeprefix("columns.")] = value
                 elif value:
                     options[key] = {"true": True, "false": False}.get(value, value)
@@ -260,6 +260,20 @@ def test_no_advice_on_what_is_used(scan, put):
     assert scan(put("m.txt", "v1.mp4 0 3\nv1.mp4 0 2 4")).questions == []
     video = {"annotations": [{"segment": [1, 2], "label": "rowing"}]}
     assert "not used" not in scan(write(put, "m.json", {"database": {"v1": video}})).notes
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        (f"ab,30,{A}\ncd,1,{B}", ["ab_000030.mp4", "cd_000001.mp4"]),
+        (f"VideoID,Start,End,Text\nab,5,15,{A}\ncd,0,9,{B}", ["ab_5_15.avi", "cd_0_9.avi"]),
+    ],
+)
+def test_the_files_show_how_they_are_named(scan, put, tmp_path, content, names):
+    for name in names:
+        put(name)
+    result = advised(scan, put("m.csv", content))
+    assert records(result, tmp_path) == [(names[0], A, None, None), (names[1], B, None, None)]
 
 
 def test_several_labels_in_a_cell_or_videos_in_a_class(scan, put):

@@ -3,13 +3,13 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from clipkiln import files
 from clipkiln.errors import BadInput, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import TIME_ROLES, pasteable
-from clipkiln.manifests.roles import lookalikes
+from clipkiln.manifests.roles import lookalikes, naming
 from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.tabular import columns, nesting
 from clipkiln.manifests.tabular.grid import Row, Table, most, names_a_file
@@ -51,7 +51,7 @@ def review(manifest: Manifest, table: Table, layout: Layout) -> UnusedTimes | No
             cause = f"holds several lists ({', '.join([table.under, *table.other_lists]):.300})"
             wanted = {"rows": table.under} | wanted
         elif "rows" not in wanted:
-            wanted = {"columns.path": _likeliest_id(table)} | wanted
+            wanted = {"columns.path": _likeliest_id(table.columns)} | wanted
         raise UsageError(f"{manifest.name} {cause}. By the look of it, set {pasteable(wanted)}")
     manifest.explain({role: _described(name, table) for role, name in roles.items() if name})
     for role in columns.USUAL.keys() - manifest.options.columns.keys() - layout.columns.keys():
@@ -60,11 +60,11 @@ def review(manifest: Manifest, table: Table, layout: Layout) -> UnusedTimes | No
             manifest.note(
                 f"the {role} is read from {found[0]}; columns.{role} can name {found[1]}."
             )
-    timed = {key: name for key, name in wanted.items() if key in _TIME_KEYS}
+    timed = {key: name for key, name in wanted.items() if key in _TIME_KEYS and name}
     # Rows that lie deeper have their own columns, so those settings only work together.
     parts = [wanted] if "rows" in wanted else [dict(wanted.items() - timed.items()), timed]
     for part in filter(None, parts):
-        names = ", ".join(sorted(name for key, name in part.items() if key != "time_unit"))
+        names = ", ".join(sorted(name for key, name in part.items() if name and key != "time_unit"))
         when = "If the files are not cut already" if part is timed else "To use that"
         manifest.note(f"not used: {names}. {when}, set {pasteable(dict(sorted(part.items())))}")
     if "rows" in wanted or not timed:
@@ -90,12 +90,12 @@ def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -
         ):
             del roles[role]
     picked = {}
-    sources = _cells(sample, roles.get("path", ""))
-    if not _are_on_disk(manifest, sources):
-        others = {name: some for name, some in found.items() if name != roles.get("path")}
-        path = lookalikes.path(manifest, others)
-        if path and ("path" not in roles or _are_on_disk(manifest, found[path])):
-            picked["path"], sources = path, _cells(sample, path)
+    if path := _better_path(manifest, sample, found, roles.get("path", "")):
+        picked["path"] = path
+        # A file that is named after its times is cut already.
+        named = set(columns.named_in(path))
+        picked |= {role: "" for role in ("start", "end") if roles.get(role) in named}
+    sources = _cells(sample, path or roles.get("path", ""))
     if "path" in picked or "path" in chosen:  # Only a dataset's own files are known to be cut.
         unsure = {"start", "end"} - chosen.keys()
         roles = {role: name for role, name in roles.items() if name or role not in unsure}
@@ -124,6 +124,22 @@ def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -
     if times and (unit := lookalikes.unit(next(iter(times.values())))) != "seconds":
         settings["time_unit"] = unit
     return settings
+
+
+def _better_path(
+    manifest: Manifest, sample: list[Row], found: lookalikes.Values, path: str
+) -> str | None:
+    """Finds a column or a template that names the files, where `path` is empty or names none."""
+    if not found or _are_on_disk(manifest, _cells(sample, path)):
+        return None
+    other = lookalikes.path(manifest, {name: found[name] for name in found if name != path})
+    row = max(sample, key=lambda row: len({*map(str, row.values())}))  # Its cells differ most.
+    (video_id,) = _cells([row], path if path in found else _likeliest_id(list(found)))
+    choices = [other] if other else []
+    for choice in chain(choices, naming.templates(manifest, row, str(video_id))):
+        if (choice == other or "{" in choice) and _are_on_disk(manifest, _cells(sample, choice)):
+            return choice
+    return None if path else other
 
 
 def _list_of_rows(sample: list[Row], times: dict[str, str], has_path: bool) -> str | None:
@@ -178,9 +194,9 @@ def _varying_times(sources: list[object], free: lookalikes.Values) -> dict[str, 
     return next(({"start": name} for name in names if lookalikes.is_moment(name, free[name])), {})
 
 
-def _likeliest_id(table: Table) -> str:
+def _likeliest_id(names: list[str]) -> str:
     hints = ("vid", "clip", "youtube", "file", "name", "id", "")
-    return next(name for hint in hints for name in table.columns if hint in columns.key(name))
+    return next(name for hint in hints for name in names if hint in columns.key(name))
 
 
 def _check_choices(manifest: Manifest, table: Table) -> None:

@@ -164,7 +164,7 @@ class Binding:
             manifest=manifest.name,
             line=line,
             caption=captions[0] if captions else None,
-            labels=classes.named(manifest, labels),
+            labels=labels and classes.named(manifest, labels),
             start=start,
             end=end,
             first_frame=first_frame,
