@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from clipkiln.manifests import Scan, ScanOptions
-from clipkiln.records import Record
+from clipkiln.records import Record, Rejection
 
 MAX_GROWTH = 12
 MAX_MB = 1000
@@ -50,7 +50,8 @@ def scan_in_columns(path: Path) -> tuple[int, float, float]:
     """The same for `Scan.tables`, which a refresh uses. Loading pyarrow is not counted."""
     list(Scan([str(path.with_name("100.csv"))], ScanOptions()).tables())
     started = time.process_time()
-    records = sum(map(len, Scan([str(path)], ScanOptions()).tables()))
+    tables = Scan([str(path)], ScanOptions()).tables()
+    records = sum(len(table) for table in tables if not isinstance(table, Rejection))
     return records, time.process_time() - started, peak_mb()
 
 
