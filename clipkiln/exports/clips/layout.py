@@ -26,6 +26,16 @@ class UnpackedSample:
     config: Mapping[str, Any]
     """The dataset's settings."""
 
+    def video(self, takes_cuts: bool = False) -> bytes:
+        """Returns the clip as an MP4.
+
+        `takes_cuts` is for a trainer that decodes any codec, and neither shows nor counts the
+        frames that an edit list hides. Adding sound would undo the edit list.
+        """
+        as_it_is = takes_cuts and "audio.flac" not in self.members
+        plain_only = self.config["frames"] == "copy" and not as_it_is
+        return media.video(self.members, self.meta, plain_only)
+
 
 def captioned_media(
     sample: UnpackedSample, videos: str = "videos", takes_cuts: bool = False
@@ -35,7 +45,7 @@ def captioned_media(
     if len(meta["frame_indices"]) == 1:
         folder, (kind, data) = "images", media.still(members, meta)
     else:
-        folder, kind, data = videos, "mp4", media.video(members, meta, takes_cuts)
+        folder, kind, data = videos, "mp4", sample.video(takes_cuts)
     stem = joined(folder, sample.group, "*")
     files = {f"{stem}.{kind}": data, f"{stem}.txt": caption_of(sample).encode()}
     for member, paired in members.items():

@@ -16,17 +16,13 @@ _JPEG_QUALITY = 95
 _FRAMES_AT_ONCE = 32
 
 
-def video(members: Mapping[str, bytes], meta: Mapping[str, Any], takes_cuts: bool = False) -> bytes:
+def video(members: Mapping[str, bytes], meta: Mapping[str, Any], plain_only: bool) -> bytes:
     """Returns the clip as an MP4, with its sound if it has any.
 
-    `takes_cuts` is for a trainer that decodes any codec, and neither shows nor counts the frames
-    that an edit list hides.
+    With `plain_only`, a cut is encoded unless any decoder would show it rightly.
     """
-    from clipkiln.video.stored import is_cut, is_plain
-
     pictures = members.get("mp4")
-    takes_cuts = takes_cuts and "audio.flac" not in members  # adding sound undoes the edit list
-    if pictures is None or (is_cut(pictures) and not takes_cuts and not is_plain(pictures)):
+    if pictures is None or (plain_only and _is_awkward_cut(pictures)):
         pictures = _encoded(members, meta)
     return _with_sound(pictures, members["audio.flac"]) if "audio.flac" in members else pictures
 
@@ -57,6 +53,12 @@ def png(pixels: "NDArray[np.uint8]", palette: bytes = b"") -> bytes:
         image.putpalette(palette)
     image.save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()
+
+
+def _is_awkward_cut(mp4: bytes) -> bool:
+    from clipkiln.video.stored import is_cut, is_plain
+
+    return is_cut(mp4) and not is_plain(mp4)
 
 
 def _frames(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from clipkiln.exports.clips import media
 from clipkiln.exports.clips.features import annotations, duration_seconds, features
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
 from clipkiln.exports.clips.layout import Files, UnpackedSample, splits_together
@@ -19,7 +18,7 @@ _LOADERS = {"train": "train", "training": "train", "test": "test", "testing": "t
 
 def _files(sample: UnpackedSample) -> Files:
     if sample.config["frames"]:
-        return {"videos/*.mp4": media.video(sample.members, sample.meta)}
+        return {"videos/*.mp4": sample.video()}
     rows, table = features(sample), io.BytesIO()
     if sample.config["features"]["length"] is None:
         raise Unsuitable("needs pooled features. Build with features.length=100.")
