@@ -22,7 +22,7 @@ from clipkiln.sampling.scenes import Scenes
 from clipkiln.store.outcomes import PLAN, ClipOutcome, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
-from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices
+from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
 
 
 def sample_source(channel: Channel, job: Job) -> Job:
@@ -111,71 +111,65 @@ def usable_frames(inputs: Inputs, pending: PendingRecord) -> FrameIndices:
 
 
 def _plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> list[PendingClip]:
-    pipeline, source = inputs.pipeline, inputs.source()
-    sampler, analysis = pipeline.sampler, Analysis() if inputs.job.blind else pipeline.analysis
-    span = source.timeline.select(usable)
-    if analysis.cut_threshold is not None:
-        span = inputs.analyst().with_cuts(usable, analysis.cut_threshold)
-    trims = any(isinstance(step, TrimsClips) for step in pipeline.transform.transforms)
-    span = dataclasses.replace(span, keeps_tails=trims)
+    """Chooses frames, trims them to a bucket, and plans a clip for each view of the transform."""
+    pipeline = inputs.pipeline
+    analysis = Analysis() if inputs.job.blind else pipeline.analysis
+    span = _span_to_sample(inputs, usable, analysis)
     seed = [pipeline.settings.seed % 2**64, int(reuse.record_seed(inputs.job, pending), 16)]
-    clips = [np.asarray(clip) for clip in sampler.sample(span, np.random.default_rng(seed))]
-    if not clips:
+    choices = [_fitted(pipeline, one, len(span)) for one in _choose(pipeline, span, seed)]
+    pictures: Sequence[CropStep | None] = [None] * len(choices)
+    if analysis.borders:
+        pictures = inputs.analyst().pictures([usable[chosen] for chosen, _ in choices])
+
+    clips: list[PendingClip] = []
+    for number, ((chosen, refusal), picture) in enumerate(zip(choices, pictures, strict=True)):
+        frames, rng = usable[chosen], np.random.default_rng([*seed, number + 1])
+        try:
+            if refusal:
+                raise refusal
+            for view in pipeline.transform.views(Geometry(span.size, picture=picture), rng):
+                clips.append(_planned_clip(inputs, pending, len(clips), frames, view))
+        except Filtered as unfit:
+            shape, seconds = (len(frames), *span.size), _seconds_shown(inputs, frames)
+            clips.append(PendingClip("", shape, seconds))
+            clips[-1].refuse(unfit, PLAN)
+    return clips
+
+
+def _span_to_sample(inputs: Inputs, usable: FrameIndices, analysis: Analysis) -> Timeline:
+    """Returns the usable frames as the sampler sees them: with their cuts, if it needs those."""
+    if analysis.cut_threshold is None:
+        span = inputs.source().timeline.select(usable)
+    else:
+        span = inputs.analyst().with_cuts(usable, analysis.cut_threshold)
+    trims = any(isinstance(step, TrimsClips) for step in inputs.pipeline.transform.transforms)
+    return dataclasses.replace(span, keeps_tails=trims)
+
+
+def _choose(pipeline: Pipeline, span: Timeline, seed: list[int]) -> list[FrameIndices]:
+    """Returns each clip's frames, as positions in `span`."""
+    sampler = pipeline.sampler
+    choices = [np.asarray(one) for one in sampler.sample(span, np.random.default_rng(seed))]
+    if not choices:
         raise Filtered("no_clips", "the sampler finds no clip in it.")
-    fps = sampler.fps if isinstance(sampler, HasRate) and not isinstance(sampler, Uniform) else None
     if pipeline.settings.sample_on_read:
         # The reader knows no cuts, so each scene that holds a clip is a sample of its own.
-        firsts = [clip[0] for clip in clips]
-        scenes = span.scenes()
-        clips, fps = [one for one in scenes if not scenes[1:] or np.isin(firsts, one).any()], None
-    refusals: dict[int, Filtered] = {}
-    for number, chosen in enumerate(clips):
+        firsts, scenes = [chosen[0] for chosen in choices], span.scenes()
+        choices = [one for one in scenes if not scenes[1:] or np.isin(firsts, one).any()]
+    for chosen in choices:
         if not len(chosen) or chosen.min() < 0 or chosen.max() >= len(span):
             raise IndexError(f"{sampler} chose {chosen} among {len(span)} frames")
-        try:
-            clips[number] = _trimmed(pipeline, chosen, whole=len(chosen) == len(span))
-        except Filtered as refusal:
-            refusals[number] = refusal
-    pictures: Sequence[CropStep | None] = [None] * len(clips)
-    if analysis.borders:
-        pictures = inputs.analyst().pictures([usable[chosen] for chosen in clips])
+    return choices
 
-    def views(number: int) -> list[Geometry]:
-        if number in refusals:
-            raise refusals[number]
-        rng = np.random.default_rng([*seed, number + 1])
-        return pipeline.transform.views(Geometry(span.size, picture=pictures[number]), rng)
 
-    def plan_clip(number: int, frames: FrameIndices, geometry: Geometry) -> PendingClip:
-        plan = ClipPlan(
-            key=sample_key(pending.outcome.key, number),
-            record=pending.record,
-            frame_indices=frames,
-            pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
-            geometry=geometry,
-            fps=float(fps or source.timeline.playing_rate(frames)),
-            colour=source.colour,
-            corrections=source.corrections,
-            embedded=source.embedded,
-        )
-        meta = msgspec.json.encode(plan.meta()).decode()
-        content = fingerprint(digest, meta, repr(plan.geometry.steps))
-        shape, shown = (len(frames), *plan.geometry.size), fingerprint(digest, frames.tolist())
-        return PendingClip(content, shape, frames=shown, plan=plan)
-
-    digest = inputs.job.digests[pending.stamps[inputs.job.path]]
-    planned: list[PendingClip] = []
-    for number, frames in enumerate(usable[chosen] for chosen in clips):
-        try:
-            own = [plan_clip(n, frames, one) for n, one in enumerate(views(number), len(planned))]
-        except Filtered as refusal:
-            own = [PendingClip("", (len(frames), *span.size))]
-            own[0].refuse(refusal, PLAN)
-        shown = source.timeline.select(np.array([frames.min(), frames.max()]))
-        for clip in own:
-            clip.span = (round(float(shown.pts_seconds[0]), 6), round(shown.end_seconds, 6))
-        planned += own
-    return planned
+def _fitted(
+    pipeline: Pipeline, chosen: FrameIndices, available: int
+) -> tuple[FrameIndices, Filtered | None]:
+    """Returns the frames cut to their bucket, or as they are with the reason why none fits."""
+    try:
+        return _trimmed(pipeline, chosen, whole=len(chosen) == available), None
+    except Filtered as refusal:
+        return chosen, refusal
 
 
 def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndices:
@@ -188,3 +182,36 @@ def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndi
             if len(chosen) == 1 and type(sampler) in (Tile, Scenes) and not (whole or wants_stills):
                 raise Filtered("too_short", "only one frame of it fits a bucket.")
     return chosen
+
+
+def _planned_clip(
+    inputs: Inputs, pending: PendingRecord, number: int, frames: FrameIndices, view: Geometry
+) -> PendingClip:
+    source, digest = inputs.source(), inputs.job.digests[pending.stamps[inputs.job.path]]
+    plan = ClipPlan(
+        key=sample_key(pending.outcome.key, number),
+        record=pending.record,
+        frame_indices=frames,
+        pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
+        geometry=view,
+        fps=float(_sampled_rate(inputs.pipeline) or source.timeline.playing_rate(frames)),
+        colour=source.colour,
+        corrections=source.corrections,
+        embedded=source.embedded,
+    )
+    content = fingerprint(digest, msgspec.json.encode(plan.meta()).decode(), repr(view.steps))
+    shape, shown = (len(frames), *view.size), fingerprint(digest, frames.tolist())
+    return PendingClip(content, shape, _seconds_shown(inputs, frames), shown, plan=plan)
+
+
+def _sampled_rate(pipeline: Pipeline) -> float | None:
+    """Returns the frame rate that the sampler gives the stored clips, if it sets one."""
+    sampler = pipeline.sampler
+    if pipeline.settings.sample_on_read or isinstance(sampler, Uniform):
+        return None
+    return sampler.fps if isinstance(sampler, HasRate) else None
+
+
+def _seconds_shown(inputs: Inputs, frames: FrameIndices) -> tuple[float, float]:
+    shown = inputs.source().timeline.select(np.array([frames.min(), frames.max()]))
+    return round(float(shown.pts_seconds[0]), 6), round(shown.end_seconds, 6)
