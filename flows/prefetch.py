@@ -6,8 +6,9 @@ import threading
 from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 
+from clipkiln.engine.batch.dispatch import Rank
 from clipkiln.engine.batch.stretches import divide
-from clipkiln.engine.batch.workers import Call, Rank, Workers
+from clipkiln.engine.batch.workers import Call, Workers
 from clipkiln.engine.compare import reuse
 from clipkiln.engine.jobs import Job
 from clipkiln.engine.run import Run

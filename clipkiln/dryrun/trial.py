@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import math
 import os
 import shutil
@@ -174,6 +175,10 @@ class _Aside(LocalStorage):
 
 @contextlib.contextmanager
 def open_trial(pipeline: Pipeline, dataset: Storage, count: int) -> Iterator[Trial]:
+    if pipeline.settings.runner.name == "ray" and pipeline.settings.device != "cpu":
+        # `device` is about the cluster's nodes, and the trial runs here.
+        settings = dataclasses.replace(pipeline.settings, device="auto")
+        pipeline = dataclasses.replace(pipeline, settings=settings)
     with tempfile.TemporaryDirectory(prefix="clipkiln-plan-") as folder:
         aside = _Aside(folder, dataset)
         with aside.writer(), contextlib.closing(Workers(pipeline, aside, count, 0)) as workers:

@@ -1,24 +1,23 @@
 """One machine's worker processes and torch device, which all of its batches share."""
 
 import functools
-import itertools
 import os
-import queue
 import threading
-from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from clipkiln.engine.batch.asking import Asker
+from clipkiln.engine.batch.dispatch import Dispatcher, Rank
 from clipkiln.engine.batch.turns import Turns
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker import relay
-from clipkiln.engine.worker.pool import WorkerPool
+from clipkiln.engine.worker.pool import WorkerPool, call_each
 from clipkiln.errors import BadInput, ClipkilnError
 from clipkiln.store.storage import Storage
 
@@ -27,10 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-Rank = tuple[int, ...]
-"""Calls with lower ranks are made first."""
 _FIRST: Rank = ()
-_PATIENCE_SECONDS = 1
+_PATIENCE_SECONDS, _LOOK_SECONDS = 1, 0.5
 _WORTH_A_START = 200
 
 Progress = Callable[[int, int], None]
@@ -58,9 +55,7 @@ class Workers:
         self.progress: Progress = lambda records, failed: None
         self._retries = retries
         self._pool = WorkerPool(pipeline, pipeline.settings.timeout)
-        self._threads = ThreadPoolExecutor(count, "clipkiln-worker")
-        self._waiting = queue.PriorityQueue[tuple[Rank, int, Callable[[], Any], Future[Any]]]()
-        self._order = itertools.count()
+        self._dispatcher = Dispatcher(count)
         self._device: Device | None = None
         self._device_lock = threading.Lock()
         self.asker = Asker(pipeline, storage, self.device)
@@ -70,7 +65,7 @@ class Workers:
         self.turns.close()
         self.asker.close()
         self._pool.close()  # the calls that still wait then fail at once
-        self._threads.shutdown(wait=False)
+        self._dispatcher.close()
         if self._device is not None:
             self._device.close()
 
@@ -98,7 +93,7 @@ class Workers:
         ranked = sorted(((_rank(batch, one.job, urgent), one) for one in calls), key=itemgetter(0))
         futures = {self.submit(call, rank): call.job for rank, call in ranked}
         lost: dict[str, Job] = {}
-        for future in as_completed(futures):
+        for future in _as_completed(futures):
             job = futures[future]
             try:
                 job.absorb(future.result())
@@ -121,7 +116,8 @@ class Workers:
         job = call.job
         job.scratch = job.scratch or self._scratch_of(job)
         copy = replace(job, members={}, answers=dict(job.answers), costs=Costs())
-        return self._queue(rank, functools.partial(self._call, call._replace(job=copy)))
+        kind = None if call.listen else call.function
+        return self._dispatcher.submit(rank, self._call, call._replace(job=copy), kind)
 
     def scratch(self, job: Job) -> str:
         """Returns the folder for the job's downloads and members, having made it."""
@@ -142,8 +138,9 @@ class Workers:
         waits for them, or if there is too little to start a worker for.
         """
         if self._pool.started or samples >= _WORTH_A_START:
-            call = functools.partial(self._pool.apply, function, arguments, report)
-            future = self._queue(_FIRST, call)
+            future: Future[T] = self._dispatcher.submit(
+                _FIRST, lambda _: [self._pool.apply(function, arguments, report)], None
+            )
             if wait([future], _PATIENCE_SECONDS).done or not future.cancel():
                 try:
                     return future.result()
@@ -161,27 +158,21 @@ class Workers:
     def _scratch(self) -> str:
         return self.storage.scratch()
 
-    def _queue(self, rank: Rank, work: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
-        self._waiting.put((rank, next(self._order), work, future))
-        self._threads.submit(self._run_next)
-        return future
+    def _call(self, calls: list[Call]) -> list[Job]:
+        receiver = relay.Receiver(self.pipeline, self.device)
+        listen, sent = calls[0].listen or receiver.receive, [one[:3] for one in calls]
+        results = self._pool.call(call_each, sent, listen=listen)
+        for result in results:
+            receiver.add_to(result)
+        return results
 
-    def _run_next(self) -> None:
-        _, _, work, future = self._waiting.get()
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except BaseException as error:  # noqa: BLE001 - raised again by whoever waits
-                future.set_exception(error)
 
-    def _call(self, call: Call) -> Job:
-        function, job, arguments, listen = call
-        receiver = relay.Receiver(self.pipeline, self.device, job.scratch)
-        result = self._pool.call(function, job, *arguments, listen=listen or receiver.receive)
-        result.members |= receiver.members
-        result.costs.add(receiver.costs)
-        return result
+def _as_completed(futures: Iterable[Future[T]]) -> Iterator[Future[T]]:
+    """Looks only now and then, since waking a thread for each costs more than taking its result."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, _LOOK_SECONDS, FIRST_EXCEPTION)
+        yield from done
 
 
 def _rank(batch: Batch, job: Job, urgent: bool) -> Rank:

@@ -11,13 +11,16 @@ from clipkiln.errors import ClipkilnError
 from clipkiln.util import heartbeat
 from clipkiln.util.processes import die_with_parent
 
+_BEATS_IN_A_TIMEOUT = 20
+
 
 def _serve(parent: int, socket_descriptor: int, ring_descriptor: int) -> None:
     die_with_parent(parent)
     connection = Connection(socket_descriptor)
-    channel = Channel(connection, mmap.mmap(ring_descriptor, 0), pickle.loads(connection.recv()))
+    context, timeout = pickle.loads(connection.recv())
+    channel = Channel(connection, mmap.mmap(ring_descriptor, 0), context)
     connection.send(("ready", None))
-    heartbeat.listen(lambda: connection.send(("beat", None)))
+    heartbeat.listen(lambda: connection.send(("beat", None)), timeout / _BEATS_IN_A_TIMEOUT)
     while True:
         function, arguments = connection.recv()
         try:

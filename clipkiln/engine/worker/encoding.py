@@ -74,7 +74,8 @@ def _feed(channel: Channel, scratch: str, name: str, number: int, plan: ClipPlan
     if engine == "ffmpeg" and not field.on_device and not plan.geometry.needs_torch:
         return Feed(field.tap(plan), lambda: field.open(plan, scratch, None))
     tap, rest = relay.divide(field.tap(plan), engine)
-    return Feed(tap, lambda: relay.Sender(channel, relay.Opened(name, number, plan, rest)))
+    opened = relay.Opened(name, number, plan, rest, scratch)
+    return Feed(tap, lambda: relay.Sender(channel, opened))
 
 
 @contextlib.contextmanager

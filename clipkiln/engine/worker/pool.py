@@ -8,6 +8,7 @@ import mmap
 import os
 import pickle
 import queue
+import select
 import signal
 import socket
 import subprocess
@@ -22,10 +23,12 @@ import numpy as np
 
 from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS, Channel
 from clipkiln.errors import BadInput, ClipkilnError
+from clipkiln.util import heartbeat
 
 T = TypeVar("T")
 
 _START_SECONDS = 300
+_LONGEST_POLL_MS = 2**31 - 1
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -37,7 +40,7 @@ class WorkerPool:
     """Gives each calling thread a process. The caller's threads bound how many there are."""
 
     def __init__(self, context: Any, timeout_seconds: float) -> None:
-        self._context = pickle.dumps(context)
+        self._context = pickle.dumps((context, timeout_seconds))
         self._timeout = timeout_seconds
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         self._workers: set[_Worker] = set()
@@ -113,6 +116,8 @@ class _Worker:
                 process_group=0,  # Ctrl-C is for the parent, which then stops the workers
             )
         self._connection = Connection(ours.detach())
+        self._incoming = select.poll()  # Connection.poll costs as much as the rest of a call
+        self._incoming.register(self._connection, select.POLLIN)
 
     def call(
         self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float | None
@@ -140,13 +145,13 @@ class _Worker:
 
     def _send(self, value: Any) -> None:
         try:
-            self._connection.send(value)
+            self._connection.send_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
         except ConnectionError:
             raise self._death() from None
 
     def _receive(self, timeout: float | None) -> Any:
         try:
-            if self._connection.poll(timeout):
+            if self._incoming.poll(timeout and min(1000 * timeout, _LONGEST_POLL_MS)):
                 return self._connection.recv()
         except (EOFError, OSError):
             raise self._death() from None
@@ -168,6 +173,15 @@ class _Worker:
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
+
+
+def call_each(channel: Channel, calls: list[tuple[Callable[..., T], Any, Any]]) -> list[T]:
+    """Makes several calls in one round trip. The time limit holds for each alone."""
+    results = []
+    for function, first, others in calls:
+        results.append(function(channel, first, *others))
+        heartbeat.beat()
+    return results
 
 
 def _apply(channel: Channel, function: Callable[..., T], arguments: Any, reports: bool) -> T:
