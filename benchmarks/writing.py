@@ -7,6 +7,7 @@ that loads the libraries, and the time of a build of a single video is taken off
 """
 
 import contextlib
+import gc
 import json
 import os
 import subprocess
@@ -20,10 +21,10 @@ import numpy as np
 from common import corpus, joined
 
 WORKERS, SHARD_MB, CLIPS_IN_A_LONG_VIDEO = 2, 32, 64
-SETTINGS = {
-    "recipe": "t2v", "frames": "jpg", "sampling": "tile", "sampling.num_frames": 16,
-    "sampling.stride": 1, "transform.size": 256, "text.tokenizer": "bytes", "workers": WORKERS,
-}  # fmt: skip
+SETTINGS = [
+    "recipe=t2v", "frames=jpg", "sampling=tile", "sampling.num_frames=16", "sampling.stride=1",
+    "transform.size=256", "text.tokenizer=bytes", f"workers={WORKERS}",
+]  # fmt: skip
 
 
 def write_video(path: Path) -> None:
@@ -39,26 +40,27 @@ def write_video(path: Path) -> None:
         container.mux(stream.encode(None))
 
 
-def driver_seconds(manifest: Path, output: Path, **settings: object) -> float:
-    import clipkiln
+def driver_seconds(folder: Path, videos: str, output: str, *settings: str) -> float:
+    from clipkiln.cli import main
 
-    before = time.process_time()
-    clipkiln.build(input=manifest, output=output, **SETTINGS | settings)
+    manifest, before = next((folder / videos).glob("*.csv")), time.process_time()
+    if main(["build", f"input={manifest}", f"output={folder / output}", *SETTINGS, *settings]):
+        sys.exit(1)
     return time.process_time() - before
 
 
 def drive(folder: Path) -> dict[str, float]:
     from clipkiln.flows.server.connection import prefect_api
 
+    gc.set_threshold(100_000)  # as the clipkiln command does
     with prefect_api() as connect, connect() as server:
         if server:
             os.environ["PREFECT_API_URL"] = server.api_url
-        for name in ("warm", "start"):
-            start = driver_seconds(next(folder.glob("single/*.csv")), folder / f"{name}.ds")
+        driver_seconds(folder, "single", "warm.ds")
+        start = driver_seconds(folder, "single", "start.ds")
         return {
-            name: driver_seconds(next(folder.glob(f"{name}/*.csv")), folder / f"{name}.ds", **own)
-            - start
-            for name, own in (("short", {}), ("long", {"shard.max_mb": SHARD_MB}))
+            "short": driver_seconds(folder, "short", "short.ds") - start,
+            "long": driver_seconds(folder, "long", "long.ds", f"shard.max_mb={SHARD_MB}") - start,
         }
 
 

@@ -7,12 +7,11 @@ from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 
 from clipkiln.engine.batch.dispatch import Rank
-from clipkiln.engine.batch.stretches import divide
+from clipkiln.engine.batch.stretches import encoding_calls
 from clipkiln.engine.batch.workers import Call, Workers
 from clipkiln.engine.compare import reuse
 from clipkiln.engine.jobs import Job
 from clipkiln.engine.run import Run
-from clipkiln.engine.worker.encoding import encode_clips
 from clipkiln.engine.worker.measuring import measure_source, unmeasured
 from clipkiln.engine.worker.sampling import sample_source
 from clipkiln.tasks.annotate import put_questions
@@ -60,8 +59,7 @@ class Prefetcher(Workers):
         if unmeasured(self.pipeline, job):
             yield Call(measure_source, job)
         if not self.pipeline.curation.annotators:
-            stretches = divide(self.pipeline, job, self.count)
-            yield from (Call(encode_clips, job, (stretch,)) for stretch in stretches)
+            yield from encoding_calls(self.pipeline, job, self.count)
             return
         # Answers may drop clips, so it is too early to encode. The tasks find them with the asker.
         own = copy.deepcopy(job)

@@ -1,9 +1,8 @@
 """The transform stage."""
 
-from clipkiln.engine.batch.stretches import divide
-from clipkiln.engine.batch.workers import Call, Workers
+from clipkiln.engine.batch.stretches import encoding_calls
+from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.jobs import Batch, Job
-from clipkiln.engine.worker.encoding import encode_clips
 from clipkiln.tasks.stage import BatchStage
 
 
@@ -11,11 +10,7 @@ from clipkiln.tasks.stage import BatchStage
 def transform(workers: Workers, batch: Batch) -> dict[str, int]:
     """Decodes, transforms and encodes the clips whose members are stale."""
     pipeline = workers.pipeline
-    calls = [
-        Call(encode_clips, job, (stretch,))
-        for job in batch.jobs
-        for stretch in divide(pipeline, job, workers.count)
-    ]
+    calls = [call for job in batch.jobs for call in encoding_calls(pipeline, job, workers.count)]
 
     def show_progress(job: Job) -> None:
         if not job.shown_as_done and not job.missing(pipeline.clip_fields):

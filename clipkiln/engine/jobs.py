@@ -5,7 +5,7 @@ A job holds no pixels. Large members lie in its scratch folder until they are wr
 
 import dataclasses
 import functools
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -233,6 +233,16 @@ class Job(msgspec.Struct, dict=True):
             for number in clip.stale
             if number in field_numbers and clip.fields[number] not in self.members
         }
+
+    def excerpt(self, wanted: Iterable[Missing]) -> "Job":
+        """Returns a job of just these members' clips, which is all that making them needs."""
+        clips = {id(clip): (pending, clip) for pending, clip, _ in wanted}.values()
+        records: dict[str, PendingRecord] = {}
+        for pending, clip in clips:
+            if (key := pending.outcome.key) not in records:
+                records[key] = replace(pending, clips=[])
+            records[key].clips.append(clip)
+        return replace(self, records=list(records.values()), previous=[], answers={})
 
     def questions(self, annotator_number: int) -> dict[str, PendingClip]:
         """Returns what this annotator has yet to be asked, with a clip for each question."""

@@ -8,8 +8,9 @@ _interval_seconds = _due = 0.0
 
 
 def listen(listener: Callable[[], None], interval_seconds: float) -> None:
-    global _listener, _interval_seconds
+    global _listener, _interval_seconds, _due
     _listener, _interval_seconds = listener, interval_seconds
+    _due = time.monotonic() + interval_seconds
 
 
 def beat() -> None:

@@ -7,17 +7,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from clipkiln.engine.batch.workers import Call
 from clipkiln.engine.jobs import Job, PendingClip
 from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.worker.encoding import encode_clips
 
 _LEAST_FRAMES = 500
 _STRETCHES_A_WORKER = 4
 
 
-def divide(pipeline: Pipeline, job: Job, workers: int) -> list[tuple[str, ...]]:
-    """Returns the fingerprints of the job's missing clip members, in a group for each call."""
-    clips = {name: one.clip for name, one in job.missing(pipeline.clip_fields).items()}
-    return in_stretches(pipeline, job, clips, workers)
+def encoding_calls(pipeline: Pipeline, job: Job, workers: int) -> list[Call]:
+    """Returns a call for each stretch of the job's missing clip members."""
+    missing = job.missing(pipeline.clip_fields)
+    stretches = in_stretches(pipeline, job, {n: one.clip for n, one in missing.items()}, workers)
+    return [
+        Call(encode_clips, job, (names,), excerpt=job.excerpt(missing[name] for name in names))
+        for names in stretches
+    ]
 
 
 def in_stretches(

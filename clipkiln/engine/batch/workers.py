@@ -46,6 +46,8 @@ class Call(NamedTuple):
     arguments: tuple[Hashable, ...] = ()
     listen: Callable[[Any], None] | None = None
     """Gets what the function sends meanwhile. By default, that is pictures for the device."""
+    excerpt: Job | None = None
+    """What the worker is sent in the job's place, if it needs only that."""
 
 
 class Workers:
@@ -115,7 +117,8 @@ class Workers:
         """Queues a call on a copy of its job."""
         job = call.job
         job.scratch = job.scratch or self._scratch_of(job)
-        copy = replace(job, members={}, answers=dict(job.answers), costs=Costs())
+        copy = call.excerpt or replace(job, answers=dict(job.answers))
+        copy = replace(copy, scratch=job.scratch, members={}, costs=Costs())
         kind = None if call.listen else call.function
         return self._dispatcher.submit(rank, self._call, call._replace(job=copy), kind)
 

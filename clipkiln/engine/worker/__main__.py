@@ -1,5 +1,6 @@
 """A worker process: it runs the functions that its pool sends, one after another."""
 
+import gc
 import mmap
 import pickle
 import sys
@@ -11,18 +12,19 @@ from clipkiln.errors import ClipkilnError
 from clipkiln.util import heartbeat
 from clipkiln.util.processes import die_with_parent
 
-_BEATS_IN_A_TIMEOUT = 20
-
 
 def _serve(parent: int, socket_descriptor: int, ring_descriptor: int) -> None:
     die_with_parent(parent)
     connection = Connection(socket_descriptor)
-    context, timeout = pickle.loads(connection.recv())
+    gc.disable()  # unpickling the context imports most of what a worker needs
+    context = pickle.loads(connection.recv())
+    gc.freeze()
+    gc.enable()
     channel = Channel(connection, mmap.mmap(ring_descriptor, 0), context)
     connection.send(("ready", None))
-    heartbeat.listen(lambda: connection.send(("beat", None)), timeout / _BEATS_IN_A_TIMEOUT)
     while True:
-        function, arguments = connection.recv()
+        function, arguments, beat_seconds = connection.recv()
+        heartbeat.listen(lambda: connection.send(("beat", None)), beat_seconds)
         try:
             result = function(channel, *arguments)
         except (ClipkilnError, OSError) as error:

@@ -4,6 +4,7 @@ They are fresh interpreters running this package. `multiprocessing`'s spawn woul
 user's script again, and torch with it, and its queues do not survive a killed writer.
 """
 
+import math
 import mmap
 import os
 import pickle
@@ -28,6 +29,7 @@ from clipkiln.util import heartbeat
 T = TypeVar("T")
 
 _START_SECONDS = 300
+_BEATS_IN_A_TIMEOUT = 20
 _LONGEST_POLL_MS = 2**31 - 1
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -40,7 +42,7 @@ class WorkerPool:
     """Gives each calling thread a process. The caller's threads bound how many there are."""
 
     def __init__(self, context: Any, timeout_seconds: float) -> None:
-        self._context = pickle.dumps((context, timeout_seconds))
+        self._context = pickle.dumps(context)
         self._timeout = timeout_seconds
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         self._workers: set[_Worker] = set()
@@ -129,7 +131,7 @@ class _Worker:
             except BadInput:
                 raise ClipkilnError("A worker process could not start; see above.") from None
             self._context = None
-        self._send((function, arguments))
+        self._send((function, arguments, (timeout or math.inf) / _BEATS_IN_A_TIMEOUT))
         while True:
             kind, value = self._receive(timeout)
             if kind == "result":
