@@ -11,6 +11,7 @@ import pytest
 _home = tempfile.TemporaryDirectory(prefix="clipkiln-tests-")
 os.environ["PREFECT_HOME"] = os.environ["XDG_STATE_HOME"] = _home.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("PREFECT_API_URL", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile clipkiln anew
 

@@ -21,6 +21,7 @@ _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open,
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "big5hkscs", "cp1251"]
 _BEYOND_ASCII = re.compile(rb"[\x00\x80-\xff].*")
+_WORD_BEYOND_ASCII = re.compile(rb"[\x80-\xff]{2}")
 
 
 def guess_encoding(*paths: str) -> str:
@@ -29,9 +30,9 @@ def guess_encoding(*paths: str) -> str:
         return "utf-8"
     import chardet
 
-    found = chardet.detect(
-        sample, include_encodings=[*_UNICODE, "cp1252", *_OTHER_SCRIPTS], compat_names=False
-    )["encoding"]
+    # A few lone accents are too little for chardet, which would often take them for Cyrillic.
+    choices = [*_UNICODE, "cp1252", *(_OTHER_SCRIPTS if _WORD_BEYOND_ASCII.search(sample) else ())]
+    found = chardet.detect(sample, include_encodings=choices, compat_names=False)["encoding"]
     return "utf-8" if found in (None, "ascii", "utf-8-sig") else str(found)
 
 

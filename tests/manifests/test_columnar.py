@@ -48,6 +48,9 @@ def _flat(items):
 @pytest.fixture
 def compare(monkeypatch):
     """Asserts that both paths read a file alike. Returns the share of rows that Arrow read."""
+    # The URLs are made up, so nothing may look for them.
+    monkeypatch.setattr("clipkiln.files.objects.walk", lambda url: iter(()))
+    monkeypatch.setattr("clipkiln.files.objects.find", lambda url: None)
     fast, merged = [], columnar.merged
     monkeypatch.setattr(columnar, "merged", lambda a, b: fast.append(len(a)) or merged(a, b))
 

@@ -82,7 +82,7 @@ def test_delimited(scan, folder, rows, encoding, delimiter, newline, quoting, ti
         writer.writerow([f" {cell}  " for cell in cells] if "padding" in habits else cells)
     text = stream.getvalue()
     if "cp1252" in habits:
-        encoding, text = "cp1252", "Vidéos de la journée" + newline + text
+        encoding, text = "cp1252", "é " * 200 + newline + text
         lines = [line + 1 for line in lines]
     (folder / "m.csv").write_bytes(text.encode(encoding))
     result = scan(folder / "m.csv")
