@@ -91,6 +91,8 @@ def _recall(run: Run, survey: Survey, examples: dict[str, list[Job]]) -> Iterato
 def _needs_pixels(run: Run, job: Job, probed: Outcome) -> bool:
     """Whether decoding would tell more about a record than probing has."""
     needs = run.pipeline.analysis
+    if needs.cut_threshold and probed.clips and probed.status != "built":
+        return True  # edits dropped the clips that were planned without cuts, but may spare others
     planned_blind = (needs.cut_threshold or needs.borders) and not any(
         old.plan == probed.plan for old in job.previous
     )

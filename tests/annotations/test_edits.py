@@ -1,6 +1,9 @@
+import numpy as np
 import openpyxl
 import pytest
+from helpers import write_frames
 
+import clipkiln
 from clipkiln.annotations.edits import read_edits
 from clipkiln.annotations.template import Template
 from clipkiln.errors import UsageError
@@ -85,6 +88,21 @@ def test_an_edit_without_a_clip_is_named(tmp_path):
     span, source = edits.notes([Outcome(source="a.mp4", clips=clips, **place)])
     assert "edits.csv:3" in span and "middle" in span
     assert "edits.csv:4" in source and "no source is called b.mp4" in source
+
+
+def test_a_plan_judges_edits_by_the_scenes(tmp_path):
+    """Without its cut, the video would be one clip, whose middle at 1.5 s is dropped."""
+    frames = np.repeat(np.uint8([30, 220]), [16, 8])[:, None, None, None] + np.zeros(
+        (32, 32, 3), "u1"
+    )
+    write_frames(tmp_path / "a.mp4", frames, fps=8)
+    edits_of(tmp_path, "source,start,end,drop\na.mp4,0,2,yes\n")
+    plan = clipkiln.plan(
+        recipe="t2v", input=tmp_path / "a.mp4", output=tmp_path / "ds", text={"tokenizer": None},
+        sampling={"name": "scenes", "num_frames": 24, "short": "keep"},
+        edits=tmp_path / "edits.csv",
+    )  # fmt: skip
+    assert plan["samples"] == 1 and plan["buckets"][0]["frames"] == 8
 
 
 def test_a_template_takes_columns_and_leaves_values_as_text():
