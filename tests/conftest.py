@@ -72,3 +72,9 @@ def cli(prefect_url, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    """Starts with the files that wait on other processes, so that no core idles at the end."""
+    slowest = ("test_ray.py", "test_schedule.py", "test_crashes.py", "test_torchrun.py")
+    items.sort(key=lambda item: item.path.name not in slowest)
