@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FIRST: Rank = ()
-_PATIENCE_SECONDS, _LOOK_SECONDS = 1, 0.5
+_LOOK_SECONDS = 0.5
 _WORTH_A_START = 200
 
 Progress = Callable[[int, int], None]
@@ -144,7 +144,8 @@ class Workers:
             future: Future[T] = self._dispatcher.submit(
                 _FIRST, lambda _: [self._pool.apply(function, arguments, report)], None
             )
-            if wait([future], _PATIENCE_SECONDS).done or not future.cancel():
+            patience_seconds = min(0.5 + samples / 10, 60)
+            if wait([future], patience_seconds).done or not future.cancel():
                 try:
                     return future.result()
                 except BadInput:
