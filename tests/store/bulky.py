@@ -1,6 +1,7 @@
 """Fields for the tests of writing. Workers import them too."""
 
 import glob
+import os
 import random
 import time
 from dataclasses import dataclass
@@ -32,3 +33,24 @@ class Laggard(PixelField):
                 break
             time.sleep(0.05)
         return {"lag.txt": b""}
+
+
+class _Fatal(dict):
+    def values(self):  # only the write stage asks for these
+        if os.path.exists(self.once):
+            os.remove(self.once)
+            os.kill(os.getpid(), 9)
+        return super().values()
+
+
+@dataclass(frozen=True)
+class KillsTheWriter(PixelField):
+    """Kills the process that writes one source's sample, if the file `once` exists."""
+
+    source: str
+    once: str
+
+    def encode(self, plan, frames):
+        members = _Fatal({"mine.txt": plan.record.source.encode()})
+        members.once = self.once if plan.record.source == self.source else ""
+        return members

@@ -8,7 +8,10 @@ import pytest
 from helpers import by_source, corpus, index, meta, samples, shards, write_csv
 from store.bulky import bulk
 
+from clipkiln.store import work
+from clipkiln.store.checksums import DamagedFile
 from clipkiln.store.filling import Filling
+from clipkiln.store.outcomes import ClipOutcome, Outcome, Place, StoredSample
 from clipkiln.store.storage import LocalStorage
 
 SMALL = {"sampling__num_frames": 2, "transform__size": 16, "text__tokenizer": None}
@@ -106,3 +109,37 @@ def test_a_write_that_fails_midway_goes_on_without_its_deleted_scratch_files(
     assert len(scratch_files) == 9 and scratch_files[0] == 8 and scratch_files[5] == 3
     stored = {name: one["bulk.bin"] for name, one in by_source(tmp_path / "ds").items()}
     assert stored == {name: bulk(name) for name in names}
+
+
+def test_a_worker_that_is_killed_while_it_writes_costs_no_decoding(build, videos, tmp_path):
+    (once := tmp_path / "once").touch()
+    field = {"_target_": "store.bulky.KillsTheWriter", "source": "v3.mp4", "once": str(once)}
+    manifest = write_csv(tmp_path / "six.csv", [(f"v{n}.mp4", "a") for n in range(6)])
+    places = {"input": manifest, "root": videos.parent, "output": tmp_path / "ds"}
+    result = build(fields=[field], shard__max_samples=1, **places | SMALL)
+
+    assert not once.exists() and (result["samples"], result["decoded_frames"]) == (6, 12)
+    assert all(one["mine.txt"].decode() == name for name, one in by_source(tmp_path / "ds").items())
+
+
+def test_outcomes_follow_their_samples_through_every_move(tmp_path):
+    storage, parts = LocalStorage(str(tmp_path)), [f"work/{digit * 32}.part" for digit in "01"]
+    shard = f"shards/{'2' * 32}.tar"
+    clip = ClipOutcome("", (1, 1, 1), sample=StoredSample("", {}, Place(parts[0], 512, 1024, 7)))
+    outcome = Outcome(
+        key="k", source="", manifest="", line=1, split="", fingerprint="", clips=[clip]
+    )
+    with storage.writer():
+        path = work.write_part(storage, work.encode([outcome]))
+        work.forward(storage, parts[0], {512: (parts[1], 2048)})
+        work.forward(storage, parts[1], {0: (shard, 4096), 2048: (shard, 0)})
+        assert work.shards_in_use(storage) == set()
+        storage.write(shard, b"")
+
+    assert work.read_part(storage, path)[0].clips[0].sample.place == Place(shard, 0, 1024, 7)
+    assert work.shards_in_use(storage) == {shard}
+
+    moves = tmp_path / parts[1].replace(".part", ".moved")
+    moves.write_bytes(moves.read_bytes().replace(b"4096", b"4097"))
+    with pytest.raises(DamagedFile, match=r"\.moved is damaged"):
+        work.read_part(storage, path)
