@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -137,8 +137,12 @@ def read_rows(
 
 def check_readable(storage: Storage, folder: str, name: str) -> None:
     """Reads a whole table, and raises DamagedFile if that fails."""
-    read = {"records": read_outcomes, "rejected": read_rejections}.get(name)
-    for _ in read(storage, folder) if read else read_rows(storage, folder, name):
+    readers: dict[str, Callable[[Storage, str], Iterator[object]]] = {
+        "records": read_outcomes,
+        "rejected": read_rejections,
+        "samples": lambda storage, folder: read_rows(storage, folder, name),
+    }
+    for _ in readers[name](storage, folder):
         pass
 
 

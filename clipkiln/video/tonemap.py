@@ -20,7 +20,7 @@ _FROM_OTHER_PRIMARIES = {1: np.eye(3).tolist(), 12: _FROM_P3}
 def tonemap(picture: VideoFrame, transfer_code: int, primaries_code: int) -> VideoFrame:
     """Maps a `gbrp16le` picture to `rgb24`. The curve is fixed, so a clip cannot flicker."""
     transfer = HDR_TRANSFERS[transfer_code]
-    light = _linear_light(transfer).take(picture.to_ndarray().reshape(-1, 3))
+    light = _linear_light(transfer).take(np.asarray(picture.to_ndarray(), np.uint16).reshape(-1, 3))
     if transfer == "hlg":
         light *= (_HLG_PEAK_NITS / _WHITE_NITS * _mixed(light, _BT2020_LUMA) ** 0.2)[:, None]
     matrix = np.array(_FROM_OTHER_PRIMARIES.get(primaries_code, _FROM_BT2020), np.float32)
