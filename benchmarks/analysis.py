@@ -64,7 +64,7 @@ def cost(videos: list[Path], folder: Path, repeats: int) -> None:
     build = [*common.CLIPKILN, "build", *SETTINGS, f"input={manifest}", "workers=1"]
     analysed = ["sampling=scenes", f"scores=[{','.join(MEASURES)}]"]
     # Whole scenes, so that both builds store as many frames.
-    clips = ["sampling.num_frames=1000000", "sampling.short=keep", "sampling.stride=8"]
+    clips = ["sampling.num_frames=100000", "sampling.short=keep", "sampling.stride=8"]
     clips.append("transform.size=64")
     commands = {
         "one plain decode": [sys.executable, "-c", PLAIN_DECODE, *videos],
@@ -162,6 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("videos", type=Path, help="a folder of videos")
     parser.add_argument("--repeats", type=int, default=3, help="timings, of which the best counts")
+    parser.add_argument("--height", type=int, help="time only the H.264 videos of this height")
     args = parser.parse_args()
     suffixes = (".mp4", ".mov", ".mkv", ".webm", ".avi")
     videos = sorted(p.resolve() for p in args.videos.glob("*") if p.suffix.lower() in suffixes)
@@ -169,7 +170,8 @@ def main() -> None:
         sys.exit(f"{args.videos} holds fewer than two videos. Name a folder that holds more.")
     with tempfile.TemporaryDirectory() as folder:
         if args.repeats:
-            cost(videos, Path(folder), args.repeats)
+            timed = common.videos_of_height(args.videos, args.height) if args.height else videos
+            cost([video.resolve() for video in timed], Path(folder), args.repeats)
         duplicates(videos, Path(folder))
 
 
