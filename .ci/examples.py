@@ -8,7 +8,6 @@ To leave a block out, put `<!-- not run: the reason -->` on the line before it.
 """
 
 import csv
-import json
 import os
 import re
 import shutil
@@ -36,6 +35,7 @@ NEVER_RUN = {
 }
 ALIASES = {
     "webvid.csv": "clips.csv",
+    "test.list": "train.list",
     "DAVIS": "vos",
     "anet_anno_action.json": "segments.json",
     "rgb": "features/rgb",
@@ -62,12 +62,10 @@ def make_inputs(folder: Path) -> None:
         header, *rows = csv.reader(file)
     rows = [*rows[::4], ["videos/large.mp4", "A large red ball rolls up.", "up"]]
     with open(folder / "clips.csv", "w", newline="") as file:
-        csv.writer(file).writerows([[*header, "aesthetic"], *([*row, 5.5] for row in rows)])
+        more = [[*row, 5.5, row[0], row[0]] for row in rows]
+        csv.writer(file).writerows([[*header, "aesthetic", "depth", "mask"], *more])
+    (folder / "edits.csv").write_text("source,start,end,drop,caption\nvideos/large.mp4,,,yes,\n")
     (folder / "val.txt").write_text("red_up\n")
-    (folder / "video_data.txt").write_text(f"{folder},{folder / 'captions.json'}\n")
-    still = {"path": "vos/JPEGImages/red_up/00000.jpg", "cap": ["A red ball."]}
-    (folder / "stills.json").write_text(json.dumps([still]))
-    (folder / "image_data.txt").write_text(f"{folder},{folder / 'stills.json'}\n")
     book = openpyxl.Workbook()
     for row in (["reel", "shot", "Notes"], ["A001", "3", "A red ball."]):
         book.active.append(row)

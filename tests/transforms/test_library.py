@@ -111,9 +111,9 @@ def test_frames_too_small_are_bad_input(transform, message):
         ({"name": "resized_crop", "size": [4, -1]}, r"size is \(4, -1\)"),
         ({"name": "resize", "mode": "linear"}, "linear"),
         ({"name": "long_side", "size": [4, 8]}, "Give one number"),
-        ({"name": "scale", "factor": 0}, "factor is 0"),
-        ({"name": "crop", "top": -1}, "top is -1"),
-        ({"name": "random_flip", "p": 2}, "p is 2"),
+        ({"name": "scale", "factor": 0}, "factor=0 is not valid"),
+        ({"name": "crop", "top": -1}, "top=-1 is not valid"),
+        ({"name": "random_flip", "p": 2}, "p=2 is not valid"),
         ({"name": "multi_scale_crop", "scales": [1.5]}, r"scales is \[1.5\]"),
     ],
 )

@@ -13,6 +13,7 @@ from places import AWKWARD
 from clipkiln.errors import BadInput
 from clipkiln.geometry import Geometry
 from clipkiln.video.opening import open_source
+from clipkiln.video.pyav import AvSource
 from clipkiln.video.scaler import scale
 
 EXPECTED = json.loads((AWKWARD / "expected.json").read_text())
@@ -98,7 +99,7 @@ def test_sparse_samplers_in_each_format(build, tmp_path, settings):
 def test_random_reads_need_no_second_try(name, monkeypatch):
     ids = VALID[name]["ids"] or range(VALID[name]["frames"])
     draws = random.Random(name)
-    with open_source(str(AWKWARD / name)) as source:
+    with AvSource(str(AWKWARD / name)) as source:
         if source.timed:
             monkeypatch.setattr(source, "_decode_all", None)  # the slow way would hide bad seeks
         geometry = Geometry(source.timeline.size)

@@ -13,6 +13,7 @@ from places import AWKWARD
 
 from clipkiln.geometry import Geometry
 from clipkiln.video.opening import open_source
+from clipkiln.video.pyav import AvSource
 from clipkiln.video.scaler import scale
 
 EXPECTED = json.loads((AWKWARD / "expected.json").read_text())
@@ -30,7 +31,7 @@ def test_seeking_in_the_file_is_exact(name, monkeypatch):
     monkeypatch.setattr("clipkiln.video.pyav._MOST_COUNTED_BYTES", 500_000)
     ids = EXPECTED[name]["ids"] or range(EXPECTED[name]["frames"])
     draws = random.Random(name)
-    with open_source(str(AWKWARD / name)) as source:
+    with AvSource(str(AWKWARD / name)) as source:
         assert source.packets.kept is None
         if source.timed:
             monkeypatch.setattr(source, "_decode_all", None)  # the slow way would hide bad seeks
