@@ -20,10 +20,11 @@ import av
 import numpy as np
 from common import corpus, joined
 
-WORKERS, SHARD_MB, CLIPS_IN_A_LONG_VIDEO = 2, 32, 64
+WORKERS, SHARD_MB, CLIPS_IN_A_LONG_VIDEO = 2, 256, 64
 SETTINGS = [
     "recipe=t2v", "frames=jpg", "sampling=tile", "sampling.num_frames=16", "sampling.stride=1",
     "transform.size=256", "text.tokenizer=bytes", f"workers={WORKERS}",
+    f"shard.max_mb={SHARD_MB}",
 ]  # fmt: skip
 
 
@@ -40,11 +41,11 @@ def write_video(path: Path) -> None:
         container.mux(stream.encode(None))
 
 
-def driver_seconds(folder: Path, videos: str, output: str, *settings: str) -> float:
+def driver_seconds(folder: Path, videos: str, output: str) -> float:
     from clipkiln.cli import main
 
     manifest, before = next((folder / videos).glob("*.csv")), time.process_time()
-    if main(["build", f"input={manifest}", f"output={folder / output}", *SETTINGS, *settings]):
+    if main(["build", f"input={manifest}", f"output={folder / output}", *SETTINGS]):
         sys.exit(1)
     return time.process_time() - before
 
@@ -59,8 +60,7 @@ def drive(folder: Path) -> dict[str, float]:
         driver_seconds(folder, "single", "warm.ds")
         start = driver_seconds(folder, "single", "start.ds")
         return {
-            "short": driver_seconds(folder, "short", "short.ds") - start,
-            "long": driver_seconds(folder, "long", "long.ds", f"shard.max_mb={SHARD_MB}") - start,
+            name: driver_seconds(folder, name, f"{name}.ds") - start for name in ("short", "long")
         }
 
 
