@@ -38,6 +38,7 @@ class Bench(Track):
     cores: int
     scale: float
     device: str
+    before: Path | None
 
     def corpus(self, height: int, count: int) -> Path:
         return self.copies(videos_of_height(self.videos, height), count, f"videos{height}")
@@ -82,6 +83,10 @@ def job_a(bench: Bench) -> None:
         "torchcodec": bench.script(manifest, "torchcodec"),
         "floor": bench.floor(manifest, middle),
     }
+    if bench.before:
+        ours = commands["clipkiln"]
+        other = ["env", "-C", bench.before, f"PYTHONPATH={bench.before}"]
+        commands["before"] = lambda out: [*other, *ours(out)]
     bench.race(
         "A: 720p, 16 frames at stride 3 from the middle, 256 px, JPEG", manifest.parent, commands
     )
@@ -217,14 +222,16 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="a share of each job's videos")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--device", help="also compare engine=torch here with it on the CPU")
+    parser.add_argument("--before", type=Path, help="another checkout, to run job A with too")
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
     os.environ.pop("PREFECT_API_URL", None)  # the embedded server's start counts against us
     with tempfile.TemporaryDirectory() as work:
         cores = len(os.sched_getaffinity(0))
         bench = Bench(
-            Path(work), args.repeats, args.skip, args.videos, cores, args.scale, args.device
-        )
+            Path(work), args.repeats, args.skip, args.videos, cores, args.scale, args.device,
+            args.before,
+        )  # fmt: skip
         # Once, untimed: the tokenizer's download and the creation of Prefect's database.
         first = corpus(videos_of_height(args.videos, 720), 4, bench.work / "first")
         build(*CLIP, f"input={first}", f"output={bench.work / 'first' / 'ds'}")

@@ -1,14 +1,18 @@
 """Builds share one Prefect server and their workers, so that one costs a fraction of a second."""
 
+import contextlib
 import functools
 import os
 import pkgutil
+import shutil
+import sqlite3
 import ssl
 import tempfile
 
 import pytest
 
 _home = tempfile.TemporaryDirectory(prefix="clipkiln-tests-")
+_empty_home = tempfile.TemporaryDirectory(prefix="clipkiln-tests-")
 os.environ["PREFECT_HOME"] = os.environ["XDG_STATE_HOME"] = _home.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -30,6 +34,9 @@ def prefect_url():
     from clipkiln.flows.server.connection import prefect_api
 
     with prefect_api() as connect, connect() as server, pytest.MonkeyPatch.context() as patch:
+        shutil.copy(f"{_home.name}/clipkiln-migrated", _empty_home.name)
+        with contextlib.closing(sqlite3.connect(f"{_home.name}/prefect.db")) as database:
+            database.execute("VACUUM INTO ?", [f"{_empty_home.name}/prefect.db"])
         patch.setenv("PREFECT_API_URL", server.api_url)
         patch.setattr("clipkiln.engine.worker.pool._Worker", WarmWorker)
         patch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
@@ -37,6 +44,15 @@ def prefect_url():
             _originals[name] = pkgutil.resolve_name(name)
             patch.setattr(name, lambda *_: False)
         yield server.api_url
+
+
+@pytest.fixture
+def own_server_env(prefect_url, tmp_path):
+    """An environment in which a command starts its own server, on a database that is ready."""
+    home = tmp_path / "prefect"
+    shutil.copytree(_empty_home.name, home)
+    env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    return env | {"PREFECT_HOME": str(home)}
 
 
 @pytest.fixture

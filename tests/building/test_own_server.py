@@ -1,18 +1,15 @@
 """A build with no Prefect server to hand, as a new user runs it."""
 
 import contextlib
-import os
 import sqlite3
 import subprocess
 
 from helpers import CLIPKILN, corpus, samples
 
 
-def test_the_history_is_saved_before_the_command_ends(tmp_path):
-    env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
-    env["PREFECT_HOME"] = str(tmp_path / "prefect")
+def test_the_history_is_saved_before_the_command_ends(own_server_env, tmp_path):
     settings = [f"input={corpus(tmp_path, 2)}", f"output={tmp_path / 'ds'}", "text.tokenizer=bytes"]
-    subprocess.run([*CLIPKILN, "build", *settings], env=env, check=True, timeout=300)
+    subprocess.run([*CLIPKILN, "build", *settings], env=own_server_env, check=True, timeout=300)
 
     assert len(samples(tmp_path / "ds")) == 2
     with contextlib.closing(sqlite3.connect(tmp_path / "prefect" / "prefect.db")) as history:

@@ -1,6 +1,5 @@
 """A real scheduler, with the server that it starts itself."""
 
-import os
 import signal
 import subprocess
 import time
@@ -11,15 +10,15 @@ import pytest
 from helpers import CLIPKILN, index, write_video
 
 
-def test_a_schedule_survives_a_failure_and_picks_up_new_videos(prefect_url, tmp_path):
+def test_a_schedule_survives_a_failure_and_picks_up_new_videos(own_server_env, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "<b>bad.mp4").touch()
     settings = [f"input={tmp_path / 'in'}", f"output={tmp_path / 'ds'}", "text.tokenizer=null"]
-    env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
-    env["PREFECT_HOME"] = str(tmp_path / "prefect")
     command = [*CLIPKILN, "schedule", "--every", "4s", "max_failed=0.5", "workers=1", *settings]
 
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env=own_server_env, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             address = next(line for line in process.stdout if "Prefect UI" in line).split()[-1]
             assert address.startswith("http://127.0.0.1:") and "<html" in httpx.get(address).text
