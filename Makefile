@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-cluster lint
 
 demo: .venv/.installed
 	$(BIN)/clipkiln demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-cluster: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m cluster
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import pkgutil
 import shutil
@@ -18,6 +19,7 @@ os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("PREFECT_API_URL", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile clipkiln anew
+gc.set_threshold(100_000)  # torch and Prefect make millions of lasting objects
 
 _REPORTERS = (
     "prefect.events.utilities.should_emit_events",
@@ -92,5 +94,5 @@ def cli(prefect_url, capsys):
 
 def pytest_collection_modifyitems(items):
     """Starts with the files that wait on other processes, so that no core idles at the end."""
-    slowest = ("test_ray.py", "test_schedule.py", "test_crashes.py", "test_torchrun.py")
+    slowest = ("test_ray.py", "test_crashes.py", "test_awkward.py", "test_s3.py")
     items.sort(key=lambda item: item.path.name not in slowest)

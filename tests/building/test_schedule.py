@@ -10,6 +10,7 @@ import pytest
 from helpers import CLIPKILN, index, write_video
 
 
+@pytest.mark.cluster
 def test_a_schedule_survives_a_failure_and_picks_up_new_videos(own_server_env, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "<b>bad.mp4").touch()

@@ -46,6 +46,7 @@ def torchrun(processes, *words):
         os.close(fd)
 
 
+@pytest.mark.cluster
 def test_a_killed_job_resumes_on_another_world_size(drawn, tmp_path):
     def noted():
         return list(map(json.loads, (tmp_path / "steps.jsonl").read_text().splitlines()))
@@ -66,6 +67,7 @@ def test_a_killed_job_resumes_on_another_world_size(drawn, tmp_path):
     assert noted() == expected and len(expected) == 10
 
 
+@pytest.mark.cluster
 def test_the_example_learns_the_demo(build, tmp_path):
     build(output=tmp_path / "ds", **generate(tmp_path)["t2v"] | {"transform.size": 32})
     checkpoint = tmp_path / "checkpoint.pt"

@@ -18,6 +18,7 @@ ISOLATED = [
 ]  # fmt: skip
 
 
+@pytest.mark.cluster
 def test_on_a_cluster():
     if not importlib.util.find_spec("prefect_ray"):
         pytest.skip("the ray extra is not installed")

@@ -16,7 +16,8 @@ import clipkiln
 SETTINGS = ["recipe=t2v", "text.tokenizer=null", "transform.size=32", "shard.max_samples=8"]
 ENV = {"PYTHONPATH": PYTHONPATH}
 KILL_BEFORE = """
-import os, sys
+import gc, os, sys
+gc.disable()
 from clipkiln.cli import main
 from clipkiln.store.storage import LocalStorage
 
