@@ -1,13 +1,16 @@
 """The comparison in columns gives what comparing each record does, and spares that work."""
 
+import contextlib
 import random
 import shutil
+import signal
 
 import pyarrow.parquet as pq
 import pytest
 from helpers import corpus, index, write_csv, write_video
 
 from clipkiln.engine.compare import unchanged
+from clipkiln.engine.compare.database import Database
 from clipkiln.store import tables
 
 HEADER = ("path", "caption", "label", "stars")
@@ -75,3 +78,25 @@ def test_the_tables_are_those_of_comparing_each_record(build, made, monkeypatch,
             path = f"{index(tmp_path / 'columns')['folder']}/{name}.parquet"
             both = [pq.read_table(tmp_path / ds / path) for ds in ("columns", "objects")]
             assert both[0] == both[1] and len(both[0]) > 32
+
+
+def test_a_row_that_another_manifest_repeats_goes_with_its_manifest(build, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    both = [write_csv(tmp_path / name / "clips.csv", [("v.mp4", "a dog")]) for name in "ab"]
+    assert build(input=both, output=tmp_path / "ds", frames=None)["samples"] == 2
+    assert build(None, input=both[0], output=tmp_path / "ds")["samples"] == 1
+
+
+def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
+    def interrupt(number, frame):
+        raise KeyboardInterrupt
+
+    with contextlib.closing(Database()) as database, pytest.raises(KeyboardInterrupt):
+        before = signal.signal(signal.SIGALRM, interrupt)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            database.run("SELECT max(md5(range::TEXT)) FROM range(5000000)")
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, before)

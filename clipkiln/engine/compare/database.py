@@ -1,5 +1,6 @@
 """The DuckDB database in which a run works on all of its rows and samples at once."""
 
+import contextlib
 import os
 import tempfile
 import uuid
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from clipkiln.errors import ClipkilnError
 from clipkiln.store.tables import GROUP_ROWS
 from clipkiln.util.processes import usable_cores
 
@@ -63,6 +65,18 @@ class Database:
         with self._cursor() as cursor:
             return cursor.sql(f"FROM {table} LIMIT 0").to_arrow_reader().schema
 
-    def _cursor(self) -> duckdb.DuckDBPyConnection:
+    @contextlib.contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """Each query has its own, so that one's result can be read while another runs."""
-        return self._connection.cursor().execute("SET enable_progress_bar = false")
+        with self._connection.cursor() as cursor:
+            try:
+                yield cursor.execute("SET enable_progress_bar = false")
+            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                raise ClipkilnError(
+                    f"The run's tables do not fit in {tempfile.gettempdir()}: "
+                    f"{str(error).splitlines()[0]}. Set TMPDIR to a folder with more room."
+                ) from None
+            except RuntimeError as error:
+                if error.args == ("Query interrupted",):  # all that DuckDB leaves of a Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise

@@ -37,7 +37,8 @@ CREATE OR REPLACE TABLE pairs AS
     SELECT rows.rowid AS number, stored.rowid AS position
     FROM rows JOIN stored ON stored.row_digest = '{context}' || rows.digest;
 CREATE OR REPLACE TABLE changed AS
-    SELECT source FROM rows WHERE rowid NOT IN (SELECT number FROM pairs)
+    SELECT source FROM rows
+        WHERE rowid NOT IN (SELECT number FROM pairs GROUP BY number HAVING count(*) = 1)
     UNION ALL SELECT source FROM stored
         WHERE rowid NOT IN (SELECT position FROM pairs GROUP BY position HAVING count(*) = 1)
         OR starts_with(stamp, '{unsure}')
