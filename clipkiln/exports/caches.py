@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from clipkiln.exports.folder import Folder
+from clipkiln.exports.folder import ExportFolder
 from clipkiln.util.wording import amount
 
 # musubi-tuner's and the LTX trainers'. Both train on whatever is cached, not on the folder.
@@ -12,7 +12,7 @@ _CACHES = ("cache/*/*.safetensors", ".precomputed/**/*.pt")
 _CLIP_PATH = re.compile(r"(splits/[^/]+/)?.*-\d{5,}-([0-9a-f]{12})(?![0-9a-f])")
 
 
-def stale_cache_notes(folder: Folder) -> list[str]:
+def stale_cache_notes(folder: ExportFolder) -> list[str]:
     """Lists the stale cache files for the user to delete, since an export did not write them."""
     root = Path(folder.root)
     cached = [

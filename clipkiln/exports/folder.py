@@ -45,7 +45,7 @@ class _Inventory(msgspec.Struct):
     result: Exported | None = None
 
 
-class Folder:
+class ExportFolder:
     """Within `updating`, `keep` or `add` every file that the export consists of, then `commit`."""
 
     def __init__(self, location: str) -> None:

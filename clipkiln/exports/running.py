@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from clipkiln.exports.caches import stale_cache_notes
-from clipkiln.exports.folder import Folder
+from clipkiln.exports.folder import ExportFolder
 from clipkiln.exports.request import REVISION, Exported, ExportRequest, FormatName
 from clipkiln.store.index import Version, open_version
 from clipkiln.store.opening import open_storage
@@ -34,13 +34,13 @@ def export(
     request = ExportRequest(os.fspath(to), format or "webdataset", split, where, copy)
     storage = open_storage(dataset)
     if format is None:
-        Folder(request.to).require_unused()
+        ExportFolder(request.to).require_unused()
     return dataclasses.asdict(update(storage, open_version(storage, version), request))
 
 
 def update(storage: Storage, version: Version, request: ExportRequest) -> Exported:
     """Makes the requested folder show this version."""
-    folder = Folder(request.to)
+    folder = ExportFolder(request.to)
     request = msgspec.structs.replace(request, to=folder.root)
     asked = fingerprint(REVISION, request, version.version, version.digest, version.config)
     result = folder.result_of(asked) or _write(storage, version, request, folder, asked)
@@ -54,7 +54,7 @@ def update(storage: Storage, version: Version, request: ExportRequest) -> Export
 
 
 def _write(
-    storage: Storage, version: Version, request: ExportRequest, folder: Folder, asked: str
+    storage: Storage, version: Version, request: ExportRequest, folder: ExportFolder, asked: str
 ) -> Exported:
     # Imported here, since an export with nothing to do would spend most of its time on them.
     from clipkiln.exports import selection, shards

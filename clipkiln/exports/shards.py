@@ -12,7 +12,7 @@ import numpy as np
 
 from clipkiln import files
 from clipkiln.exports import card
-from clipkiln.exports.folder import Content, Folder
+from clipkiln.exports.folder import Content, ExportFolder
 from clipkiln.exports.names import split_names
 from clipkiln.exports.request import Exported, ExportRequest
 from clipkiln.exports.selection import SelectedSample
@@ -28,7 +28,7 @@ def add_shards(
     version: Version,
     request: ExportRequest,
     rows: Sequence[SelectedSample],
-    folder: Folder,
+    folder: ExportFolder,
     result: Exported,
 ) -> None:
     """Adds a shard for each of the dataset's that holds any of `rows`, and checks every sample."""

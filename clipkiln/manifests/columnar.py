@@ -22,7 +22,7 @@ SCHEMA = pa.schema(
 _TABLE_BYTES = 64 << 20
 
 
-class Content(msgspec.Struct, omit_defaults=True):
+class RowContent(msgspec.Struct, omit_defaults=True):
     """The fields of a record that have no column of their own, and are stored as JSON."""
 
     caption: str | None = None
@@ -49,7 +49,7 @@ class Clean:
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Content).decode
+_decode = msgspec.json.Decoder(RowContent).decode
 
 
 def to_record(source: str, path: str, manifest: str, line: int, content: str) -> Record:
@@ -67,7 +67,7 @@ def batched(entries: Iterable[Record | Rejection]) -> Iterator[pa.Table | Reject
             yield one
             continue
         content = _encode(
-            Content(
+            RowContent(
                 one.caption, tuple(one.labels), one.start, one.end, one.first_frame,
                 one.frame_count, one.split, tuple(one.segments), one.files, one.extra,
             )

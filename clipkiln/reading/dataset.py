@@ -14,7 +14,7 @@ import torch.utils.data
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.reading.reader import Reader
+from clipkiln.reading.reader import SampleReader
 from clipkiln.reading.table import sample_table
 from clipkiln.store import tars
 from clipkiln.store.index import open_version
@@ -86,7 +86,7 @@ class Dataset(Samples):
         origin = open_storage(path)
         opened = open_version(origin, version)
         storage = for_reading(origin, opened, cache_dir, cache_gb)
-        self._reader = Reader(origin, storage, opened, split, where, transform, normalize)
+        self._reader = SampleReader(origin, storage, opened, split, where, transform, normalize)
         if where is not None and not len(self):
             warnings.warn(f"No sample of {storage} matches {where!r}.", stacklevel=2)
 

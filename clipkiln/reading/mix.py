@@ -15,7 +15,7 @@ from clipkiln.reading import ordering
 from clipkiln.reading.dataset import Dataset, Samples
 from clipkiln.reading.layouts.clip import ClipLayout, Sample
 from clipkiln.reading.ordering import Integers
-from clipkiln.reading.reader import Reader
+from clipkiln.reading.reader import SampleReader
 
 
 class Mix(Samples):
@@ -76,7 +76,7 @@ class Mix(Samples):
         return self.datasets[0].normalize(video)
 
 
-def _check_alike(one: Reader, other: Reader) -> None:
+def _check_alike(one: SampleReader, other: SampleReader) -> None:
     if type(one.layout) is not type(other.layout):
         raise UsageError(
             f"{one} and {other} give unlike kinds of batch ({one.layout.spec.layout} and "
@@ -92,13 +92,13 @@ def _check_alike(one: Reader, other: Reader) -> None:
 
 
 class MixReader:
-    """Does for a mix what Reader does for a dataset. An epoch has `counts[i]` of `readers[i]`.
+    """The SampleReader of a mix. An epoch has `counts[i]` of `readers[i]`.
 
     Each repeat of a sample has a number of its own: a reader's numbers run through its samples
     as many times as an epoch can need, and those of the next reader follow.
     """
 
-    def __init__(self, readers: list[Reader], counts: list[int]) -> None:
+    def __init__(self, readers: list[SampleReader], counts: list[int]) -> None:
         self.readers, self._counts = readers, counts
         self.evaluates = all(reader.evaluates for reader in readers)
         self.subset = ",".join(map(str, counts))
@@ -112,7 +112,7 @@ class MixReader:
     def __str__(self) -> str:
         return " and ".join(map(str, self.readers))
 
-    def _members(self) -> list[tuple[Reader, int]]:
+    def _members(self) -> list[tuple[SampleReader, int]]:
         return list(zip(self.readers, self._counts, strict=True))
 
     def number(self, index: int, epoch: int) -> int:

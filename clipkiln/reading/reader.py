@@ -21,7 +21,7 @@ from clipkiln.store.index import Shard, Version
 from clipkiln.store.storage import Storage
 
 
-class Reader:
+class SampleReader:
     """`origin` is where the dataset is, and `storage` is the same through this machine's cache."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Reader:
         return str(self.storage)
 
     @property
-    def readers(self) -> list["Reader"]:
+    def readers(self) -> list["SampleReader"]:
         return [self]
 
     def rows(self, numbers: Integers | Sequence[int]) -> Integers:

@@ -13,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.files import redact
-from clipkiln.review.session import Change, Selection, Session
+from clipkiln.review.session import ClipQuery, EditRequest, Session
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -53,7 +53,7 @@ def make_app(session: Session, token: str) -> FastAPI:
         return JSONResponse({"detail": redact(str(error))}, 400)
 
     @app.get("/api/clips")
-    def clips(selection: Annotated[Selection, Query()]) -> dict[str, Any]:
+    def clips(selection: Annotated[ClipQuery, Query()]) -> dict[str, Any]:
         return session.page(selection)
 
     @app.get("/api/clips/{key}/video")
@@ -61,7 +61,7 @@ def make_app(session: Session, token: str) -> FastAPI:
         return Response(session.video(key), media_type="video/mp4")
 
     @app.post("/api/clips/{key}/edit")
-    def edit(key: str, change: Change) -> dict[str, Any]:
+    def edit(key: str, change: EditRequest) -> dict[str, Any]:
         return session.edit(key, change)
 
     app.mount("/", StaticFiles(packages=[("clipkiln.review", "page")], html=True))

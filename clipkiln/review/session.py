@@ -26,7 +26,7 @@ from clipkiln.util.processes import usable_cores
 _UNEDITED = Edit("")
 
 
-class Selection(BaseModel):
+class ClipQuery(BaseModel):
     """Which clips the page asks for, and in what order."""
 
     view: Literal["kept", "edited", "rejected"] = "kept"
@@ -39,7 +39,7 @@ class Selection(BaseModel):
     limit: Annotated[int, Field(ge=1, le=200)] = 48
 
 
-class Change(BaseModel):
+class EditRequest(BaseModel):
     """An edit of one clip. None leaves a thing as it is, and an empty caption undoes an edit."""
 
     span: Span
@@ -72,7 +72,7 @@ class Session:
         output = files.redact(self._storage.root)
         return shlex.join(["clipkiln", "build", f"output={output}", f"edits={self.file.path}"])
 
-    def page(self, selection: Selection) -> dict[str, Any]:
+    def page(self, selection: ClipQuery) -> dict[str, Any]:
         with self._lock:
             self._catch_up()
             numbers = self._select(selection)
@@ -86,7 +86,7 @@ class Session:
         with self._previewing:
             return preview(catalog, catalog.clips[catalog.number(key)])
 
-    def edit(self, key: str, change: Change) -> dict[str, Any]:
+    def edit(self, key: str, change: EditRequest) -> dict[str, Any]:
         with self._lock:
             self._catch_up()
             catalog, number = self._catalog, self._catalog.number(key)
@@ -133,7 +133,7 @@ class Session:
             if edit.drop or edit.caption:
                 self._edited[number] = edit
 
-    def _select(self, selection: Selection) -> Numbers:
+    def _select(self, selection: ClipQuery) -> Numbers:
         catalog, text = self._catalog, selection.search.strip()
         model = self._embedding_model() if selection.meaning else None
         every = np.arange(len(catalog.clips))

@@ -13,7 +13,7 @@ from clipkiln.exports.clips import paired
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
 from clipkiln.exports.clips.layout import UnpackedSample, caption_of, joined
 from clipkiln.exports.clips.needs import Unsuitable
-from clipkiln.exports.folder import Content, Folder
+from clipkiln.exports.folder import Content, ExportFolder
 from clipkiln.exports.names import source_name
 from clipkiln.exports.request import REVISION, Exported, ExportRequest
 from clipkiln.exports.selection import SelectedSample
@@ -31,7 +31,7 @@ def add_clips(
     version: Version,
     request: ExportRequest,
     rows: Sequence[SelectedSample],
-    folder: Folder,
+    folder: ExportFolder,
     result: Exported,
 ) -> None:
     """Adds each row's files, and an index for each split's folder."""
@@ -65,7 +65,7 @@ def _add_media(
     format: Format,
     rows: Sequence[SelectedSample],
     prefixes: dict[str, str],
-    folder: Folder,
+    folder: ExportFolder,
 ) -> list[ExportedClip]:
     """Returns the clips by name. It reads only the samples whose files are not there yet."""
     groups = format.size_folders({row.shape[1:] for row in rows})
@@ -104,7 +104,7 @@ def _read_journal(path: Path, heading: bytes) -> Iterator[ExportedClip]:
 
 
 def _add_clip(
-    format: Format, row: SelectedSample, sample: UnpackedSample, prefix: str, folder: Folder
+    format: Format, row: SelectedSample, sample: UnpackedSample, prefix: str, folder: ExportFolder
 ) -> ExportedClip:
     try:
         files = format.files(sample)

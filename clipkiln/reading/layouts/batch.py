@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.utils import _pytree
 
 
-class Batch(dict[str, Any]):
-    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Batch":
+class MovableBatch(dict[str, Any]):
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "MovableBatch":
         """Returns the batch with its tensors on `device`."""
-        return Batch(
+        return MovableBatch(
             (name, one.to(device, non_blocking=non_blocking) if isinstance(one, Tensor) else one)
             for name, one in self.items()
         )
@@ -18,7 +18,7 @@ class Batch(dict[str, Any]):
 
 # torchvision and torch.compile look inside a plain dict, but inside a subclass only if told to.
 _pytree.register_pytree_node(
-    Batch,
+    MovableBatch,
     lambda batch: (list(batch.values()), list(batch)),
-    lambda values, names: Batch(zip(names, values, strict=True)),
+    lambda values, names: MovableBatch(zip(names, values, strict=True)),
 )

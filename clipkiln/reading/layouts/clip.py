@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from clipkiln.geometry import Geometry, ResizeStep
 from clipkiln.manifests.paired import is_mask
 from clipkiln.reading import companions
-from clipkiln.reading.layouts.batch import Batch
+from clipkiln.reading.layouts.batch import MovableBatch
 from clipkiln.reading.members import decode_frames, decode_member, holds_frames
 from clipkiln.reading.precomputed import PADDED, TEXT, drawn_latents, padded_embedding, stack_padded
 from clipkiln.reading.spec import ReadSpec, latent_timeline
@@ -188,7 +188,9 @@ class ClipLayout:
     def collate(self, samples: Sequence[Sample]) -> Any:
         own = companions.stacked(samples)
         rest = (name for name in samples[0] if name not in own)
-        return Batch({name: _stack(name, [one[name] for one in samples]) for name in rest} | own)
+        return MovableBatch(
+            {name: _stack(name, [one[name] for one in samples]) for name in rest} | own
+        )
 
 
 def _segment_tensors(meta: Sample) -> Sample:

@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from clipkiln.reading.layouts.batch import Batch
+from clipkiln.reading.layouts.batch import MovableBatch
 from clipkiln.reading.layouts.clip import ClipLayout, Sample
 
 
@@ -41,7 +41,7 @@ class TsnBatch:
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "TsnBatch":
         """Returns the batch with its tensors on `device`."""
-        return TsnBatch(**Batch(vars(self)).to(device, non_blocking))
+        return TsnBatch(**MovableBatch(vars(self)).to(device, non_blocking))
 
     def pin_memory(self) -> "TsnBatch":
         return replace(self, video=self.video.pin_memory())

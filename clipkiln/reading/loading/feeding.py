@@ -15,7 +15,7 @@ from clipkiln.reading import ordering
 from clipkiln.reading.companions import picture_names
 from clipkiln.reading.layouts.clip import ClipLayout
 from clipkiln.reading.mix import MixReader
-from clipkiln.reading.reader import Reader
+from clipkiln.reading.reader import SampleReader
 
 _CACHED_VALUES = 1 << 19
 """About as many floats as stay in the processor's cache between two passes over them."""
@@ -31,7 +31,7 @@ class BatchOrder(NamedTuple):
 class Schedule:
     """Tells the DataLoader which batches one rank reads in the pass that was last started."""
 
-    def __init__(self, reader: Reader | MixReader) -> None:
+    def __init__(self, reader: SampleReader | MixReader) -> None:
         self._reader = reader
 
     def start(
@@ -61,7 +61,7 @@ class Fetcher(torch.utils.data.Dataset[Any]):
     Floats are four times the size, and each fresh copy of them costs as much as decoding does.
     """
 
-    def __init__(self, reader: Reader | MixReader) -> None:
+    def __init__(self, reader: SampleReader | MixReader) -> None:
         self._reader = reader
         self._late = all(one.layout.can_normalize_late() for one in reader.readers)
 

@@ -10,7 +10,7 @@ import torch.distributed
 from clipkiln.errors import UsageError
 from clipkiln.reading.mix import MixReader
 from clipkiln.reading.ordering import whole
-from clipkiln.reading.reader import Reader
+from clipkiln.reading.reader import SampleReader
 from clipkiln.util.hashing import fingerprint
 
 UNKNOWN_RANK = (
@@ -34,7 +34,7 @@ class LoaderState(msgspec.Struct, frozen=True):
 
     @classmethod
     def at_start(
-        cls, reader: Reader | MixReader, shuffle: bool, drop_last: bool, seed: int
+        cls, reader: SampleReader | MixReader, shuffle: bool, drop_last: bool, seed: int
     ) -> "LoaderState":
         first, subset = reader.readers[0], reader.subset
         if isinstance(reader, MixReader):
