@@ -24,13 +24,16 @@ gc.set_threshold(100_000)  # torch and Prefect make millions of lasting objects
 _REPORTERS = (
     "prefect.events.utilities.should_emit_events",
     "prefect.logging.handlers.APILogHandler.emit",
+    "clipkiln.flows.artifacts.create_markdown_artifact",
+    "clipkiln.flows.artifacts.create_progress_artifact",
+    "clipkiln.flows.artifacts.update_progress_artifact",
 )
 _originals = {}
 
 
 @pytest.fixture(scope="session")
 def prefect_url():
-    """Task runs and logs are not sent to the server, unless a test asks for `reported`."""
+    """Task runs, logs and artifacts are not sent to the server, unless `reported` is used."""
     from warm import WarmWorker
 
     from clipkiln.flows.server.connection import prefect_api
@@ -59,7 +62,7 @@ def own_server_env(prefect_url, tmp_path):
 
 @pytest.fixture
 def reported(prefect_url, monkeypatch):
-    """Lets task runs and logs reach the server, as they do outside the tests."""
+    """Lets task runs, logs and artifacts reach the server, as they do outside the tests."""
     for name, original in _originals.items():
         monkeypatch.setattr(name, original)
 

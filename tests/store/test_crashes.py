@@ -75,7 +75,7 @@ def alive(processes):
     ],
 )
 def test_a_kill_at_each_write(cli, build, dataset, videos, file, decoded):
-    words = ["build", f"input={videos}", f"output={dataset}"]
+    words = ["build", f"input={videos}", f"output={dataset}", "workers=1"]
     killed = subprocess.run([sys.executable, "-c", KILL_BEFORE, file, *words])
     assert killed.returncode == -signal.SIGKILL
     assert_whole(cli, dataset, 1, 2)
