@@ -142,7 +142,7 @@ class Trial:
         if opening := spent.pop("read", 0) + spent.pop(ANALYSIS, 0):
             self._timings["open"].append((opening, batch.jobs[0].source_bytes))
         if kind := next((kind for kind in ("make", "copy") if work[kind]), None):
-            # Samples are written twice: into parts, and from there into shards.
+            # Packing reads and hashes the samples again, which is taken to cost a second write.
             self._timings[kind].append((sum(spent.values()) + spent["write"], work[kind]))
         return outcomes
 

@@ -14,6 +14,11 @@ from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import WORK, Storage
 
 
+def overflows(samples: int, size: int, max_samples: int, max_bytes: int) -> bool:
+    """Whether so many samples, of this size together, are too much for one shard or part."""
+    return samples > max_samples or size + len(tars.END_OF_TAR) > max_bytes
+
+
 class _End(msgspec.Struct):
     """A split's last part, and how much it holds."""
 
@@ -35,10 +40,8 @@ class Filling(msgspec.Struct):
     def append(self, split: str, pieces: Sequence[tars.Bytes]) -> Place:
         """Writes one sample's tar entries. The part is a whole tar again afterwards."""
         size, end = sum(map(len, pieces)), self.ends.get(split)
-        if (
-            end is None
-            or end.samples == self.max_samples
-            or end.size + size + len(tars.END_OF_TAR) > self.max_bytes
+        if end is None or overflows(
+            end.samples + 1, end.size + size, self.max_samples, self.max_bytes
         ):
             end = _End(f"{WORK}/{uuid.uuid4().hex}.part")
         with open(self._local(end.part), "r+b" if end.size else "wb", tars.BUFFER_BYTES) as file:

@@ -116,16 +116,15 @@ class Workers:
     def submit(self, call: Call, rank: Rank = _FIRST) -> Future[Job]:
         """Queues a call on a copy of its job."""
         job = call.job
-        job.scratch = job.scratch or self._scratch_of(job)
+        scratch = self._name_scratch(job)
         copy = call.excerpt or replace(job, answers=dict(job.answers))
-        copy = replace(copy, scratch=job.scratch, members={}, costs=Costs())
+        copy = replace(copy, scratch=scratch, members={}, costs=Costs())
         kind = None if call.listen else call.function
         return self._dispatcher.submit(rank, self._call, call._replace(job=copy), kind)
 
     def scratch(self, job: Job) -> str:
         """Returns the folder for the job's downloads and members, having made it."""
-        job.scratch = job.scratch or self._scratch_of(job)
-        os.makedirs(job.scratch, exist_ok=True)
+        os.makedirs(self._name_scratch(job), exist_ok=True)
         return job.scratch
 
     def hand_over(
@@ -155,8 +154,9 @@ class Workers:
                     ) from None
         return function(*arguments, report) if report else function(*arguments)
 
-    def _scratch_of(self, job: Job) -> str:
-        return f"{self._scratch}/{job.key}"
+    def _name_scratch(self, job: Job) -> str:
+        job.scratch = job.scratch or f"{self._scratch}/{job.key}"
+        return job.scratch
 
     @functools.cached_property
     def _scratch(self) -> str:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from clipkiln.conf.schema import ShardLimits
 from clipkiln.engine.compare.database import Database
 from clipkiln.store import tables
+from clipkiln.store.filling import overflows
 from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Outcome, Place
 from clipkiln.store.tars import END_OF_TAR
@@ -49,7 +50,7 @@ class Packing:
         existing: list[Shard],
     ) -> None:
         self._database = database
-        self._max_bytes = int(limits.max_mb * 1e6) - len(END_OF_TAR)
+        self._max_bytes = int(limits.max_mb * 1e6)
         self._max_samples = limits.max_samples
         self._add_samples(changed)
         counts: Counter[tuple[str, str]] = Counter()
@@ -57,7 +58,7 @@ class Packing:
         query = "SELECT split, file, count(*), sum(size) FROM samples GROUP BY ALL"
         for split, file, count, size in database.rows(query):
             counts[split, file], sizes[split, file] = count, size
-        self.kept = self._keep(existing, counts.copy(), sizes)
+        self.kept = self._keep(existing, counts, sizes)
         """Shard number n is `kept[n]`; the plans are numbered on from there."""
         urls = [shard.url for shard in self.kept]
         self.loose: Counter[str] = Counter()
@@ -88,12 +89,11 @@ class Packing:
     ) -> list[Shard]:
         """`counts` and `sizes` are those of the samples, by split and by the file they lie in."""
         whole = [shard for shard in existing if counts[shard.split, shard.url] == shard.nsamples]
-        for shard in whole:
-            del counts[shard.split, shard.url]
+        others = counts.keys() - {(shard.split, shard.url) for shard in whole}
         broken = Counter(s.split for s in existing) - Counter(s.split for s in whole)
         growing = set()
-        for split in {split for (split, _), count in counts.items() if count}:
-            loose = [place for place in counts if place[0] == split]
+        for split in {split for split, _ in others}:
+            loose = [place for place in others if place[0] == split]
             fill = self._fill(sum(counts[one] for one in loose), sum(sizes[one] for one in loose))
             if math.ceil(fill) > broken[split]:
                 growing.add(split)
@@ -104,7 +104,7 @@ class Packing:
         ]
 
     def _fill(self, samples: int, size: int) -> float:
-        return max(samples / self._max_samples, size / max(1, self._max_bytes))
+        return max(samples / self._max_samples, size / max(1, self._max_bytes - len(END_OF_TAR)))
 
     def plans(self) -> Iterator[ShardPlan]:
         """Yields the shards to write, and notes where their samples will be."""
@@ -114,7 +114,7 @@ class Packing:
             FROM samples ANTI JOIN kept USING (file) ORDER BY key"""
         for key, split, file, offset, size, checksum in self._database.rows(query):
             plan, keys, filled = filling.get(split, (None, [], 0))
-            if plan and (len(keys) == self._max_samples or filled + size > self._max_bytes):
+            if plan and overflows(len(keys) + 1, filled + size, self._max_samples, self._max_bytes):
                 yield self._noted(plan, keys)
                 plan = None
             if plan is None:
