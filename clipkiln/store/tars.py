@@ -29,13 +29,11 @@ class DamagedShard(DamagedFile):
         ]
 
 
-def pack_sample(key: str, members: Mapping[str, bytes]) -> bytes:
-    """Returns the tar entries that webdataset's TarWriter would write, without importing torch."""
-    return b"".join(sample_pieces(key, members))
-
-
 def sample_pieces(key: str, members: Mapping[str, Bytes]) -> list[Bytes]:
-    """Returns `pack_sample` in pieces, which share their memory with the members."""
+    """Returns the tar entries that webdataset's TarWriter would write, without importing torch.
+
+    The pieces share their memory with the members.
+    """
     pieces: list[Bytes] = []
     for suffix, data in sorted(members.items()):
         if not suffix.startswith("_"):  # webdataset keeps such names for itself

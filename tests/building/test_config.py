@@ -208,7 +208,7 @@ def test_the_help_lists_every_groups_options(capsys):
             ["torch", "prefect", "hydra"],
         ),
         (
-            "import clipkiln.flows.launch, clipkiln.store.tars as t; t.pack_sample('k', {})",
+            "import clipkiln.flows.launch, clipkiln.store.tars as t; t.sample_pieces('k', {})",
             ["torch", "prefect"],
         ),
         ("import clipkiln; clipkiln.Dataset, clipkiln.Loader", ["prefect", "hydra"]),

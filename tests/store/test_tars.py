@@ -22,7 +22,7 @@ def test_entries_are_those_of_webdatasets_writer(key):
     sizes = [0, 1, 511, 512, 513, 70_000, *rng.integers(0, 5000, 20)]
     members = {f"{number:03}.jpg": rng.bytes(size) for number, size in enumerate(sizes)}
     members = {"txt": b"a cat", "_own": b"x", "input.npy": b"12", "latents.npy": b"3", **members}
-    assert tars.pack_sample(key, members) == written_by_webdataset(key, members)
+    assert b"".join(tars.sample_pieces(key, members)) == written_by_webdataset(key, members)
 
 
 @pytest.mark.parametrize("size", [8**11 - 1, 8**11])
