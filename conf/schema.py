@@ -78,7 +78,7 @@ class Settings:
     edits: Path | None = None
 
     hdr: Hdr = "tonemap"
-    deinterlace: bool = False
+    deinterlace: bool = Corrections.deinterlace
     background: Colour = WHITE
 
     frames: Format | Literal["copy"] | None = "mp4"

@@ -10,7 +10,11 @@ import sqlite3
 import ssl
 import tempfile
 
+import numpy as np
 import pytest
+from PIL import Image
+
+pytest_plugins = ["servers"]
 
 _home = tempfile.TemporaryDirectory(prefix="clipkiln-tests-")
 _empty_home = tempfile.TemporaryDirectory(prefix="clipkiln-tests-")
@@ -18,6 +22,8 @@ os.environ["PREFECT_HOME"] = os.environ["XDG_STATE_HOME"] = _home.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("PREFECT_API_URL", None)
+if _running := os.environ.get("CLIPKILN_TEST_PREFECT_API"):  # spares each run a server's start
+    os.environ["PREFECT_API_URL"] = _running
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile clipkiln anew
 gc.set_threshold(100_000)  # torch and Prefect make millions of lasting objects
 
@@ -39,16 +45,17 @@ def prefect_url():
     from clipkiln.flows.server.connection import prefect_api
 
     with prefect_api() as connect, connect() as server, pytest.MonkeyPatch.context() as patch:
-        shutil.copy(f"{_home.name}/clipkiln-migrated", _empty_home.name)
-        with contextlib.closing(sqlite3.connect(f"{_home.name}/prefect.db")) as database:
-            database.execute("VACUUM INTO ?", [f"{_empty_home.name}/prefect.db"])
-        patch.setenv("PREFECT_API_URL", server.api_url)
+        if server:
+            shutil.copy(f"{_home.name}/clipkiln-migrated", _empty_home.name)
+            with contextlib.closing(sqlite3.connect(f"{_home.name}/prefect.db")) as database:
+                database.execute("VACUUM INTO ?", [f"{_empty_home.name}/prefect.db"])
+            patch.setenv("PREFECT_API_URL", server.api_url)
         patch.setattr("clipkiln.engine.worker.pool._Worker", WarmWorker)
         patch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
         for name in _REPORTERS:
             _originals[name] = pkgutil.resolve_name(name)
             patch.setattr(name, lambda *_: False)
-        yield server.api_url
+        yield os.environ["PREFECT_API_URL"]
 
 
 @pytest.fixture
@@ -93,6 +100,20 @@ def cli(prefect_url, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shot():
+    """Frames of a camera that pans over a smooth picture; each seed gives another picture."""
+
+    def shot(seed, frames=12, size=(48, 80), speed=1):
+        cells = np.random.default_rng(seed).integers(40, 256, (5, 16, 3), np.uint8)
+        height, width = size
+        wide = np.asarray(Image.fromarray(cells).resize((2 * width, height), Image.BICUBIC))
+        starts = [round(number * speed * width / 80) for number in range(frames)]
+        return [np.ascontiguousarray(wide[:, start : start + width]) for start in starts]
+
+    return shot
 
 
 def pytest_collection_modifyitems(items):

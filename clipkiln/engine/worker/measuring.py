@@ -7,7 +7,7 @@ from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker.channel import Channel
 from clipkiln.engine.worker.inputs import Inputs
-from clipkiln.engine.worker.sampling import usable_frames
+from clipkiln.engine.worker.planning import usable_frames
 from clipkiln.errors import BadInput
 
 

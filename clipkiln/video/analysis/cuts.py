@@ -17,47 +17,63 @@ REVISION = 2
 # A long source is looked at in blocks, each with enough of its neighbours to hold a transition.
 _BLOCK_FRAMES, _CONTEXT_FRAMES = 1536, 192
 _NEIGHBOURS = 5
-_FLASH_FRAMES, _FLASH_LEVELS = 8, 6
+_FLASH_FRAMES, _FLASH_LEVELS, _FLASH_CHANGE = 8, 6, 8.0
+
+Changes = NDArray[np.float32]
+"""A column for each frame: how strongly it looks like a cut, and 1 if it is in a transition."""
 
 
-def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) -> Timeline:
-    """Returns the timeline of these frames, with its cuts and transitions.
-
-    The source's frames between them are looked at too.
-    """
-    every = np.arange(frames[0], frames[-1] + 1)
+def measure_changes(thumbnails: Thumbnails, first: int, last: int) -> Changes:
+    """Measures each of the source's frames from `first` to `last`, whatever the threshold."""
+    every = np.arange(first, last + 1)
     thumbnails.load(every)
     blocks = []
     for start in range(0, len(every), _BLOCK_FRAMES):
         beat()
         lead = min(start, _CONTEXT_FRAMES)
         seen = every[start - lead : start + _BLOCK_FRAMES + _CONTEXT_FRAMES]
-        flags = _examine(np.concatenate(list(thumbnails.chunks(seen))), threshold)
-        blocks.append(flags[:, lead : lead + _BLOCK_FRAMES])
-    cuts, transitions = np.concatenate(blocks, axis=1)
+        changes = _examine(np.concatenate(list(thumbnails.chunks(seen))))
+        blocks.append(changes[:, lead : lead + _BLOCK_FRAMES])
+    return np.concatenate(blocks, axis=1)
+
+
+def with_cuts(
+    timeline: Timeline, frames: FrameIndices, changes: Changes, threshold: float
+) -> Timeline:
+    """Selects these frames of the source's timeline, and marks their cuts and transitions.
+
+    `changes` covers every frame of the source from the first of them to the last.
+    """
+    cuts, transitions = changes[0] >= threshold, changes[1] > 0
     cuts[1:] |= transitions[1:] != transitions[:-1]
     chosen = frames - frames[0]
     cuts = np.diff(np.cumsum(cuts)[chosen], prepend=0) > 0
-    return replace(thumbnails.timeline.select(frames), cuts=cuts, transitions=transitions[chosen])
+    return replace(timeline.select(frames), cuts=cuts, transitions=transitions[chosen])
 
 
-def _examine(pictures: Pictures, threshold: float) -> Flags:
-    """Returns a row of cuts and a row of transitions, found with the flashes taken out."""
-    flashes = _flashes(pictures, threshold)
+def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) -> Timeline:
+    """Returns the timeline of these frames, with its cuts and transitions."""
+    changes = measure_changes(thumbnails, frames[0], frames[-1])
+    return with_cuts(thumbnails.timeline, frames, changes, threshold)
+
+
+def _examine(pictures: Pictures) -> Changes:
+    """Measures consecutive frames, with the flashes taken out."""
+    flashes = _flashes(pictures, _FLASH_CHANGE)
     steady = pictures[~flashes]
-    cuts, transitions = flags = np.zeros((2, len(pictures)), bool)
-    cuts[~flashes] = _hard_cuts(steady, threshold)
-    cuts[1:] &= ~flashes[:-1]
+    cuts, transitions = changes = np.zeros((2, len(pictures)), np.float32)
+    cuts[~flashes] = _cut_strengths(steady)
+    cuts[1:] *= ~flashes[:-1]
     transitions[:] = find_transitions(steady)[np.cumsum(~flashes) - 1]
-    return flags
+    return changes
 
 
-def _hard_cuts(pictures: Pictures, threshold: float) -> Flags:
+def _cut_strengths(pictures: Pictures) -> NDArray[np.float32]:
     changes = np.concatenate([[0], _change(pictures[:-1], pictures[1:])])
     # A comparison with the change before alone would miss the end of a one-frame shot. The
     # fourth largest change around passes over this cut and two others.
     around = sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
-    return np.asarray(changes - np.sort(around)[:, -4] >= threshold)
+    return np.asarray(changes - np.sort(around)[:, -4])
 
 
 def _flashes(pictures: Pictures, threshold: float) -> Flags:
