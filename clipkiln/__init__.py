@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
     from clipkiln.exports.running import export
     from clipkiln.features.pooling import pool_feature
+    from clipkiln.reading.clips import clips
     from clipkiln.reading.dataset import Dataset
     from clipkiln.reading.layouts.vos import (
         VosBatch,
@@ -34,6 +35,7 @@ __all__ = [
     "VosFrame",
     "VosObject",
     "build",
+    "clips",
     "collate_vos",
     "export",
     "plan",
@@ -43,6 +45,7 @@ __all__ = [
 # Imported on first use: building needs no torch, and reading needs no Prefect.
 _MODULES = {
     "build": "api",
+    "clips": "reading.clips",
     "export": "exports.running",
     "plan": "api",
     "Dataset": "reading.dataset",
@@ -57,8 +60,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "transforms":
-        return importlib.import_module("clipkiln.transforms")
+    if name in ("annotations", "fields", "transforms"):
+        return importlib.import_module(f"clipkiln.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'clipkiln' has no attribute {name!r}")
     return getattr(importlib.import_module(f"clipkiln.{_MODULES.get(name, 'errors')}"), name)

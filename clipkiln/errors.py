@@ -16,6 +16,8 @@ class ClipkilnError(Exception):
     user's text, which the command line spells out.
     """
 
+    exit_status = 1
+
     def lines(self) -> list[str]:
         return [str(line) for line in self.args] or [""]
 
@@ -25,6 +27,8 @@ class ClipkilnError(Exception):
 
 class UsageError(ClipkilnError):
     """The command line or the config is wrong (exit status 2)."""
+
+    exit_status = 2
 
 
 class BadInput(ValueError):

@@ -1,19 +1,36 @@
-"""Filters, all off by default, in the order of their cost: columns, then probing, then pixels."""
+"""The filter keys, and the conditions on the table of clips that they stand for."""
 
+import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta
+from msgspec import Meta
 
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.manifests import text
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
-from clipkiln.store.outcomes import Facts
 from clipkiln.util.specs import Number, Path
 from clipkiln.util.wording import amount
+
+Row = Mapping[str, Any]
+"""What is known of a clip so far, by column name in lower case. None is a known lack of value."""
+
+EDITED = "#edited"
+"""A row's entry for whether a person wrote the caption."""
+
+# By its key, the column that each short form limits, and what messages call it.
+_SHORT_FORMS = {
+    "caption_length": ("caption_length", "its caption length"),
+    "duration": ("source_duration", "its duration in seconds"),
+    "resolution": ("source_resolution", "its shorter side"),
+    "aspect": ("source_aspect", "its width over its height"),
+    "fps": ("source_fps", "its frame rate"),
+    "brightness": ("brightness", "its clip's brightness"),
+    "motion": ("motion", "its clip's motion"),
+}
 
 
 @dataclass(frozen=True)
@@ -27,12 +44,62 @@ class Range:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"min={self.min:g} is above max={self.max:g}, so nothing can pass")
 
-    def check(self, value: float, key: str, what: str) -> None:
-        reason = key.split(".", 1)[-1]
-        if self.min is not None and not value >= self.min:  # NaN passes neither test
-            raise Filtered(reason, f"{what} is {value:g}, below filter.{key}.min={self.min:g}.")
-        if self.max is not None and not value <= self.max:
-            raise Filtered(reason, f"{what} is {value:g}, above filter.{key}.max={self.max:g}.")
+
+@dataclass(frozen=True)
+class Limit:
+    """Keeps the clips whose value in one column lies in a range."""
+
+    key: str
+    """Its setting, below `filter.`."""
+    column: str
+    subject: str
+    range: Range
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def refusals(self, rows: Sequence[Row]) -> list[BadInput | None]:
+        waivable = self.column == "caption_match"  # no model judges a person's caption
+        return [None if waivable and r[EDITED] else self._refusal(r[self.column]) for r in rows]
+
+    def _refusal(self, cell: Any) -> BadInput | None:
+        reason, low, high = self.key.split(".", 1)[-1], self.range.min, self.range.max
+        with contextlib.suppress(TypeError, ValueError):
+            value = float(cell)
+            if low is not None and not value >= low:  # NaN passes neither test
+                broken = f"below filter.{self.key}.min={low:g}"
+            elif high is not None and not value <= high:
+                broken = f"above filter.{self.key}.max={high:g}"
+            else:
+                return None
+            return Filtered(reason, f"{self.subject} is {value:g}, {broken}.")
+        if cell is None and not self.key.startswith("columns."):
+            return Filtered(reason, f"it has no {reason}, which filter.{self.key} limits.")
+        message = f"{self.subject} is {cell!r}, but filter.{self.key} needs a number there."
+        return BadInput("bad_value", message)
+
+
+class Where:
+    """Keeps the clips for which a condition in SQL is true."""
+
+    key = "where"
+
+    def __init__(self, condition: str) -> None:
+        from clipkiln.util.conditions import named_columns  # DuckDB is slow to import
+
+        self.condition, self.columns = condition, named_columns(condition)
+
+    def refusals(self, rows: Sequence[Row]) -> list[BadInput | None]:
+        from clipkiln.util.conditions import matching_values
+
+        values = {name: [row[name] for row in rows] for name in self.columns}
+        kept = set(matching_values(values, len(rows), self.condition))
+        refusal = Filtered("where", f"it does not meet filter.where={self.condition}")
+        return [None if number in kept else refusal for number in range(len(rows))]
+
+
+Condition = Limit | Where
 
 
 @dataclass(frozen=True)
@@ -40,6 +107,7 @@ class Filters:
     include: Path | None = None
     exclude: Path | None = None
     """`include` and `exclude` are text files that list one source name per line."""
+    where: str | None = None
     caption_length: Range = Range()
     columns: dict[str, Range] = field(default_factory=dict)
     duration: Range = Range()
@@ -54,20 +122,19 @@ class Filters:
     duplicate_similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.9
     scores: dict[str, Range] = field(default_factory=dict)
 
-    def identity(self) -> "Filters":
-        """Returns what is hashed. Keys that are UNSET are left out, as released versions did."""
-        unset: Any = UNSET  # duplicates are judged anew by every run
-        return replace(self, scores=self.limited_scores or unset, duplicate_similarity=unset)
-
-    @property
-    def limited_scores(self) -> dict[str, Range]:
-        return {name: limits for name, limits in self.scores.items() if limits != Range()}
-
-    @property
-    def unstored_scores(self) -> dict[str, Range]:
-        """The limits under `brightness` and `motion`, whose scores samples do not get."""
-        both = {"brightness": self.brightness, "motion": self.motion}
-        return both if any(limits != Range() for limits in both.values()) else {}
+    def conditions(self) -> list[Condition]:
+        """Returns the conditions that are set, in the order in which they give a clip's reason."""
+        limits = [Limit(key, *form, getattr(self, key)) for key, form in _SHORT_FORMS.items()]
+        limits[1:1] = [
+            Limit(f"columns.{name}", f"extra.{name.lower()}", f"its {name}", limit)
+            for name, limit in self.columns.items()
+        ]
+        limits += [
+            Limit(f"scores.{name}", name.lower(), f"its clip's {name}", limit)
+            for name, limit in self.scores.items()
+        ]
+        where = [Where(self.where)] if self.where else []
+        return [*(limit for limit in limits if limit.range != Range()), *where]
 
     @property
     def drops_duplicates(self) -> bool:
@@ -89,40 +156,28 @@ class Filters:
                 shown = ", ".join(map(repr, sorted(names)[:5]))
                 yield f"filter.{key} has {amount(len(names), 'line')} matching no source: {shown}."
 
-    def check_caption(self, caption: str | None) -> None:
-        self.caption_length.check(len(caption or ""), "caption_length", "its caption length")
-
-    def check_record(self, record: Record) -> None:
+    def unlisted(self, record: Record) -> Filtered | None:
+        """Returns the refusal of a record that `include` or `exclude` keeps out."""
         included, excluded = self.lists
         if included is not None or excluded:
             names = {record.source, stem(record.source)}
             if included is not None and names.isdisjoint(included):
-                raise Filtered("not_included", "filter.include does not list it.")
+                return Filtered("not_included", "filter.include does not list it.")
             if names & excluded:
-                raise Filtered("excluded", "filter.exclude lists it.")
-        for name, limits in self.columns.items():
-            limits.check(_number(record.extra.get(name), name), f"columns.{name}", f"its {name}")
-
-    def check_source(self, facts: Facts) -> None:
-        self.duration.check(facts.duration, "duration", "its duration in seconds")
-        self.resolution.check(min(facts.height, facts.width), "resolution", "its shorter side")
-        self.aspect.check(facts.width / facts.height, "aspect", "its width over its height")
-        self.fps.check(facts.fps, "fps", "its frame rate")
-
-    def check_scores(self, scores: Mapping[str, float]) -> None:
-        """Raises Filtered if a score is out of range. A score that the clip lacks passes."""
-        for prefix, ranges in (("", self.unstored_scores), ("scores.", self.scores)):
-            for name, score in scores.items():
-                ranges.get(name, Range()).check(score, prefix + name, f"its clip's {name}")
+                return Filtered("excluded", "filter.exclude lists it.")
+        return None
 
 
-def _number(value: Any, column: str) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        raise BadInput(
-            "bad_value", f"its {column} is {value!r}, but filter.columns needs a number there."
-        ) from None
+def first_refusals(conditions: Iterable[Condition], rows: Sequence[Row]) -> list[BadInput | None]:
+    """Returns each row's first refusal, by the conditions whose columns it already has."""
+    refusals: list[BadInput | None] = [None] * len(rows)
+    for condition in conditions:
+        needed = condition.columns
+        ready = [n for n, row in enumerate(rows) if not refusals[n] and needed <= row.keys()]
+        found = condition.refusals([rows[number] for number in ready]) if ready else []
+        for number, refusal in zip(ready, found, strict=True):
+            refusals[number] = refusal
+    return refusals
 
 
 def _names(path: str | None) -> set[str]:

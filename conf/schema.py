@@ -5,17 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from clipkiln.annotations.captions import CaptionerSettings
-from clipkiln.annotations.embeddings import EmbeddingSettings
+from clipkiln.annotations.choosing import CurationSettings
 from clipkiln.conf.runners import RunnerSettings
 from clipkiln.exports.request import ExportRequest
-from clipkiln.fields.audio import AudioSettings
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.frames import Format, Quality
 from clipkiln.fields.latents import LatentSettings
 from clipkiln.fields.masks import MaskSettings
-from clipkiln.fields.text import TextSettings
-from clipkiln.filters import Filters
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.splits import Splits
 from clipkiln.util.specs import (
@@ -42,7 +38,7 @@ class ShardLimits:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CurationSettings):
     recipe: str = "t2v"
     input: Path | list[Path] | None = None
     output: Path | None = None
@@ -64,7 +60,6 @@ class Settings:
     limit: LargeCount | None = None
     folder_fps: Fps = 24
     split: Splits = field(default_factory=Splits)
-    filter: Filters = field(default_factory=Filters)
 
     sampling: Spec = field(default_factory=dict)
     sample_on_read: bool = False
@@ -72,24 +67,16 @@ class Settings:
     transform_on_read: bool = False
     seed: Seed = 0
 
-    captioner: CaptionerSettings = field(default_factory=CaptionerSettings)
-    scores: list[str | Spec] = field(default_factory=list)
-    embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
-    edits: Path | None = None
-
     hdr: Hdr = "tonemap"
     deinterlace: bool = Corrections.deinterlace
     background: Colour = WHITE
 
     frames: Format | Literal["copy"] | None = "mp4"
     quality: Quality = field(default_factory=Quality)
-    text: TextSettings = field(default_factory=TextSettings)
-    audio: AudioSettings = field(default_factory=AudioSettings)
     paired: list[str] = field(default_factory=list)
     masks: MaskSettings = field(default_factory=MaskSettings)
     features: FeatureSettings = field(default_factory=FeatureSettings)
     latents: LatentSettings = field(default_factory=LatentSettings)
-    trust_remote_code: bool = False
     fields: list[Spec] = field(default_factory=list)
     read: ReadSpec = field(default_factory=ReadSpec)
 

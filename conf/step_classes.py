@@ -17,6 +17,7 @@ STEP_METHODS = {
     "plan": "geometry",
     "read": "manifest",
     "score": "frames",
+    "annotate": "clip",
     "forward": None,
 }
 """The method of each kind of step, and the name that the docs give its first argument."""

@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import re
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -78,16 +77,13 @@ def approve(request: Spec, root: str) -> None:
     if _needs_approval(request):
         # Without a home to write to, this build still runs; only a bare refresh is refused.
         with contextlib.suppress(OSError):
-            note = _note(request, root)
+            note = _approval_path(request, root)
             note.parent.mkdir(parents=True, exist_ok=True)
             note.touch()
 
 
 def is_approved(request: Spec, root: str) -> bool:
-    if not _needs_approval(request):
-        return False
-    note = _note(request, root)
-    return os.path.exists(note) or any(_note(*built) == note for built in _past_builds())
+    return _needs_approval(request) and os.path.exists(_approval_path(request, root))
 
 
 def _needs_approval(request: Spec) -> bool:
@@ -98,34 +94,14 @@ def _needs_approval(request: Spec) -> bool:
     )
 
 
-def _note(request: Spec, root: str) -> Path:
-    """Names the request as it is stored: without credentials, and the keys that are not kept."""
+def _approval_path(request: Spec, root: str) -> Path:
+    """Path of the file that records the user's approval of this request."""
     kept = {key: value for key, value in request.items() if key not in RUN_ONLY}
     leaves = sorted((key, files.redact(str(value))) for key, value in _leaves(kept))
     place = files.redact(root) if files.is_url(root) else os.path.realpath(root)
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     name = hashlib.sha256(json.dumps([place, leaves]).encode()).hexdigest()
     return Path(state, "clipkiln", "approved", name)
-
-
-def _past_builds() -> list[tuple[Spec, str]]:
-    """The request and output of each build in this user's Prefect history.
-
-    Releases that noted no approvals left this record. Importing Prefect to read it is too slow.
-    """
-    database = Path(os.path.expanduser(os.environ.get("PREFECT_HOME", "~/.prefect")), "prefect.db")
-    query = """
-        SELECT DISTINCT json_extract(parameters, '$.settings') FROM flow_run
-        JOIN flow ON flow.id = flow_id
-        WHERE flow.name = 'clipkiln-build' AND json_type(parameters, '$.settings.output') = 'text'
-    """
-    try:
-        address = f"{database.absolute().as_uri()}?mode=ro"
-        with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:
-            requests = [json.loads(text) for (text,) in connection.execute(query)]
-    except sqlite3.Error:
-        return []
-    return [(request, request["output"]) for request in requests]
 
 
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

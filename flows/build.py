@@ -1,69 +1,64 @@
-"""The build flow, which is also the refresh.
+"""The Prefect flow that runs the pipeline. It builds a dataset, and also refreshes it."""
 
-scan -> compare -> [ sample -> annotate -> transform -> tokenize, pool -> write ] -> pack -> publish
--> export
-"""
-
-from collections.abc import Callable
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
+from prefect import Flow
 
-from clipkiln.engine.batch.workers import Workers
-from clipkiln.engine.jobs import Batch, Part
+from clipkiln.conf.request import from_values
+from clipkiln.conf.stored import configure
+from clipkiln.engine.compare.previous import redacted
 from clipkiln.engine.publish.summary import Summary
-from clipkiln.fields.base import FileField
-from clipkiln.flows.artifacts import reporting
-from clipkiln.flows.runners import open_runner
-from clipkiln.flows.runs import run_for
-from clipkiln.store.work import PartsToPack
-from clipkiln.tasks.annotate import annotate
-from clipkiln.tasks.compare import compare
-from clipkiln.tasks.export import export
-from clipkiln.tasks.pack import pack
-from clipkiln.tasks.pool import pool
-from clipkiln.tasks.publish import publish
-from clipkiln.tasks.sample import sample
-from clipkiln.tasks.scan import scan
-from clipkiln.tasks.tokenize import tokenize
-from clipkiln.tasks.transform import transform
-from clipkiln.tasks.write import write
+from clipkiln.engine.run import Run
+from clipkiln.flows import pipeline
+from clipkiln.flows.history import SCHEDULER_VARIABLE, Timing, recorded
+from clipkiln.util.processes import die_with
+
+LONGEST_PARAMETERS = 400_000
+"""Prefect refuses a run whose parameters are over 512 KiB as JSON."""
 
 
-@flow(name="clipkiln-build", persist_result=False)
-def build_flow(settings: dict[str, Any]) -> Summary:
-    """Builds or refreshes a dataset. `settings` holds the keys of `clipkiln build`, nested."""
-    with run_for(settings) as run, reporting(run) as report:
-        scan(run)
-        compare(run)
-        with open_runner(run) as runner:
-            for batches in run.rounds():
-                for part in runner.map_batches(build_batch, batches):
-                    run.add(part)
-                    report.advance(part.records)
-            run.plan_shards()
-            parts = PartsToPack(run.storage, run.packing.loose)
-            for plan, shard in runner.map_shards(pack, run.packing.plans()):
-                run.written[plan.number] = shard
-                parts.note_packed(plan.places, shard.url)
-        summary = publish(run)
-        if run.settings.exports:
-            summary = export(run, summary)
-        report.finish(summary)
-        return summary
+class _BuildFlow(Flow[..., Summary]):
+    """Shows Prefect the settings without their secrets, and without what would not fit."""
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        settings = redacted(super().serialize_parameters(parameters)["settings"])
+        if len(json.dumps(settings)) > LONGEST_PARAMETERS:
+            settings = {key: v if len(str(v)) < 1000 else "..." for key, v in settings.items()}
+        return {"settings": settings}
 
 
-@task(task_run_name="build_batch-{batch.number}", cache_policy=NO_CACHE, persist_result=False)
-def build_batch(open_workers: Callable[[], Workers], batch: Batch) -> Part:
-    """Takes one batch through its stages, which share scratch files and so one machine."""
-    workers = open_workers()
-    sample(workers, batch)
-    if workers.pipeline.annotates:
-        annotate(workers, batch)
-    transform(workers, batch)
-    tokenize(workers, batch)
-    if workers.pipeline.fields_of(FileField):
-        pool(workers, batch)
-    write(workers, batch)
-    return batch.written()
+def _build(settings: dict[str, Any] | str) -> Summary:
+    """Builds or refreshes a dataset.
+
+    `settings` holds the keys of `clipkiln build`, nested, or names a JSON file of them.
+    """
+    if scheduler := os.environ.get(SCHEDULER_VARIABLE):
+        die_with(int(scheduler))
+    values = json.loads(Path(settings).read_bytes()) if isinstance(settings, str) else settings
+    with Run(configure(from_values(values, literal=False))) as run:
+        return _take(run, pipeline.steps(run), [])
+
+
+def finish_in_flow(run: Run, steps: Iterable[pipeline.Step], taken: Sequence[Timing]) -> Summary:
+    """Takes an open run's remaining steps in a flow run, which also shows those already `taken`."""
+
+    def build(settings: dict[str, Any]) -> Summary:
+        return _take(run, steps, taken)
+
+    flow = _BuildFlow(build, build_flow.name, persist_result=False, validate_parameters=False)
+    return flow(run.config.request | {"output": str(run.storage)})
+
+
+def _take(run: Run, steps: Iterable[pipeline.Step], taken: Sequence[Timing]) -> Summary:
+    with recorded(run, taken):
+        for step in steps:
+            step(run)
+    return run.summary
+
+
+_build.__name__ = _build.__qualname__ = "build_flow"  # deployments find a flow by this name
+build_flow = _BuildFlow(_build, "clipkiln-build", persist_result=False)

@@ -1,8 +1,10 @@
 """Shows progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
+import contextlib
 import sys
 import threading
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, Self
 
@@ -10,14 +12,16 @@ _LOG_SECONDS = 30
 
 
 class ProgressBar:
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, listener: Callable[[float], None]) -> None:
+        """`listener` is told the share of the records that is done."""
+        self._listener = listener
         self._total, self._done, self._failed = total, 0, 0
         self._began = self._logged = time.monotonic()
         self._lock = threading.Lock()
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty():
+        if self._total and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
@@ -28,8 +32,8 @@ class ProgressBar:
             )  # fmt: skip
             self._task = self._bar.add_task(self._status(), total=self._total + 1)
             self._bar.start()
-        else:
-            print(self._status(), file=sys.stderr, flush=True)
+        elif self._total:
+            self._log()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -44,8 +48,13 @@ class ProgressBar:
             if self._bar is not None:
                 self._bar.update(self._task, completed=self._done, description=self._status())
             elif time.monotonic() - self._logged > _LOG_SECONDS or self._done == self._total:
-                self._logged = time.monotonic()
-                print(self._status(), file=sys.stderr, flush=True)
+                self._log()
+        self._listener(self._done / self._total)
+
+    def _log(self) -> None:
+        self._logged = time.monotonic()
+        with contextlib.suppress(OSError):  # a log that is closed or full stops no build
+            print(self._status(), file=sys.stderr, flush=True)
 
     def _status(self) -> str:
         parts = [f"{self._done:,}/{self._total:,} records"]

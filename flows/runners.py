@@ -1,59 +1,69 @@
-"""Chooses the runner, and holds the one that works on this machine."""
+"""Runners decide where the pipeline's batches and shards are made: here, or on Ray."""
 
 import contextlib
-import functools
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from typing import Any
-
-from prefect import Task
-from prefect.task_runners import ThreadPoolTaskRunner
+import contextvars
+import queue
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
 
 from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.engine.run import Run
-from clipkiln.flows.mapping import Runner, T, results
-from clipkiln.tasks.pack import move
+from clipkiln.tasks.stage import Stage
+
+T = TypeVar("T")
 
 
-def open_runner(run: Run) -> AbstractContextManager[Runner]:
-    if run.settings.runner.name == "local":
-        return _local_runner(run)
-    from clipkiln.flows.ray.runner import ray_runner
+class Runner(Protocol):
+    """Runs a stage many times side by side, and yields the results as they finish."""
 
-    return ray_runner(run)
+    def map_batches(self, stage: Stage[..., Part], batches: Iterable[Batch]) -> Iterator[Part]: ...
+
+    def map_shards(self, stage: Stage[..., T], plans: Iterable[ShardPlan]) -> Iterator[T]: ...
 
 
 @contextlib.contextmanager
-def _local_runner(run: Run) -> Iterator[Runner]:
-    runner = _Local(run)
-    # Closing the workers first ends the tasks that the threads would otherwise wait for.
-    with runner.threads, contextlib.closing(run.workers):
-        yield runner
+def local_runner(run: Run) -> Iterator[Runner]:
+    local = _LocalRunner(run)
+    # Closing the workers first ends the stages that the threads would otherwise wait for.
+    with local.threads, contextlib.closing(run.workers):
+        yield local
 
 
-class _Local:
+def results(futures: Iterable[Any], limit: Callable[[], int]) -> Iterator[Any]:
+    """Yields the futures' results as they finish, with at most `limit()` in flight."""
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    in_flight = 0
+    for future in futures:
+        future.add_done_callback(finished.put)
+        in_flight += 1
+        while in_flight >= limit():
+            yield finished.get().result()
+            in_flight -= 1
+    for _ in range(in_flight):
+        yield finished.get().result()
+
+
+class _LocalRunner:
     def __init__(self, run: Run) -> None:
         self._run = run
         # Enough that every worker and request has a source waiting, even behind a slow one.
-        asking = (one.concurrency for one in run.pipeline.curation.annotators)
+        asking = (each.concurrency or 1 for each in run.pipeline.curation.annotators)
         self._in_flight = 3 + 2 * max([run.workers.count, *asking]) // run.batch_size
-        self.threads: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(self._in_flight)
+        self.threads = ThreadPoolExecutor(self._in_flight, "clipkiln-stage")
 
-    def map_batches(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
-        workers = self._run.workers
-        if not workers.storage.is_local:  # a file in a bucket cannot grow
-            return self._as_they_finish(task, batches)
-        parts = self._as_they_finish(task, workers.turns.line_up(batches))
-        return workers.turns.in_order(parts, functools.partial(move, workers))
+    def map_batches(self, stage: Stage[..., Part], batches: Iterable[Batch]) -> Iterator[Part]:
+        return self._map(stage, lambda: self._run.workers, batches, self._in_flight)
 
-    def _as_they_finish(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
-        shared = {"open_workers": lambda: self._run.workers}
-        futures = (self.threads.submit(task, shared | {"batch": batch}) for batch in batches)
-        return results(futures, lambda: self._in_flight)
+    def map_shards(self, stage: Stage[..., T], plans: Iterable[ShardPlan]) -> Iterator[T]:
+        limit = min(self._in_flight, self._run.workers.count)
+        return self._map(stage, self._run.storage, plans, limit)
 
-    def map_shards(self, task: Task[Any, T], plans: Iterable[ShardPlan]) -> Iterator[T]:
-        workers = self._run.workers
-        shared = {"storage": workers.storage, "workers": workers}
-        futures = (self.threads.submit(task, shared | {"plan": plan}) for plan in plans)
-        return results(futures, lambda: min(self._in_flight, workers.count))
+    def _map(self, stage: Any, shared: Any, items: Iterable[Any], limit: int) -> Iterator[Any]:
+        # The copied context makes each call a task of this flow run.
+        futures = (
+            self.threads.submit(contextvars.copy_context().run, stage, shared, item)
+            for item in items
+        )
+        return results(futures, lambda: limit)

@@ -6,14 +6,16 @@ import json
 import os
 import re
 import sys
+import tempfile
 import zoneinfo
 from datetime import timedelta
 from typing import Any
 
 from clipkiln import files
 from clipkiln.conf.request import Request
+from clipkiln.conf.stored import configure
+from clipkiln.engine.run import Run
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.flows.runs import SCHEDULER_VARIABLE, new_run
 from clipkiln.flows.server.connection import prefect_api
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
@@ -38,21 +40,27 @@ def serve(
             "A URL in the settings holds credentials, which Prefect would store with the "
             "deployment. Give them through the environment instead."
         )
-    run = new_run(request)
+    run = Run(configure(request))
     output = str(run.storage)
     name = name or re.sub(r"[^\w.-]+", "-", f"{files.name(output)}-{fingerprint(output)[:6]}")
-    with prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect, connect() as server:
+    with (
+        prefect_api(True, (port,) if port else (_DEFAULT_PORT, 0)) as connect,
+        connect() as server,
+        tempfile.NamedTemporaryFile("w", prefix="clipkiln-", suffix=".json") as file,
+    ):
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
         from prefect.runner import Runner as DeploymentRunner
         from prefect.settings import PREFECT_UI_URL
         from prefect.types.entrypoint import EntrypointType
 
-        from clipkiln.flows.build import build_flow
+        from clipkiln.flows.build import LONGEST_PARAMETERS, build_flow
+        from clipkiln.flows.history import SCHEDULER_VARIABLE
 
+        print(text, file=file, flush=True)
         deployment: Any = build_flow.to_deployment(
             name,
             schedule=_schedule(cron, every, timezone),
-            parameters={"settings": request},
+            parameters={"settings": file.name if len(text) > LONGEST_PARAMETERS else request},
             concurrency_limit=ConcurrencyLimitConfig(
                 limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
             ),
@@ -77,7 +85,8 @@ def _forget_dead_runs(deployment_id: Any, storage: Storage) -> None:
     from prefect import get_client
     from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
     from prefect.client.schemas.filters import FlowRunFilter
-    from prefect.states import Crashed
+
+    from clipkiln.flows.watchdog import mark_crashed
 
     begun = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
     ours = FlowRunFilter.model_validate(
@@ -87,8 +96,7 @@ def _forget_dead_runs(deployment_id: Any, storage: Storage) -> None:
         if unfinished := client.read_flow_runs(flow_run_filter=ours):
             with contextlib.suppress(ClipkilnError, OSError), storage.writer():  # so none lives
                 for flow_run in unfinished:
-                    ended: Any = Crashed(message="Its scheduler was stopped.")
-                    client.set_flow_run_state(flow_run.id, ended, force=True)
+                    mark_crashed(client, flow_run.id)
         if slots := client.read_deployment(deployment_id).global_concurrency_limit:
             update = GlobalConcurrencyLimitUpdate(active_slots=0)
             client.update_global_concurrency_limit(slots.name, update)

@@ -3,81 +3,109 @@
 from concurrent.futures import Future, wait
 
 from clipkiln import files
-from clipkiln.annotations.answers import Answer
 from clipkiln.engine.batch.stamps import changed_files
-from clipkiln.engine.batch.stretches import in_stretches
+from clipkiln.engine.batch.stretches import member_calls
 from clipkiln.engine.batch.workers import Call, Workers
-from clipkiln.engine.compare import reuse
-from clipkiln.engine.jobs import Batch, Job
+from clipkiln.engine.compare import staleness
+from clipkiln.engine.jobs import Batch, Job, Missing
 from clipkiln.engine.worker.measuring import measure_source, unmeasured
-from clipkiln.engine.worker.pictures import Taken, take_pictures
 from clipkiln.errors import BadInput
-from clipkiln.tasks.stage import BatchStage
+from clipkiln.fields.members import Blob
+from clipkiln.store import answers
+from clipkiln.store.answers import Answer, Question
+from clipkiln.tasks.stage import batch_stage
+from clipkiln.util.hashing import fingerprint
 
 
-@BatchStage
+@batch_stage
 def annotate(workers: Workers, batch: Batch) -> dict[str, int]:
-    """Scores, embeds and captions the clips, cheapest first, and drops those that filters reject.
+    """Runs the annotators, cheapest first, and drops the clips that filters reject.
 
-    A model is asked only about the clips that are still kept, and for which no answer is stored.
+    An annotator is asked only about the clips that are still kept, and have no stored answer.
     """
-    before = batch.kept_clips()
+    before, pipeline = batch.kept_clips(), workers.pipeline
     counts = {"sources measured": measure(workers, batch)}
-    for number, annotator in enumerate(workers.pipeline.curation.annotators):
-        counts[f"for {type(annotator).__name__}"] = _ask(workers, batch, number)
+    for number, annotator in enumerate(pipeline.curation.annotators):
+        if number not in pipeline.source_annotators:
+            counts[f"for {type(annotator).__name__}"] = _ask(workers, batch, number)
     return counts | {"clips dropped": before - batch.kept_clips()}
 
 
 def measure(workers: Workers, batch: Batch) -> int:
-    """Does the part of the stage that needs no model, and returns the number of sources read."""
+    """Does the part of the stage that runs in workers, and returns the number of sources read."""
     jobs = [job for job in batch.jobs if unmeasured(workers.pipeline, job)]
-    workers.run(batch, (Call(measure_source, job) for job in jobs))
-    for job in jobs:  # a call that was made ahead may have known fewer answers
-        reuse.decide_answered(workers.pipeline, job)
+    try:
+        workers.run(batch, (Call(measure_source, job) for job in jobs))
+    finally:
+        staleness.decide_answered(workers.pipeline, jobs)
     return len(jobs)
 
 
 def _ask(workers: Workers, batch: Batch, number: int) -> int:
     """Gets one annotator's missing answers, and returns how many they were."""
-    asked = [(job, dict[str, Future[Answer]]()) for job in batch.jobs]
+    jobs = {
+        job.key: _Questions(workers, job, number) for job in batch.jobs if job.questions(number)
+    }
     try:
-        calls = [call for job, own in asked for call in put_questions(workers, job, number, own)]
+        calls = [call for questions in jobs.values() for call in questions.begin()]
         # These calls go ahead of other batches' encoding, so that the annotator never waits.
-        workers.run(batch, calls, urgent=True)
-    finally:
-        wait([one for _, own in asked for one in own.values()])  # saved, even if the run then stops
-    for job, own in asked:
-        job.answers |= {question: future.result() for question, future in own.items()}
-        reuse.decide_answered(workers.pipeline, job)
-    workers.asker.merge(number, batch.jobs)
-    return sum(len(own) for _, own in asked)
+        workers.run(batch, calls, urgent=True, on_result=lambda job: jobs[job.key].ask_ready())
+    finally:  # answers that are under way are saved, even if the run then stops
+        wait([future for questions in jobs.values() for future in questions.asked.values()])
+    for questions in jobs.values():
+        job, identity = questions.job, workers.pipeline.curation.identities[number]
+        job.answers.update((asked, future.result()) for asked, future in questions.asked.items())
+        answers.merge(workers.storage, job.digest, identity)
+    staleness.decide_answered(workers.pipeline, [questions.job for questions in jobs.values()])
+    return sum(len(questions.asked) for questions in jobs.values())
 
 
-def put_questions(
-    workers: Workers, job: Job, number: int, asked: dict[str, Future[Answer]]
-) -> list[Call]:
-    """Asks an annotator the job's questions, and puts the coming answers into `asked`.
+class _Questions:
+    """One job's questions to one annotator. Each is asked as soon as its inputs are made."""
 
-    Those that need pictures are asked while the calls that are returned run.
-    """
-    pipeline, asker, clips = workers.pipeline, workers.asker, job.questions(number)
-    asked |= asker.already_asked(clips)
-    clips = {question: clip for question, clip in clips.items() if question not in asked}
+    def __init__(self, workers: Workers, job: Job, number: int) -> None:
+        self.job, self._workers, self._number = job, workers, number
+        self.asked: dict[Question, Future[Answer]] = {}
+        self._waiting = job.questions(number)
+        self._fields = workers.pipeline.annotator_fields(number)
 
-    def ask(taken: Taken) -> None:
-        question, pictures = taken
+    def begin(self) -> list[Call]:
+        """Asks what needs no inputs, and returns the calls that make the others' inputs."""
+        for question in list(self._waiting):
+            if future := self._workers.annotators.already_asked(question):
+                self.asked[question] = future
+                del self._waiting[question]
+        self.ask_ready()
+        missing = {
+            name: Missing(pending.without_clips(), clip, field)
+            for question, (pending, clip) in self._waiting.items()
+            for name, field in self._inputs(question).items()
+        }
+        return member_calls(self._workers.pipeline, self.job, missing, self._workers.count)
+
+    def ask_ready(self) -> None:
+        job = self.job
+        ready = [each for each in self._waiting if self._inputs(each).keys() <= job.members.keys()]
         # A download cannot change, but a file can, and its answers would get the wrong digest.
-        if not files.is_url(job.path) and changed_files(job, files.Stamper()):
-            pictures = BadInput("changed", "it changed while it was read. Build again.")
-        if isinstance(pictures, BadInput):
-            job.answers[question] = Answer.of(pictures)
-        else:
-            known = clips[question].annotations
-            asked[question] = asker.ask(number, job.digest, question, known, pictures)
+        changed = ready and not files.is_url(job.path) and changed_files(job)
+        for question in ready:
+            known, inputs = self._waiting.pop(question)[1].annotations, dict[str, bytes | Blob]()
+            fault = (
+                BadInput("changed", "it changed while it was read. Build again.")
+                if changed
+                else None
+            )
+            for made in map(job.members.pop, self._inputs(question)):
+                if isinstance(made, BadInput):
+                    fault = fault or made
+                else:
+                    inputs |= made
+            if fault:
+                job.answers.update([(question, Answer.of(fault))])
+            else:
+                pool = self._workers.annotators
+                self.asked[question] = pool.ask(self._number, job.digest, question, known, inputs)
 
-    if pipeline.curation.annotators[number].frames:
-        stretches = in_stretches(pipeline, job, clips, workers.count)
-        return [Call(take_pictures, job, (number, stretch), ask) for stretch in stretches]
-    for question in clips:
-        ask(Taken(question, {}))
-    return []
+    def _inputs(self, question: Question) -> dict[str, int]:
+        """Returns the fields that make the question's inputs, by the name of their members."""
+        return {fingerprint(question, field): field for field in self._fields}

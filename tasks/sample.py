@@ -1,30 +1,29 @@
 """The sample stage."""
 
 from clipkiln.engine.batch.workers import Call, Workers
-from clipkiln.engine.compare import reuse
+from clipkiln.engine.compare import staleness
 from clipkiln.engine.jobs import Batch
-from clipkiln.engine.worker.sampling import sample_source
-from clipkiln.tasks.stage import BatchStage
+from clipkiln.engine.worker.sampling import hash_files, sample_source
+from clipkiln.tasks.stage import batch_stage
 
 
-@BatchStage
+@batch_stage
 def sample(workers: Workers, batch: Batch) -> dict[str, int]:
-    """Plans the frames and geometry of every record's clips.
-
-    A source is opened, in a worker, only if an earlier run's clips do not serve.
-    """
-    workers.asker.load(batch.jobs)
-    for job in batch.jobs:
-        reuse.recall_all(workers.pipeline, job)
-    unknown = [job for job in batch.jobs if not job.sampled]
-    unread = [job for job in unknown if not job.digest]
+    """Plans the frames and geometry of the clips that `compare` could not recall."""
+    pipeline = workers.pipeline
+    # What is stored about a file's content may spare opening it, so such a file is hashed first.
+    unread = [
+        job
+        for job in batch.jobs
+        if (job.previous or pipeline.answer_names or not pipeline.reads_source)
+        and not all(map(job.knows_files_of, job.unsampled_records()))
+    ]
     # These calls are short, so they go ahead of other batches' decoding and keep workers supplied.
+    try:
+        workers.run(batch, (Call(hash_files, job) for job in unread), urgent=True)
+    finally:
+        staleness.recall(pipeline, workers.storage, unread)
+    unknown = [job for job in batch.jobs if job.unsampled_records()]
     workers.run(batch, (Call(sample_source, job) for job in unknown), urgent=True)
-    workers.asker.load(job for job in unread if job.digest)
-    for job in unknown:
-        reuse.decide_answered(workers.pipeline, job)
-    return {
-        "sources opened": len(unknown),
-        "recalled": len(batch.jobs) - len(unknown),
-        "clips": batch.kept_clips(),
-    }
+    staleness.decide_answered(pipeline, [job for job in batch.jobs if job.probed])
+    return {"sources opened": len(unknown), "clips": batch.kept_clips()}

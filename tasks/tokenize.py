@@ -3,10 +3,10 @@
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.jobs import Batch
 from clipkiln.fields.base import RecordField
-from clipkiln.tasks.stage import BatchStage
+from clipkiln.tasks.stage import batch_stage
 
 
-@BatchStage
+@batch_stage
 def tokenize(workers: Workers, batch: Batch) -> dict[str, int]:
     """Makes the stale members that come from text: captions, tokens, text embeddings.
 

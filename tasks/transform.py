@@ -1,16 +1,20 @@
 """The transform stage."""
 
-from clipkiln.engine.batch.stretches import encoding_calls
+from clipkiln.engine.batch.stretches import member_calls
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.jobs import Batch, Job
-from clipkiln.tasks.stage import BatchStage
+from clipkiln.tasks.stage import batch_stage
 
 
-@BatchStage
+@batch_stage
 def transform(workers: Workers, batch: Batch) -> dict[str, int]:
     """Decodes, transforms and encodes the clips whose members are stale."""
     pipeline = workers.pipeline
-    calls = [call for job in batch.jobs for call in encoding_calls(pipeline, job, workers.count)]
+    calls = [
+        call
+        for job in batch.jobs
+        for call in member_calls(pipeline, job, job.missing(pipeline.clip_fields), workers.count)
+    ]
 
     def show_progress(job: Job) -> None:
         if not job.shown_as_done and not job.missing(pipeline.clip_fields):

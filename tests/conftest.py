@@ -30,9 +30,9 @@ gc.set_threshold(100_000)  # torch and Prefect make millions of lasting objects
 _REPORTERS = (
     "prefect.events.utilities.should_emit_events",
     "prefect.logging.handlers.APILogHandler.emit",
-    "clipkiln.flows.artifacts.create_markdown_artifact",
-    "clipkiln.flows.artifacts.create_progress_artifact",
-    "clipkiln.flows.artifacts.update_progress_artifact",
+    "clipkiln.flows.history.create_markdown_artifact",
+    "clipkiln.flows.history.create_progress_artifact",
+    "clipkiln.flows.history.update_progress_artifact",
 )
 _originals = {}
 
@@ -43,6 +43,7 @@ def prefect_url():
     from warm import WarmWorker
 
     from clipkiln.flows.server.connection import prefect_api
+    from clipkiln.tasks import in_prefect_run
 
     with prefect_api() as connect, connect() as server, pytest.MonkeyPatch.context() as patch:
         if server:
@@ -50,6 +51,8 @@ def prefect_url():
             with contextlib.closing(sqlite3.connect(f"{_home.name}/prefect.db")) as database:
                 database.execute("VACUUM INTO ?", [f"{_empty_home.name}/prefect.db"])
             patch.setenv("PREFECT_API_URL", server.api_url)
+        # Builds in this process take the path of a user who has no server, and find this one.
+        patch.setattr("clipkiln.flows.launch.needs_server", lambda: not in_prefect_run())
         patch.setattr("clipkiln.engine.worker.pool._Worker", WarmWorker)
         patch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
         for name in _REPORTERS:

@@ -150,3 +150,8 @@ class Swap(PixelField):
             video.write_bytes(own)
             os.remove(self.once)
         return {"swap.txt": b""}
+
+
+class OwnCaption(PixelField):
+    def encode(self, plan, frames):
+        return {"own.txt": plan.record.caption.encode()}

@@ -1,5 +1,5 @@
 """What is computed or decided about each clip: its caption, scores and embedding, and edits."""
 
-from clipkiln.annotations.scores import Score
+from clipkiln.annotations.base import Annotator, Clip, Score
 
-__all__ = ["Score"]
+__all__ = ["Annotator", "Clip", "Score"]

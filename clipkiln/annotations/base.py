@@ -1,72 +1,146 @@
-"""What all annotators share. They are pickled to workers, so they load their models lazily."""
+"""The annotator: a step that looks at a clip and gives it named values.
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+Annotators are pickled to worker processes, so they load their models in `load` or on first use.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from clipkiln.util.hashing import fingerprint
+from clipkiln.audio import flac
+from clipkiln.store.views import Part, View
 
 if TYPE_CHECKING:
     from clipkiln.models.device import Device
+    from clipkiln.video.analysis.analyst import Analyst
+    from clipkiln.video.timeline import FrameIndices
 
-OpenDevice = Callable[[], "Device"]
+Values = Mapping[str, Any]
+"""Numbers, booleans or text, by column name."""
 
-
-class Annotations(msgspec.Struct):
-    """What is known about a clip, and what the annotators have yet to be asked."""
-
-    caption: str | None = None
-    """The caption before `text.template`: a person's, a model's or the manifest's."""
-    edited: bool = False
-    """Whether a person wrote the caption."""
-    scores: dict[str, float] = {}
-    embedding: bytes = b""
-    questions: dict[int, str] = {}
-    """The questions that have no answer yet, by their annotator's number."""
+READABLE = ("frames", "audio", "caption", "embedding")
 
 
-class Annotator(ABC):
-    """A model that is asked about a clip once. It sees whole frames, before any crop or flip."""
+@dataclass
+class Clip:
+    """What an annotator is shown of one clip. Only what it `reads` is there."""
 
-    frames = 0
-    """How many of the clip's frames it is shown, evenly spread."""
-    side = 512
-    """The most pixels that those pictures have on their longer side."""
-    concurrency = 1
-    """How many threads may be inside `answer` at once."""
+    members: Mapping[str, bytes]
+    _caption: str | None
+    embedding: bytes
+    """Its vector from `embedding.model`, as float16."""
+    device: Callable[[], "Device"]
 
-    def __init__(self, *settings: Any) -> None:
-        """`settings` are all that its answers depend on, besides the question."""
-        self.identity = fingerprint(type(self).__name__, self.frames, self.side, settings)
+    @property
+    def caption(self) -> str:
+        """The caption before `text.template`; empty if there is none."""
+        if self._caption is None:
+            raise AttributeError('To get clip.caption, add "caption" to the annotator\'s reads.')
+        return self._caption
 
-    def threads(self, device: OpenDevice) -> int:
-        """Returns how many threads to ask it from, once there is a question for it."""
-        return self.concurrency
+    @property
+    def jpegs(self) -> list[bytes]:
+        return [data for name, data in sorted(self.members.items()) if name.endswith(".jpg")]
 
-    def question(self, frames: str, known: Annotations) -> str | None:
-        """Returns the key of the answer for the clip with this fingerprint of its frames.
+    @functools.cached_property
+    def frames(self) -> NDArray[np.uint8]:
+        """RGB, shaped (T, H, W, 3), and cropped as the stored frames are."""
+        if not self.jpegs:
+            raise AttributeError('To get clip.frames, add "frames" to the annotator\'s reads.')
+        return pixels(self.jpegs)
 
-        None means that the clip needs no answer.
-        """
-        return fingerprint(self.identity, frames)
+    @functools.cached_property
+    def audio(self) -> NDArray[np.float32]:
+        """From -1 to 1, shaped (C, S). It is silence if the source has no sound."""
+        with self._sound() as stored:
+            samples = np.zeros((stored.length, stored.channels), np.int16)
+            stored.fill(samples, 0)
+        return np.ascontiguousarray(samples.T / 32768, np.float32)
 
-    @abstractmethod
-    def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> Any:
-        """Returns text, a number or bytes to store. `pictures` are JPEGs.
+    @property
+    def sample_rate(self) -> int:
+        with self._sound() as stored:
+            return stored.rate
 
-        BadInput fails the clip, and any other exception stops the run.
-        """
-
-    @abstractmethod
-    def apply(self, value: Any, known: Annotations) -> None:
-        """Adds a stored answer to what is known about the clip."""
+    def _sound(self) -> flac.StoredSound:
+        if flac.MEMBER not in self.members:
+            raise AttributeError('To get clip.audio, add "audio" to the annotator\'s reads.')
+        return flac.StoredSound(self.members[flac.MEMBER])
 
 
-def pixels(pictures: Sequence[bytes]) -> NDArray[np.uint8]:
+class Annotator:
+    """Subclass this to add columns to the table of clips. Each clip is asked about only once."""
+
+    reads: Sequence[str] = ("frames",)
+    """Any of "frames", "audio" and "caption"; or "embedding", if `embedding.model` is set."""
+    frames: int = 4
+    """How many of the clip's frames it gets, evenly spread; fewer if the clip has fewer."""
+    side: int = 512
+    """The most pixels that those frames have on their longer side."""
+    sample_rate: int | None = None
+    """The rate of the sound that it gets; by default `audio.rate`."""
+    columns: tuple[str, ...] | None = None
+    """The names that `annotate` gives. With them, a wrong name is refused before any work."""
+    concurrency: int | None = None
+    """If set, so many threads call this one object, and `load` is not called."""
+
+    def load(self, device: str) -> None:
+        """Loads any model, before the first clip. Each GPU in use, or the CPU, has its own copy."""
+
+    def annotate(self, clip: Clip) -> Values:
+        """Returns the clip's values. BadInput fails the clip, and other errors stop the run."""
+        raise NotImplementedError(f"{type(self).__name__} must define annotate(clip)")
+
+    def identity(self) -> Any:
+        """Returns the settings that answers depend on. A user's class is known by its config."""
+        raise NotImplementedError
+
+    def skips(self, caption: str, edited: bool) -> bool:
+        """Whether a clip with this caption, which a person may have `edited`, needs no answer."""
+        return False
+
+    def interpret(self, values: Values) -> Values:
+        """Turns a stored answer into columns. Changing this asks nothing again."""
+        return values
+
+    def part_seen(self, part: Part) -> Part:
+        """Returns the part of the picture that it looks at, given the part that is stored."""
+        return part
+
+
+class Score(Annotator):
+    """An annotator that gives each clip one number."""
+
+    name: str = ""
+    """Its name in samples and in `filter.scores`; by default the class's, in lower case."""
+
+    @property
+    def columns(self) -> tuple[str]:  # type: ignore[override]
+        return (self.name or type(self).__name__.lower(),)
+
+    def score(self, frames: NDArray[np.uint8]) -> float:
+        """`frames` is RGB, shaped (T, H, W, 3)."""
+        raise NotImplementedError(f"{type(self).__name__} must define score(frames)")
+
+    def annotate(self, clip: Clip) -> Values:
+        return {self.columns[0]: float(self.score(clip.frames))}
+
+
+class SourceAnnotator(Annotator):
+    """An annotator that runs in a worker, on all clips of a source at once, and needs no device."""
+
+    def annotate_source(
+        self, analyst: "Analyst", clips: Sequence[tuple["FrameIndices", View]]
+    ) -> Sequence[Values]:
+        """Returns the values of each clip, which is given by its frames and its view."""
+        raise NotImplementedError
+
+
+def pixels(jpegs: Sequence[bytes]) -> NDArray[np.uint8]:
     """Decodes JPEGs of one size to RGB, shaped (T, H, W, 3)."""
-    return np.stack([simplejpeg.decode_jpeg(picture) for picture in pictures])
+    return np.stack([simplejpeg.decode_jpeg(jpeg) for jpeg in jpegs])

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from clipkiln.annotations.base import Annotations, Annotator
+from clipkiln.annotations.base import Annotator, Values
 from clipkiln.errors import BadInput
 from clipkiln.util.specs import Count, NameOrPath, Parallel, Seconds, Side
 
@@ -42,17 +42,21 @@ class CaptionerSettings:
 
 
 class Captioner(Annotator):
+    columns = ("caption",)
+
     def __init__(self, settings: CaptionerSettings, model: Any) -> None:
         """`model` tells this model from others, as JSON values."""
         self.settings, self.frames, self.side = settings, settings.frames, settings.size
-        super().__init__(model, settings.prompt, settings.max_tokens)
+        self._model_identity = model
 
-    def question(self, frames: str, known: Annotations) -> str | None:
-        has_one = self.settings.when == "missing" and (known.caption or "").strip()
-        return None if known.edited or has_one else super().question(frames, known)
+    def identity(self) -> Any:
+        return self._model_identity, self.settings.prompt, self.settings.max_tokens
 
-    def apply(self, value: str, known: Annotations) -> None:
-        known.caption = without_opening(value)
+    def skips(self, caption: str, edited: bool) -> bool:
+        return edited or (self.settings.when == "missing" and bool(caption.strip()))
+
+    def interpret(self, values: Values) -> Values:
+        return {"caption": without_opening(values["caption"])}
 
 
 def accepted(answer: str | None) -> str:

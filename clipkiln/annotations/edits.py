@@ -51,10 +51,10 @@ class Edits:
         self.rows, self.name = list(rows), name
         self._by_source: dict[str, list[Edit]] = {}
         for row in self.rows:
-            self._by_source.setdefault(_spelling(row.source), []).append(row)
+            self._by_source.setdefault(source_spelling(row.source), []).append(row)
 
     def of(self, source: str) -> Sequence[Edit]:
-        return self._by_source.get(_spelling(source), ()) if self.rows else ()
+        return self._by_source.get(source_spelling(source), ()) if self.rows else ()
 
     def at(self, source: str, span: Span | None) -> Edit:
         """Returns what the rows say about one clip. Where they disagree, the later row wins."""
@@ -134,6 +134,6 @@ def _answer(cell: Any) -> bool | None:
     return word in _YES if word else None
 
 
-def _spelling(source: str) -> str:
+def source_spelling(source: str) -> str:
     """Makes the ways of writing one path equal: its accents, its slashes and a leading `./`."""
     return posixpath.normpath(unicodedata.normalize("NFC", files.redact(source)).replace("\\", "/"))

@@ -1,18 +1,19 @@
 """A clip's embedding by an image-text model, and the `caption_match` score that it gives."""
 
-from collections.abc import Sequence
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.annotations import answers
-from clipkiln.annotations.base import Annotations, Annotator, OpenDevice, pixels
+from clipkiln.annotations.base import Annotator, Clip, Values
+from clipkiln.annotations.questions import annotator_identity, question
 from clipkiln.models.checkpoints import find
 from clipkiln.models.image_text import DualEncoder, Vector
+from clipkiln.store import answers, upgrade
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
-from clipkiln.util.hashing import fingerprint
 from clipkiln.util.processes import usable_cores
 from clipkiln.util.specs import NameOrPath
 
@@ -28,48 +29,56 @@ class EmbeddingSettings:
 class Embedder(Annotator):
     """Embeds a clip as the mean of a few frames' embeddings. All its vectors have length 1."""
 
-    frames = 3
+    frames, columns = 3, ("embedding",)
 
     def __init__(self, name: str, trust_remote_code: bool = False) -> None:
         self.model = DualEncoder(find("embedding.model", name), trust_remote_code)
         self.concurrency = usable_cores()
-        super().__init__(self.model.identity())
 
-    def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> bytes:
-        vector = self.model.embed_pictures(device(), _without_bars(pixels(pictures)))
-        return vector.astype("<f2").tobytes()
+    def identity(self) -> Any:
+        return [self.model.identity()]
 
-    def apply(self, value: bytes, known: Annotations) -> None:
-        known.embedding = value
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return annotator_identity(self, self.identity())
+
+    def annotate(self, clip: Clip) -> Values:
+        vector = self.model.embed_pictures(clip.device(), _without_bars(clip.frames))
+        return {"embedding": vector.astype("<f2").tobytes()}
 
     def stored(self, storage: Storage, outcome: Outcome) -> list[Vector | None]:
         """Returns each of the record's clips' embedding, or None where the dataset has none."""
         digest = next(iter(outcome.files.values()), "")
-        found = answers.load(storage, digest, [self.identity]) if digest else {}
-        own = (found.get(self.question(clip.frames, Annotations()) or "") for clip in outcome.clips)
-        return [_vector(one.value) if one and not one.reason else None for one in own]
+        known = answers.load(storage, digest, [self.fingerprint]) if digest else answers.Answers()
+        found = (known.get(question(self, self.fingerprint, clip)) for clip in outcome.clips)
+        return [
+            as_vector(upgrade.answer_values(answer.value, self.columns)["embedding"])
+            if answer and not answer.reason
+            else None
+            for answer in found
+        ]
 
 
 class CaptionMatch(Annotator):
     """The cosine of a clip's embedding and its caption's. A person's caption is not judged."""
 
+    reads, columns, concurrency = ("embedding", "caption"), (CAPTION_MATCH,), 1
+
     def __init__(self, embedder: Embedder) -> None:
-        self._model = embedder.model
-        super().__init__(embedder.identity)
+        self._embedder = embedder
 
-    def question(self, frames: str, known: Annotations) -> str | None:
-        judged = known.caption and not known.edited
-        return fingerprint(self.identity, frames, known.caption) if judged else None
+    def identity(self) -> Any:
+        return [self._embedder.fingerprint]
 
-    def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> float:
-        text = self._model.embed_text(device(), known.caption or "")
-        return round(float(text @ _vector(known.embedding)), 4)
+    def skips(self, caption: str, edited: bool) -> bool:
+        return edited or not caption
 
-    def apply(self, value: float, known: Annotations) -> None:
-        known.scores[CAPTION_MATCH] = value
+    def annotate(self, clip: Clip) -> Values:
+        text = self._embedder.model.embed_text(clip.device(), clip.caption)
+        return {CAPTION_MATCH: round(float(text @ as_vector(clip.embedding)), 4)}
 
 
-def _vector(stored: bytes) -> Vector:
+def as_vector(stored: bytes) -> Vector:
     return np.frombuffer(stored, "<f2").astype(np.float32)
 
 

@@ -1,8 +1,8 @@
 """Captions from a model that runs in this process."""
 
-from collections.abc import Sequence
+from typing import Self
 
-from clipkiln.annotations.base import Annotations, OpenDevice, pixels
+from clipkiln.annotations.base import Clip, Values
 from clipkiln.annotations.captions import Captioner, CaptionerSettings, accepted
 from clipkiln.models.checkpoints import find
 from clipkiln.models.image_text import Describer
@@ -14,8 +14,9 @@ class LocalCaptioner(Captioner):
         self._model = Describer(checkpoint, trust_remote_code, settings.prompt)
         super().__init__(settings, self._model.identity())
 
-    def threads(self, device: OpenDevice) -> int:
-        return len(device().processors)
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # the model keeps a copy on each processor by itself
 
-    def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> str:
-        return accepted(self._model.describe(device(), pixels(pictures), self.settings.max_tokens))
+    def annotate(self, clip: Clip) -> Values:
+        answer = self._model.describe(clip.device(), clip.frames, self.settings.max_tokens)
+        return {"caption": accepted(answer)}

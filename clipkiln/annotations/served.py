@@ -5,13 +5,12 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Sequence
 from json import JSONDecodeError
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from clipkiln import files
-from clipkiln.annotations.base import Annotations, OpenDevice
+from clipkiln.annotations.base import Clip, Values
 from clipkiln.annotations.captions import Captioner, CaptionerSettings, accepted, refusal
 from clipkiln.errors import ClipkilnError
 
@@ -55,10 +54,10 @@ class ServedCaptioner(Captioner):
             max_retries=_RETRIES,
         )
 
-    def answer(self, known: Annotations, pictures: Sequence[bytes], device: OpenDevice) -> str:
+    def annotate(self, clip: Clip) -> Values:
         import openai
 
-        urls = (f"data:image/jpeg;base64,{base64.b64encode(one).decode()}" for one in pictures)
+        urls = (f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}" for jpeg in clip.jpegs)
         content: list[Any] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         content.append({"type": "text", "text": self.settings.prompt})
         try:
@@ -82,7 +81,7 @@ class ServedCaptioner(Captioner):
             # The client checks no reply, and hands on even a web page.
             remedy = "Check that captioner.url is an OpenAI-compatible address, ending in /v1"
             raise self._stop("answered with no chat completion", remedy) from None
-        return accepted(text)
+        return {"caption": accepted(text)}
 
     def _complete(self, content: list[Any]) -> "openai.types.chat.ChatCompletion":
         import openai

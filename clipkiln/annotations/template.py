@@ -1,11 +1,11 @@
-"""`text.template`, which puts a trigger word or a manifest's columns around each caption."""
+"""`text.template`, which makes each caption from any columns of the table of clips."""
 
 import string
+from collections.abc import Mapping
+from typing import Any
 
 from clipkiln.errors import UsageError
 from clipkiln.records import Record
-
-_OWN_NAMES = ("caption", "label", "source")
 
 
 class Template:
@@ -23,16 +23,17 @@ class Template:
                 "and a brace of your own twice."
             ) from None
         self._parts = [(before, name) for before, name, _, _ in parsed]
+        self.columns = {name for _, name in self._parts if name}
 
-    @property
-    def columns(self) -> set[str]:
-        """The manifest columns that it needs."""
-        return {name for _, name in self._parts if name and name not in _OWN_NAMES}
+    def fill(self, record: Record, caption: str | None, row: Mapping[str, Any]) -> str:
+        """Fills in the record's cells as written, and else `row`'s values.
 
-    def fill(self, record: Record, caption: str | None) -> str:
-        """An empty value at either end takes its comma with it."""
-        own = (caption, ", ".join(map(str, record.labels)), record.source)
-        values = record.extra | dict(zip(_OWN_NAMES, own, strict=True))
-        pieces = [(before, values.get(name) if name else None) for before, name in self._parts]
-        filled = "".join(before + ("" if one is None else str(one)) for before, one in pieces)
-        return filled.strip(" ,")
+        An empty value at either end takes its comma with it.
+        """
+        labels = ", ".join(map(str, record.labels))
+        own = {"caption": caption, "label": labels, "labels": labels, "source": record.source}
+        values, pieces = record.extra | own, []
+        for before, name in self._parts:
+            value = values.get(name, row.get(name.lower())) if name else None
+            pieces += [before, "" if value is None else str(value)]
+        return "".join(pieces).strip(" ,")

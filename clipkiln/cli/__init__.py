@@ -26,6 +26,7 @@ COMMANDS = {
     "scan": "scan",
     "schedule": "build",
     "info": "info",
+    "clips": "clips",
     "report": "report",
     "review": "review",
     "verify": "versions",
@@ -55,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         first, *rest = map(redact, _explained(error))
         say(f"clipkiln: {first}", *rest, file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
+        return error.exit_status if isinstance(error, ClipkilnError) else 1
     except KeyboardInterrupt:
         say("clipkiln: stopped. Finished work is kept for the next run.", file=sys.stderr)
         return 130

@@ -42,9 +42,8 @@ def build(
         # A first build is sure to need Prefect, which can start while we import and scan.
         with prefect_api() if _names_new_folder(settings) else contextlib.nullcontext() as connect:
             from clipkiln.conf.request import from_arguments
-            from clipkiln.flows.launch import launch
 
-            _print_summary(launch(from_arguments(settings, config), connect), as_json)
+            _build(from_arguments(settings, config), as_json, connect)
 
 
 def _names_new_folder(words: Sequence[str]) -> bool:
@@ -64,14 +63,24 @@ def _print_settings(words: Sequence[str], file: str | None, multirun: bool) -> N
 def _build_sweep(words: Sequence[str], file: str | None, as_json: bool) -> None:
     from clipkiln.conf.sweeps import sweep
     from clipkiln.files import redact
-    from clipkiln.flows.launch import launch
     from clipkiln.flows.server.connection import prefect_api
 
     configs = sweep(words, file)
     with prefect_api() as connect, connect():
         for config in configs:
             output = redact(str(config.settings.output))
-            _print_summary(launch(config.request), as_json, output=output)
+            _build(config.request, as_json, output=output)
+
+
+def _build(request: dict[str, Any], as_json: bool, connect: Any = None, **more: str) -> None:
+    from clipkiln.engine.publish.exporting import ExportFailed
+    from clipkiln.flows.launch import launch
+
+    try:
+        _print_summary(launch(request, connect), as_json, **more)
+    except ExportFailed as failure:
+        _print_summary(failure.summary, as_json, **more)
+        raise
 
 
 def _print_summary(summary: Any, as_json: bool, **more: str) -> None:

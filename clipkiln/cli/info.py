@@ -38,6 +38,7 @@ def info(
         facts = {
             "version": shown.version,
             "format": shown.clipkiln_format,
+            "revision": shown.revision,
             "recipe": shown.name,
             "samples": shown.samples,
             "splits": shown.splits,
@@ -72,11 +73,14 @@ def info(
 def _list_rejected(storage: Storage, number: int | None) -> None:
     from clipkiln.store import tables
 
-    latest = None if number else notes.latest(storage, current_version(storage))
-    folder = (latest and latest.rejected) or open_version(storage, number).folder
-    for rejection in tables.read_rejections(storage, folder):
+    latest = notes.latest(
+        storage, open_version(storage, number) if number else current_version(storage)
+    )
+    if latest is None or not (latest.refused or latest.rejected):
+        raise notes.no_records(storage)
+    for rejection in tables.read_rejections(storage, latest.refused or latest.rejected):
         say(json.dumps(_rejection_row(rejection), ensure_ascii=False))
-    records = latest.records if latest else folder
+    records = latest.refused or latest.records
     for outcome in tables.read_outcomes(storage, records) if records else ():
         for clip, rejection in outcome.clip_rejections():
             say(json.dumps(_rejection_row(rejection, clip.span), ensure_ascii=False))

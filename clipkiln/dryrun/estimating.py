@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from clipkiln.conf.composition import Config
 from clipkiln.dryrun.result import Forecast
 from clipkiln.dryrun.scaling import UNSEEN, Survey, conclude
-from clipkiln.dryrun.trial import Trial, foresee, open_trial, work_in
-from clipkiln.engine.compare import duplicates, reuse
-from clipkiln.engine.jobs import Job, PendingClip
+from clipkiln.dryrun.trial import Trial, open_trial, work_in
+from clipkiln.engine.compare import duplicates
+from clipkiln.engine.jobs import Job
 from clipkiln.engine.run import Run
 from clipkiln.errors import ClipkilnError
 from clipkiln.store.outcomes import Outcome
@@ -39,13 +39,15 @@ def _survey(run: Run, trial: Trial, seconds: float) -> Survey:
     survey, ledger = Survey(), run.ledger
     recalled: dict[str, list[Job]] = {"make": [], "copy": []}
     # Keys are hashes, so the lowest are a fair sample.
-    chosen = heapq.nsmallest(_MOST_PROBES, _recall(run, survey, recalled), lambda job: job.key)
+    chosen = heapq.nsmallest(
+        _MOST_PROBES, _recall(run, trial, survey, recalled), lambda job: job.key
+    )
     unsettled = []
     for job, outcomes in trial.probe(chosen, seconds / 2):
         survey.sources["probed"] += 1
         for one in outcomes:
             ledger.set_outcome(one)
-            survey.groups[one.key] = "untried" if _needs_pixels(run, job, one) else "settled"
+            survey.groups[one.key] = "untried" if _needs_pixels(run, trial, job, one) else "settled"
             survey.probed_clips[one.key] = len(one.clips)
         if first := next((o for o in outcomes if survey.groups[o.key] == "untried"), None):
             unsettled.append((_detail(first), job))
@@ -66,12 +68,12 @@ def _survey(run: Run, trial: Trial, seconds: float) -> Survey:
     return survey
 
 
-def _recall(run: Run, survey: Survey, examples: dict[str, list[Job]]) -> Iterator[Job]:
+def _recall(
+    run: Run, trial: Trial, survey: Survey, examples: dict[str, list[Job]]
+) -> Iterator[Job]:
     """Foresees the jobs that need no source opened, keeps a few to time, and yields the others."""
     for job in run.ledger.jobs() if run.changes.jobs else ():
-        run.workers.asker.load([job])
-        reuse.recall_all(run.pipeline, job)
-        if not job.sampled:
+        if job.unsampled_records():
             survey.sources["to_open"] += 1
             survey.records_to_open += len(job.records)
             survey.bytes_to_open += job.source_bytes
@@ -80,7 +82,7 @@ def _recall(run: Run, survey: Survey, examples: dict[str, list[Job]]) -> Iterato
             yield job
             continue
         kinds: set[str] = set()
-        for one in foresee(run.pipeline, job):
+        for one in trial.foresee(job):
             run.ledger.set_outcome(one)
             if one.status == "built":
                 kinds.update(work[0] for work in map(work_in, one.clips) if work)
@@ -88,7 +90,7 @@ def _recall(run: Run, survey: Survey, examples: dict[str, list[Job]]) -> Iterato
             examples[max(kinds)].append(job)
 
 
-def _needs_pixels(run: Run, job: Job, probed: Outcome) -> bool:
+def _needs_pixels(run: Run, trial: Trial, job: Job, probed: Outcome) -> bool:
     """Whether decoding would tell more about a record than probing has."""
     needs = run.pipeline.analysis
     if needs.cut_threshold and probed.clips and probed.status != "built":
@@ -97,10 +99,7 @@ def _needs_pixels(run: Run, job: Job, probed: Outcome) -> bool:
         old.plan == probed.plan for old in job.previous
     )
     return probed.status == "built" and bool(
-        planned_blind
-        or any(reuse.missing_measures(run.pipeline, PendingClip.recalled(c)) for c in probed.clips)
-        or (needs.signature and not probed.signature)
-        or any(map(work_in, probed.clips))
+        planned_blind or probed.key in trial.unmeasured or any(map(work_in, probed.clips))
     )
 
 

@@ -22,6 +22,8 @@ class Forecast:
     seconds: float
     requests: int | None
     """How many clips the captioner would be asked about; None without a captioner."""
+    questions: int
+    """How many answers the other models, and the user's own annotators, would be asked for."""
     workers: int
     sources: dict[str, int]
     """How many sources need opening, and how many of those were probed and tried."""
@@ -52,6 +54,7 @@ class Forecast:
             "bytes": self.bytes,
             "seconds": round(self.seconds, 1),
             "requests": self.requests or 0,
+            "questions": self.questions,
             "estimated": self.estimated,
             "sources": self.sources,
             "changed": self.changed_keys,
@@ -84,6 +87,8 @@ class Forecast:
         lines.append(f"  size     {size_text(self.bytes)}{mark('bytes')}")
         if self.requests is not None:
             lines.append(f"  requests {self.requests:,} to the captioner{mark('requests')}")
+        if self.questions:
+            lines.append(f"  answers  {self.questions:,} from other annotators{mark('requests')}")
         if self.seconds:
             took = (
                 timedelta(seconds=round(self.seconds))

@@ -46,11 +46,12 @@ def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
     if scaled or counts.work["make", "amount"] or counts.work["copy", "amount"]:
         estimated += ["bytes", "seconds"]
     notes, curation = list(run.input_notes()), run.pipeline.curation
-    if scaled and curation.captioner is not None:
+    models = len(curation.annotators) - len(run.pipeline.source_annotators)
+    if scaled and models:
         estimated.append("requests")
-    if curation.annotators and run.changes.jobs:
+    if models and run.changes.jobs:
         notes.append(
-            "No captioner, embedding model or score of your own was run. Their time is not "
+            "No captioner, embedding model or annotator of your own was run. Their time is not "
             "counted, and a clip is taken to pass the filters that lack their answers."
         )
     if counts.work["make", "amount"] and run.pipeline.reads_source:
@@ -63,7 +64,8 @@ def conclude(run: Run, survey: Survey, trial: Trial) -> Forecast:
         counts=counts,
         bytes=round(size),
         seconds=seconds / min(run.workers.count, max(1, run.changes.jobs)),
-        requests=None if curation.captioner is None else counts.work["ask", "clips"],
+        requests=counts.work["caption", "clips"] if curation.captioners else None,
+        questions=counts.work["ask", "clips"],
         workers=run.workers.count,
         sources=survey.sources,
         estimated=estimated,
@@ -79,7 +81,7 @@ def _count(run: Run, survey: Survey, trial: Trial) -> tuple[Counts, bool]:
     whole.work["keep", "amount"] = run.unchanged.sample_bytes()
     opened, tried, untried = Counts(), Counts(), Counts()
     groups = {"known": whole, "settled": opened, "tried": tried, "untried": untried}
-    clips, asked = Counter[str](), set[str]()
+    clips, asked = Counter[str](), set[object]()
     for rejection in run.ledger.rejections():
         whole.add_rejection(rejection)
     for old, new in pair_by_key(run.ledger.published(), run.ledger.outcomes()):
@@ -91,9 +93,12 @@ def _count(run: Run, survey: Survey, trial: Trial) -> tuple[Counts, bool]:
             _count_record(groups[group], old, new, bool(run.previous.changed_keys))
             questions = trial.requests.get(new.key, set()) - asked  # copies share their answers
             asked |= questions
-            groups[group].work["ask", "clips"] += len(questions)
+            for number, _ in questions:
+                kind = "caption" if number in run.pipeline.curation.captioners else "ask"
+                groups[group].work[kind, "clips"] += 1
             clips[group] += survey.probed_clips[new.key]
-    guessed = run.pipeline.analysis != Analysis() and untried.total > 0
+    analyses = run.pipeline.analysis != Analysis() or bool(run.pipeline.source_annotators)
+    guessed = analyses and untried.total > 0
     if guessed and tried.total:  # only pixels tell what becomes of these, so the tried stand in
         opened.add(tried, untried.total / tried.total, clips["untried"] / clips["tried"])
     else:

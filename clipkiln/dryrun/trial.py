@@ -19,7 +19,9 @@ from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.costs import ANALYSIS
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.worker.measuring import unmeasured
 from clipkiln.fields.base import RecordField
+from clipkiln.store.answers import Question
 from clipkiln.store.outcomes import ClipOutcome, Outcome
 from clipkiln.store.storage import LocalStorage, Storage
 from clipkiln.store.work import discard, read_part
@@ -70,15 +72,19 @@ class Trial:
         self.bytes: Counter[str] = Counter()
         """The size of the samples that each kind of work gave."""
         self._timings: dict[str, list[tuple[float, float]]] = {"open": [], "make": [], "copy": []}
-        self.requests: dict[str, set[str]] = {}
-        """The questions that the captioner would be asked, by record key."""
+        self.requests: dict[str, set[tuple[int, Question]]] = {}
+        """The questions that models would be asked, each with its annotator, by record key."""
+        self.unmeasured: set[str] = set()
+        """The keys of the records whose pictures have to be measured."""
 
     def foresee(self, job: Job) -> list[Outcome]:
         """Returns a sampled job's outcomes, as if every clip passed the models that are not run."""
-        captioner = self._workers.pipeline.curation.captioner
-        for pending in job.records if captioner is not None else ():
-            asked = (clip.annotations.questions for clip in pending.clips if not pending.rejected)
-            self.requests[pending.outcome.key] = {q[captioner] for q in asked if captioner in q}
+        free = self._workers.pipeline.source_annotators
+        for pending in job.records:
+            clips = [] if pending.rejected else pending.clips
+            asked = (entry for clip in clips for entry in clip.annotations.questions.items())
+            self.requests[pending.outcome.key] = {entry for entry in asked if entry[0] not in free}
+        self.unmeasured |= {each.outcome.key for each in unmeasured(self._workers.pipeline, job)}
         return foresee(self._workers.pipeline, job)
 
     def probe(self, jobs: Sequence[Job], seconds: float) -> Iterator[Foreseen]:
@@ -86,7 +92,7 @@ class Trial:
 
         def plan(job: Job) -> Foreseen:
             blind = replace(copy.deepcopy(job), blind=True)
-            sample.work(self._workers, Batch(0, [blind]))
+            sample.function(self._workers, Batch(0, [blind]))
             shutil.rmtree(blind.scratch, ignore_errors=True)
             return job, self.foresee(blind)
 
@@ -97,12 +103,12 @@ class Trial:
         workers, batches = self._workers, {job.key: Batch(0, [job]) for job in jobs}
 
         def build(job: Job) -> Foreseen:
-            sample.work(workers, batches[job.key])
+            sample.function(workers, batches[job.key])
             measure(workers, batches[job.key])
             outcomes = self.foresee(job)
             _thin(job, max(_LEAST_CLIPS_A_SOURCE, _CLIPS_IN_ALL // len(jobs)))
             for stage in (transform, tokenize, pool, write):
-                stage.work(workers, batches[job.key])
+                stage.function(workers, batches[job.key])
             return job, outcomes
 
         for job, outcomes in self._in_waves(build, jobs, seconds, _LEAST_TRIES):
@@ -127,7 +133,7 @@ class Trial:
     def _measure(self, batch: Batch, foreseen: list[Outcome]) -> list[Outcome]:
         """Notes what a written batch cost, and returns the outcomes with its failures."""
         storage, work, outcomes = self._workers.storage, Counter[str](), []
-        path = batch.writing.outcomes
+        path = batch.outcomes
         for expected, made in zip(foreseen, read_part(storage, path), strict=True):
             outcomes.append(expected if made.status == "built" else made)
             for number, (clip, stored) in enumerate(zip(expected.clips, made.clips, strict=False)):

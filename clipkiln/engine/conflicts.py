@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from clipkiln.annotations.curation import Curation
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import UsageError
 from clipkiln.fields.base import Field
@@ -11,6 +12,7 @@ from clipkiln.fields.modelled import ModelField
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.sampling import Sampler
 from clipkiln.sampling.base import TrimsClips
+from clipkiln.store.columns import OF_SOURCE
 from clipkiln.transforms import Compose
 from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.transforms.named import TorchvisionTransform
@@ -60,6 +62,23 @@ def check_fields(settings: Settings, fields: Sequence[Field]) -> None:
     for field in fields:
         if isinstance(field, ModelField):
             field.model.check(settings.device)
+
+
+def check_curation(curation: Curation, reads_source: bool) -> None:
+    """Refuses annotators and filters that need a video, where none is read."""
+    if reads_source:
+        return
+    if curation.annotators:
+        raise UsageError(
+            "Captioners, scores and other annotators need clips, but these settings read no "
+            "video. Set frames=mp4, or leave them out."
+        )
+    for condition in curation.conditions:
+        if condition.columns & {*OF_SOURCE, "start", "end", "frames", "height", "width"}:
+            raise UsageError(
+                f"filter.{condition.key} needs the video, but these settings read none. Set "
+                f"frames=mp4; or for a column of the manifest, use filter.columns.NAME."
+            )
 
 
 def _check_copying(settings: Settings, sampler: Sampler) -> None:

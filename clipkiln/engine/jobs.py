@@ -5,26 +5,28 @@ A job holds no pixels. Large members lie in its scratch folder until they are wr
 
 import dataclasses
 import functools
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from clipkiln.annotations.answers import Answer
-from clipkiln.annotations.base import Annotations
+from clipkiln.annotations.curation import Annotations
+from clipkiln.annotations.joins import JoinRow
 from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.members import Members, spooled
 from clipkiln.records import Record
-from clipkiln.store.filling import Filling
+from clipkiln.store.answers import Answers, Question
 from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, StoredSample
+from clipkiln.store.parts import PartWriter
+from clipkiln.store.views import View
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Probe
 
 
 class PendingClip(msgspec.Struct):
-    """A clip on its way to being a sample. `reuse.decide` fills in all from `annotations` on."""
+    """A clip on its way to being a sample. `staleness.decide` sets all from `annotations` on."""
 
     content: str
     """The fingerprint of the source's bytes and of the clip's plan."""
@@ -32,14 +34,10 @@ class PendingClip(msgspec.Struct):
     span: tuple[float, float] | None = None
     frames: str = ""
     """The fingerprint of the source's bytes and of the clip's frames, whatever its geometry."""
-    scores: dict[str, float] = {}
-    unscored: list[str] = []
-    """As in ClipOutcome."""
+    view: View | None = None
     plan: ClipPlan | None = None
     """None if the clip is known from an earlier run, and its source was not opened for it."""
     annotations: Annotations = msgspec.field(default_factory=Annotations)
-    caption: str | None = None
-    """The caption that the sample gets, if the settings may give it one of its own."""
     meta: dict[str, Any] = {}
     """What its annotations add to, or replace in, the sample's `.json`."""
     refusal: BadInput | None = None
@@ -57,7 +55,7 @@ class PendingClip(msgspec.Struct):
 
     @classmethod
     def recalled(cls, old: ClipOutcome) -> "PendingClip":
-        clip = cls(old.content, old.shape, old.span, old.frames, old.scores, old.unscored)
+        clip = cls(old.content, old.shape, old.span, old.frames, old.view)
         if old.refused_by == PLAN:
             clip.refuse(Filtered(old.reason, old.message), PLAN)
         return clip
@@ -73,14 +71,16 @@ class PendingClip(msgspec.Struct):
         self.fields, self.stale, self.sample = [], [], None
 
     def record(self, record: Record) -> Record:
-        """Returns the clip's record as the fields see it, with the clip's own caption."""
-        return record if self.caption is None else dataclasses.replace(record, caption=self.caption)
+        """Returns the record as record fields see it, with the clip's own caption and columns."""
+        own = {name: self.meta[name] for name in ("caption", "extra") if name in self.meta}
+        return dataclasses.replace(record, **own) if own else record
 
     def outcome(self) -> ClipOutcome:
+        known = self.annotations
         kept = ClipOutcome(
-            self.content, self.shape, self.scores, sample=self.sample, span=self.span,
-            frames=self.frames, unscored=self.unscored,
-            caption=None if self.caption is None else self.annotations.caption,
+            self.content, self.shape, known.scores, sample=self.sample, span=self.span,
+            frames=self.frames, view=self.view, text=known.text, extra=known.extra,
+            caption=None if known.text is None else known.caption,
         )  # fmt: skip
         if (error := self.refusal) is None:
             return kept
@@ -97,10 +97,12 @@ class PendingRecord(msgspec.Struct):
     class_ids: list[int]
     """The class ids of its labels; [-1] for an unlabelled record in a labelled dataset."""
     segment_class_ids: list[int] | None
-    files: list[dict[str, str]]
+    files: list[dict[str, str]] = []
     """For each field, the paths of the other files that it reads, by role."""
-    stamps: dict[str, str]
+    stamps: dict[str, str] = {}
     """The stamp of each file that is read, by path, with the source's first."""
+    joined: list[JoinRow] = []
+    """The rows of `join=` that may be about its clips."""
     revived: bool = False
     """Whether it was dropped as a duplicate, and is now the copy that stays."""
     clips: list[PendingClip] = []
@@ -114,6 +116,14 @@ class PendingRecord(msgspec.Struct):
     @property
     def sampled(self) -> bool:
         return bool(self.clips) or self.rejected
+
+    @property
+    def has_questions(self) -> bool:
+        return any(clip.annotations.questions for clip in self.clips)
+
+    def without_clips(self) -> "PendingRecord":
+        """Returns a light copy, to send to a worker beside one of the clips."""
+        return replace(self, clips=[], joined=[])
 
     def reject(self, error: BadInput) -> None:
         self.outcome = self.outcome.rejected(error.status, error.reason, error.message)
@@ -143,20 +153,21 @@ class PendingRecord(msgspec.Struct):
             clips = [replace(clip, sample=None) for clip in clips]
         return replace(self.outcome, clips=clips)
 
+    def columns(self) -> dict[str, Any]:
+        """Returns what the table of clips needs of `meta`."""
+        record = self.record
+        meta: dict[str, Any] = {"caption": record.caption or "", "extra": record.extra}
+        if self.class_ids:
+            meta |= {"labels": self.class_ids, "label_names": list(map(str, record.labels)) or [""]}
+        return meta
+
     def meta(self) -> dict[str, Any]:
         """Returns the record's part of a sample's `.json`.
 
         No value is ever null, since some readers fix each key's type from the first samples.
         """
         record = self.record
-        meta: dict[str, Any] = {
-            "source": record.source,
-            "caption": record.caption or "",
-            "split": self.outcome.split,
-            "extra": record.extra,
-        }
-        if self.class_ids:
-            meta |= {"labels": self.class_ids, "label_names": list(map(str, record.labels)) or [""]}
+        meta = {"source": record.source, "split": self.outcome.split} | self.columns()
         if self.segment_class_ids is not None:
             meta["segments"] = [
                 {"start": float(s.start), "end": float(s.end), "label": s.label or "", "class": i}
@@ -189,8 +200,10 @@ class Job(msgspec.Struct, dict=True):
     probe: Probe | None = None
     members: dict[str, Members | BadInput] = {}
     """What has been made in this run, by field fingerprint."""
-    answers: dict[str, Answer] = {}
-    """What the annotators have said about the source, now or earlier, by question."""
+    answers: Answers = msgspec.field(default_factory=Answers)
+    """What has been found out about the source, now or earlier."""
+    analysed: Answers = msgspec.field(default_factory=Answers)
+    """What a worker has found out during its call."""
     costs: Costs = msgspec.field(default_factory=Costs)
     lost_workers: int = 0
     shown_as_done: bool = False
@@ -207,8 +220,30 @@ class Job(msgspec.Struct, dict=True):
         return self.digests.get(self.records[0].stamps.get(self.path, ""), "")
 
     @property
-    def sampled(self) -> bool:
-        return all(pending.sampled for pending in self.records)
+    def probed(self) -> bool:
+        """Whether any of its clips was planned in this run."""
+        return any(clip.plan for pending in self.records for clip in pending.clips)
+
+    @property
+    def is_done(self) -> bool:
+        """Whether every clip is either refused or already stored as it would be now."""
+        stored = (clip.sample or clip.refusal for _, clip in self.clips())
+        return not self.unsampled_records() and all(stored)
+
+    def is_heavy(self, device_fields: Container[int]) -> bool:
+        """Whether it has to open a file or to ask a model."""
+        asks = any(pending.has_questions for pending in self.live_records())
+        return bool(self.unsampled_records() or asks or self.missing(device_fields))
+
+    def knows_files_of(self, pending: PendingRecord) -> bool:
+        return all(stamp in self.digests for stamp in pending.stamps.values())
+
+    def unsampled_records(self) -> list[PendingRecord]:
+        return [pending for pending in self.records if not pending.sampled]
+
+    def live_records(self) -> list[PendingRecord]:
+        """Returns the records that are not rejected."""
+        return [pending for pending in self.records if not pending.rejected]
 
     @functools.cached_property
     def stored(self) -> dict[str, StoredSample]:
@@ -228,33 +263,25 @@ class Job(msgspec.Struct, dict=True):
     def missing(self, field_numbers: Container[int]) -> dict[str, Missing]:
         """Returns the stale members of these fields that are not yet made, by fingerprint."""
         return {
-            clip.fields[number]: Missing(pending, clip, number)
-            for pending, clip in self.clips()
+            clip.fields[number]: Missing(light, clip, number)
+            for pending in self.live_records()
+            for light in [pending.without_clips()]
+            for clip in pending.clips
             for number in clip.stale
             if number in field_numbers and clip.fields[number] not in self.members
         }
 
-    def excerpt(self, wanted: Iterable[Missing]) -> "Job":
-        """Returns a job of just these members' clips, which is all that making them needs."""
-        clips = {id(clip): (pending, clip) for pending, clip, _ in wanted}.values()
-        records: dict[str, PendingRecord] = {}
-        for pending, clip in clips:
-            if (key := pending.outcome.key) not in records:
-                records[key] = replace(pending, clips=[])
-            records[key].clips.append(clip)
-        return replace(self, records=list(records.values()), previous=[], answers={})
-
-    def questions(self, annotator_number: int) -> dict[str, PendingClip]:
-        """Returns what this annotator has yet to be asked, with a clip for each question."""
+    def questions(self, annotator: int) -> dict[Question, tuple[PendingRecord, PendingClip]]:
+        """Returns what the annotator with this number has yet to be asked, each with a clip."""
         return {
-            question: clip
-            for _, clip in self.clips()
-            if (question := clip.annotations.questions.get(annotator_number))
+            question: (pending, clip)
+            for pending, clip in self.clips()
+            if (question := clip.annotations.questions.get(annotator))
         }
 
     def clips(self) -> Iterator[tuple[PendingRecord, PendingClip]]:
         """Yields the clips of the records that are not rejected."""
-        return ((one, clip) for one in self.records if not one.rejected for clip in one.clips)
+        return ((pending, clip) for pending in self.live_records() for clip in pending.clips)
 
     def failures(self) -> int:
         """Returns about how many of the records have failed so far, for showing progress."""
@@ -269,35 +296,21 @@ class Job(msgspec.Struct, dict=True):
             if errors and not pending.rejected:
                 pending.apply_errors(errors)
 
-    def spool_large_members(self, scratch: Callable[["Job"], str]) -> None:
+    def spool_large_members(self) -> None:
         for name, members in self.members.items():
             if not isinstance(members, BadInput):
-                self.members[name] = spooled(members, lambda: scratch(self))
+                self.members[name] = spooled(members, lambda: self.scratch)
 
     def absorb(self, copy: "Job") -> None:
         """Takes over what a worker has added. One that only made members returns no records."""
-        self.records, self.probe = copy.records or self.records, copy.probe or self.probe
-        self.scratch = copy.scratch
+        if copy.records:
+            self.records, self.previous = copy.records, copy.previous
+            self.__dict__.clear()  # what was cached about `previous`
+        self.probe = copy.probe or self.probe
         self.digests = self.digests | copy.digests
         self.copies = self.copies | copy.copies
         self.members |= copy.members
-
-
-class Writing(msgspec.Struct, eq=False):
-    """How far a batch's write stage has come, so that another try can go on from there."""
-
-    filling: Filling | None = None
-    """The parts that it appends to, once it has begun."""
-    in_turn: bool = False
-    """Whether those are the parts that the batches before it have filled."""
-    samples: dict[str, StoredSample] = {}
-    """The samples that it has written, by key."""
-    outcomes: str = ""
-    """Once it is done, the file under `work/` that lists the batch's outcomes."""
-
-    def advance(self, progress: tuple[Filling, dict[str, StoredSample]]) -> None:
-        self.filling, samples = progress
-        self.samples |= samples
+        self.answers.update(copy.analysed)
 
 
 class Batch(msgspec.Struct):
@@ -306,7 +319,10 @@ class Batch(msgspec.Struct):
     number: int
     jobs: list[Job]
     costs: Costs = msgspec.field(default_factory=Costs)
-    writing: Writing = msgspec.field(default_factory=Writing)
+    parts: PartWriter | None = None
+    """Set once the write stage has begun, so that another try goes on from there."""
+    outcomes: str = ""
+    """Once it is written, the file under `work/` that lists its outcomes."""
 
     def kept_clips(self) -> int:
         return sum(1 for job in self.jobs for _, clip in job.clips() if clip.fields)
@@ -314,7 +330,7 @@ class Batch(msgspec.Struct):
     def written(self) -> "Part":
         records = [pending.outcome for job in self.jobs for pending in job.records]
         failed = [outcome for outcome in records if outcome.status == "failed"]
-        return Part(self.writing.outcomes, self.costs, len(records), len(failed))
+        return Part(self.outcomes, self.costs, len(records), len(failed))
 
 
 class Part(msgspec.Struct):

@@ -1,6 +1,7 @@
 """The steps that a build's settings stand for: its sampler, transform, curation and fields."""
 
 import contextlib
+import dataclasses
 import functools
 import traceback
 from collections.abc import Iterator
@@ -8,25 +9,29 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from clipkiln import errors
+from clipkiln.annotations.base import SourceAnnotator
 from clipkiln.annotations.curation import Curation
+from clipkiln.annotations.inputs import ShownFrames
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError
-from clipkiln.fields.base import Field, Reads, RecordField
+from clipkiln.fields.audio import AudioSettings
+from clipkiln.fields.base import Field, Reads
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.records import Record, record_span
 from clipkiln.sampling import All, Objects, Sampler, Uniform
+from clipkiln.store.answers import ANALYSIS
 from clipkiln.transforms import Compose
+from clipkiln.util.hashing import fingerprint
 
 F = TypeVar("F", bound=Field)
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """What the settings need measured in a source's pictures. These names are fingerprinted."""
+    """What the settings need measured in a source's pictures."""
 
     cut_threshold: float | None = None
     borders: bool = False
-    scores: bool = False
     signature: bool = False
 
 
@@ -45,8 +50,18 @@ class Pipeline:
     """The fingerprint of each field's code and settings."""
     plan_identity: str
     """The fingerprint of the settings that decide a source's clips."""
-    identity: str
-    """The fingerprint of every setting that can change a record's outcome."""
+    whole_record_fields: list[int]
+    """The numbers of a user's fields that read the record, and do not say which columns."""
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """The fingerprint of every setting that can change a record's outcome."""
+        settings, curation = self.settings, self.curation
+        annotating = (curation.identities, curation.stored_scores, settings.captioner.when)
+        columns = (curation.inputs.joined, curation.inputs.types, settings.text.template)
+        # Duplicates are judged anew by every run.
+        filters = dataclasses.replace(settings.filter, duplicate_similarity=1)
+        return fingerprint(self.plan_identity, self.field_identities, filters, annotating, columns)
 
     @property
     def reads_source(self) -> bool:
@@ -54,18 +69,43 @@ class Pipeline:
 
     @property
     def annotates(self) -> bool:
-        return self.analysis.scores or self.analysis.signature or bool(self.curation.annotators)
+        return self.analysis.signature or bool(self.curation.annotators)
 
-    @property
+    @functools.cached_property
     def clip_fields(self) -> list[int]:
         """The numbers of the fields that are made from a clip of the source."""
         return [number for number, field in enumerate(self.fields) if Reads.CLIP in field.reads]
 
     @functools.cached_property
-    def whole_record_fields(self) -> list[int]:
-        """The numbers of the record fields that do not say which columns they read."""
-        fields = self.fields_of(RecordField).items()
-        return [n for n, field in fields if type(field).inputs is RecordField.inputs]
+    def device_fields(self) -> list[int]:
+        return [number for number, field in enumerate(self.fields) if field.on_device]
+
+    @functools.cached_property
+    def source_annotators(self) -> dict[int, SourceAnnotator]:
+        numbered = enumerate(self.curation.annotators)
+        return {number: each for number, each in numbered if isinstance(each, SourceAnnotator)}
+
+    @functools.cached_property
+    def answer_names(self) -> list[str]:
+        """The names under which the answers that these settings use are stored."""
+        identities, own = enumerate(self.curation.identities), self.source_annotators
+        names = [identity for number, identity in identities if number not in own]
+        return [*names, ANALYSIS] if own or self.analysis != Analysis() else names
+
+    @functools.cached_property
+    def makers(self) -> list[Field]:
+        """The fields, followed by two for each annotator, which make its frames and its sound."""
+        makers, audio = list(self.fields), self.settings.audio
+        for annotator in self.curation.annotators:
+            sound = AudioSettings(True, annotator.sample_rate or audio.rate, audio.channels)
+            makers.append(ShownFrames(annotator.frames, annotator.side))
+            makers += sound.fields(self.settings.sample_on_read)
+        return makers
+
+    def annotator_fields(self, number: int) -> list[int]:
+        """Returns the numbers of the `makers` whose members an annotator reads."""
+        kinds = enumerate(("frames", "audio"), len(self.fields) + 2 * number)
+        return [maker for maker, kind in kinds if kind in self.curation.annotators[number].reads]
 
     @contextlib.contextmanager
     def reading_input(self) -> Iterator[None]:

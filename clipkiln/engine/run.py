@@ -1,12 +1,16 @@
 """One build or refresh of one dataset: the steps that concern it as a whole, and their state."""
 
 import contextlib
-import functools
+import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Self
 
+from clipkiln.annotations import binding
 from clipkiln.conf.composition import Config
+from clipkiln.engine import conflicts
 from clipkiln.engine.assembly import make_pipeline
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.compare.changes import Changes, Comparison
@@ -24,25 +28,13 @@ from clipkiln.engine.publish.result import Result
 from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.publish.version import next_version, write_version
 from clipkiln.errors import ClipkilnError, UsageError
-from clipkiln.filters import Range
-from clipkiln.store import notes, work
+from clipkiln.store import notes, tables, work
 from clipkiln.store.index import Shard
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import WORK
 from clipkiln.store.tars import DamagedShard
 from clipkiln.util.processes import usable_cores
-
-
-def _once(step: Callable[["Run"], None]) -> Callable[["Run"], None]:
-    """Skips a step that has succeeded, so that a caller may take it ahead of the flow."""
-
-    @functools.wraps(step)
-    def run_step(run: "Run") -> None:
-        if step not in run.steps_taken:
-            step(run)
-            run.steps_taken.add(step)
-
-    return run_step
+from clipkiln.util.wording import install_extra
 
 
 class Run:
@@ -56,26 +48,29 @@ class Run:
     unchanged: Unchanged
     ledger: Ledger
     scanned: Scanned
-    """These five are set by `scan`."""
-    changes: Changes
-    """Set by `compare`."""
+    workers: Workers
+    """These six are set by `scan`."""
     counts: Counts
     packing: Packing
     """These two are set by `plan_shards`."""
+    summary: Summary
+    """Set by `publish`."""
 
     def __init__(self, config: Config) -> None:
+        """Raises UsageError for settings that cannot work, and reads nothing yet."""
         self._began = time.monotonic()
         self.config, self.settings = config, config.settings
         if self.settings.output is None:
             raise UsageError("No output is given. Add output=FOLDER.")
+        if self.settings.runner.name == "ray" and not all(map(find_spec, ("ray", "prefect_ray"))):
+            raise UsageError(f"runner=ray needs Ray and prefect-ray. {install_extra('ray')}")
         self.storage = open_storage(self.settings.output)
-        self._manifests = open_scan(self.settings)
+        open_scan(self.settings)
         self.pipeline = make_pipeline(self.settings)
-        self.workers = Workers(self.pipeline, self.storage, self.settings.workers or usable_cores())
-        self.costs = Costs()
+        self.changes, self.costs = Changes(), Costs()
         self.written: dict[int, Shard] = {}
         """The shard that was written for each of the packing's plans, by its number."""
-        self.steps_taken: set[object] = set()
+        self.show_progress: Callable[[float], None] = lambda share: None
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -92,27 +87,34 @@ class Run:
                 ) from None
 
     def close(self) -> None:
-        with self._stack:
-            self.workers.close()
+        self._stack.close()
 
-    @_once
     def scan(self) -> None:
-        """Reads the dataset's index, and the manifests."""
+        """Reads the dataset's index, the manifests and the joined tables."""
+        settings, pipeline, own = self.settings, self.pipeline, self._stack.enter_context
         self.previous = PreviousRun(self.storage, self.config)
-        self.ledger = self._stack.enter_context(contextlib.closing(Ledger()))
-        self.database = self._stack.enter_context(contextlib.closing(Database()))
-        self.unchanged = Unchanged(self.database, self.storage)
+        self.ledger = own(contextlib.closing(Ledger()))
+        self.database = own(contextlib.closing(Database()))
+        self.unchanged = Unchanged(self.database, self.storage, bool(pipeline.whole_record_fields))
         known = self.previous.version.classes if self.previous.version else None
-        self.scanned = scan_into(self.unchanged, self.ledger, self._manifests, self.settings, known)
+        annotated = [name for each in pipeline.curation.annotators for name in each.columns or ()]
+        manifests = open_scan(settings)
+        self.scanned = scan_into(self.unchanged, self.ledger, manifests, settings, known, annotated)
+        columns = self.scanned.extra_columns, self.scanned.joins.types
+        curation = binding.with_inputs(pipeline.curation, *columns, self.unchanged.records)
+        conflicts.check_curation(curation, pipeline.reads_source)
+        self.pipeline = dataclasses.replace(pipeline, curation=curation)
+        workers = Workers(self.pipeline, self.storage, settings.workers or usable_cores())
+        self.workers = own(contextlib.closing(workers))
 
-    @_once
     def compare(self) -> None:
         """Makes a job for each source that differs from the current version and unfinished work."""
-        self._comparison = Comparison(self.ledger, self.pipeline, self.scanned, self.previous)
-        self.changes = self._comparison.compare(self.unchanged)
-        if not self.changes.jobs:
-            revived = self._comparison.settle_duplicates(self.storage)
-            self.changes.jobs, self.changes.pending = revived.jobs, revived.pending
+        parts = (self.ledger, self.pipeline, self.scanned, self.previous)
+        self._comparison = Comparison(self.storage, *parts)
+        changes = self._comparison.compare(self.unchanged)
+        if not changes.jobs:
+            self._comparison.settle_duplicates(changes)
+        self.changes = changes
 
     def begin(self) -> None:
         """Notes a first build's settings, or stops a refresh that has already lost too much."""
@@ -132,10 +134,10 @@ class Run:
 
         All of a round's parts must be added before the next round is asked for.
         """
-        more = self.changes.jobs
+        more = bool(self.changes.jobs)
         while more:
             yield self.ledger.batches(self.batch_size, self.workers.count)
-            more = self._comparison.settle_duplicates(self.storage).jobs
+            more = self._comparison.settle_duplicates(self.changes)
 
     def add(self, part: Part) -> None:
         """Takes the outcomes of a batch that has been written."""
@@ -143,22 +145,25 @@ class Run:
         for outcome in work.read_part(self.storage, part.path):
             self.ledger.set_outcome(outcome)
 
-    @_once
     def plan_shards(self) -> None:
         """Counts the outcomes and decides which shards stay, or raises Refusal."""
         self.counts = count_unchanged(self.database, self.unchanged, self.ledger)
         count_changed(self.ledger, self.counts)
+        binding.check_annotated(self.pipeline.curation, self.ledger.outcomes())
         previous = self.previous
         try:
             refusals.check_result(previous.built, self.counts, self.settings, str(self.storage))
         except refusals.Refusal:
-            previous.note_failure(self.ledger)
+            outcomes = itertools.chain(
+                self.unchanged.outcomes("NOT ordinary"), self.ledger.outcomes()
+            )
+            previous.note_refusal(self.ledger, tables.record_rows(outcomes))
             raise
         new_limits = any(key.startswith("shard.") for key in previous.changed_keys)
         existing = [] if new_limits else previous.shards
         self.packing = Packing(self.database, self.ledger.outcomes(), self.settings.shard, existing)
 
-    def publish(self) -> Summary:
+    def publish(self) -> None:
         """Makes the result the current version, unless it equals that, and clears `work/`."""
         storage, ledger, current = self.storage, self.ledger, self.previous.version
         shards = dict(enumerate(self.packing.kept)) | self.written
@@ -174,7 +179,7 @@ class Run:
             self.previous.note_no_change(ledger, result.records() if learned else None)
         notes.note_damaged(storage, set())
         work.clear(storage)
-        return Summary(
+        self.summary = Summary(
             output=str(storage),
             version=version,
             published=version is not current,
@@ -196,9 +201,8 @@ class Run:
         yield from self.settings.filter.list_notes(self.unchanged.sources())
         curation = self.pipeline.curation
         yield from curation.edits.notes(self.ledger.outcomes())
-        captioned = curation.captioner is not None or curation.template
+        if not self.unchanged.count():  # or the rows that match those records would seem unused
+            yield from self.scanned.joins.notes(self.ledger.outcomes())
+        captioned = curation.captioners or curation.template
         if self.settings.text.store and self.scanned.uncaptioned and not captioned:
             yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."
-        for key in ("duration", "resolution", "aspect", "fps", "brightness", "motion"):
-            if not self.pipeline.reads_source and vars(self.settings.filter)[key] != Range():
-                yield f"filter.{key} has no effect, since these settings read no video."

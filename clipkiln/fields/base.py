@@ -62,14 +62,19 @@ class Field:
         return {}
 
 
+def whole_record(record: Record) -> Any:
+    """Returns all that a user's field can read of a record, as JSON values."""
+    columns = (record.source, record.caption, record.labels, record.segments, record.extra)
+    return *columns, record_span(record), record.path
+
+
 class RecordField(Field):
     """Made from the manifest's columns, and the same for all of a record's clips."""
 
     reads = Reads.COLUMNS
 
     def inputs(self, record: Record) -> Any:
-        columns = (record.source, record.caption, record.labels, record.segments, record.extra)
-        return *columns, record_span(record), record.path
+        return whole_record(record)
 
     def encode(self, record: Record) -> Members:
         raise NotImplementedError(f"{type(self).__name__} must define encode(record)")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
     from clipkiln.models.device import Device
 
 _CPU_BATCH, _CUDA_BATCH = 1, 16
+# How torch's layers refuse an input that is too small, or that does not divide evenly.
+_UNFIT_SHAPE = re.compile(
+    r"Kernel size can't be greater|[Oo]utput size is too small|Padding size should be less"
+    r"|smaller than kernel size|Sizes of tensors must match|must match the size of tensor"
+    r"|is invalid for input of size|Provided sizes .* don't multiply|to be divisible by"
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,7 @@ class _Shaped:
         try:
             return method(*arguments)
         except RuntimeError as error:
-            if not any(word in str(error).lower() for word in ("size", "shape")):
+            if not _UNFIT_SHAPE.search(str(error)):
                 raise
             height, width = self.plan.geometry.size
             raise BadInput(

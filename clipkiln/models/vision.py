@@ -14,6 +14,7 @@ from clipkiln.models import pretrained
 from clipkiln.models.base import Model
 from clipkiln.models.checkpoints import Checkpoint, find, weights_digest
 from clipkiln.models.preprocessing import Preprocessing
+from clipkiln.util.code import imported_files
 from clipkiln.util.specs import Spec
 from clipkiln.util.targets import instantiate
 
@@ -168,12 +169,13 @@ def _is_model_folder(path: str) -> bool:
 
 
 def _source_file(target: str) -> list[str]:
-    """Finds the file that defines `target` without importing it, which would import torch."""
-    folders, found = [*sys.path, os.getcwd()], []
-    for name in target.split("."):
+    """Finds the file that defines `target`, and the local ones that it imports, importing none."""
+    folders, found, parts = [*sys.path, os.getcwd()], [], target.split(".")
+    for depth, name in enumerate(parts):
         spec = PathFinder.find_spec(name, folders)
         if spec is None:
             break
         found = [spec.origin] if spec.origin else []
         folders = list(spec.submodule_search_locations or [])
-    return found
+        package = ".".join(parts[: depth + bool(folders)])
+    return [*found, *(imported_files(found[0], package) if found else ())]

@@ -1,24 +1,21 @@
 """A version's samples as one Arrow table, for looking at them and for choosing among them."""
 
-import contextlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.store import descriptions
+from clipkiln.store.columns import INDEXED, column_names, typed
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import DESCRIPTIONS, Storage
 from clipkiln.store.tables import read_groups
 
-_INDEXED = ("key", "source", "split", "frames", "height", "width")
-"""The columns that are known without the shards' descriptions."""
 _READERS = 8
 
 
@@ -30,11 +27,11 @@ def sample_table(
     `wanted` names the only columns to read, in lower case. If one of them does not exist, the
     table has all of them.
     """
-    if wanted is not None and set(wanted) <= set(_INDEXED):
-        return _indexed(storage, version, [name for name in _INDEXED if name in wanted])
+    if wanted is not None and set(wanted) <= set(INDEXED):
+        return _indexed(storage, version, [name for name in INDEXED if name in wanted])
     files = _descriptions(storage, version)
-    names = _names({name for file in files for name in file.schema_arrow.names})
-    indexed = list(_INDEXED)
+    names = column_names({name for file in files for name in file.schema_arrow.names})
+    indexed = list(INDEXED)
     if wanted is not None and set(wanted) <= {*indexed, *map(str.lower, names.values())}:
         names = {stored: name for stored, name in names.items() if name.lower() in wanted}
         indexed = [name for name in indexed if name in wanted]
@@ -47,12 +44,7 @@ def sample_table(
         ) from None
     empty = pa.schema(descriptions.COLUMNS).empty_table()
     described = pa.concat_tables(parts or [empty], promote_options="default")
-    table = _indexed(storage, version, indexed)
-    for stored, name in names.items():
-        is_text = stored == "label" or stored.startswith(descriptions.EXTRA)
-        column = described[stored]
-        table = table.append_column(name, _typed(column) if is_text else column)
-    return table
+    return with_described(_indexed(storage, version, indexed), described, names)
 
 
 def _indexed(storage: Storage, version: Version, names: list[str]) -> pa.Table:
@@ -83,24 +75,11 @@ def _descriptions(storage: Storage, version: Version) -> list[pq.ParquetFile]:
         return list(threads.map(read, range(len(version.shardlist))))
 
 
-def _names(stored: Iterable[str]) -> dict[str, str]:
-    """Names each stored column. One whose name is taken gets `scores_` or `extra_` before it."""
-    names = {name: name for name in descriptions.COLUMNS}
-    for prefix in (descriptions.SCORES, descriptions.EXTRA):
-        for column in sorted(name for name in stored if name.startswith(prefix)):
-            name = column.removeprefix(prefix)
-            while name.lower() in ("", *_INDEXED, *map(str.lower, names.values())):
-                name = prefix.replace(".", "_") + name
-            names[column] = name
-    return names
-
-
-def _typed(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Converts text to numbers or booleans if all of it is, with a CSV's empty cells as nulls."""
-    blanks = pa.array(pyarrow.csv.ConvertOptions().null_values)
-    values = pc.if_else(pc.is_in(text, blanks), None, pc.utf8_trim_whitespace(text))
-    if values.null_count < len(values):
-        for kind in (pa.int64(), pa.float64(), pa.bool_()):
-            with contextlib.suppress(pa.ArrowInvalid):
-                return values.cast(kind)
-    return text
+def with_described(table: pa.Table, described: pa.Table, names: dict[str, str]) -> pa.Table:
+    """Appends columns of descriptions under these `names`, with text given its type."""
+    for stored, name in names.items():
+        is_text = stored == "label" or stored.startswith(descriptions.EXTRA)
+        table = table.append_column(
+            name, typed(described[stored]) if is_text else described[stored]
+        )
+    return table

@@ -126,9 +126,9 @@ class Catalog:
         if self._template is None:
             return caption
         record = Record(source=row["source"], path="", labels=tuple(row["labels"] or ()), extra=row)
-        if caption == self._template.fill(record, None):
+        if caption == self._template.fill(record, None, row):
             return ""
-        before, _, after = self._template.fill(record, "\0").partition("\0")
+        before, _, after = self._template.fill(record, "\0", row).partition("\0")
         return caption.removeprefix(before).removesuffix(after)
 
     def with_words(self, words: Sequence[str], captions: dict[int, str]) -> NDArray[np.bool_]:

@@ -13,7 +13,6 @@ from clipkiln import files
 from clipkiln.annotations.curation import EDITED_OUT
 from clipkiln.annotations.edits import Edit, Span
 from clipkiln.errors import UsageError
-from clipkiln.reading.conditions import matching_rows
 from clipkiln.review.catalog import Catalog, Numbers
 from clipkiln.review.edits_file import EditsFile
 from clipkiln.review.meaning import MeaningSearch
@@ -21,6 +20,7 @@ from clipkiln.review.previews import preview
 from clipkiln.store import notes
 from clipkiln.store.index import open_version
 from clipkiln.store.storage import Storage
+from clipkiln.util.conditions import matching_rows
 from clipkiln.util.processes import usable_cores
 
 _UNEDITED = Edit("")

@@ -47,7 +47,7 @@ def path_of(shard: Shard) -> str:
 
 
 def describe(sample_json: bytes) -> dict[str, Any]:
-    """Makes a sample's row. Manifest columns are text, since their types may vary."""
+    """Makes a sample's row. Its extra columns are text, since their types may vary."""
     meta = msgspec.json.decode(sample_json, type=_Meta)
     ids, names = meta.labels, meta.label_names
     if ids in ([], [-1]):
@@ -56,18 +56,23 @@ def describe(sample_json: bytes) -> dict[str, Any]:
     row: dict[str, Any] = {"caption": meta.caption, "labels": names}
     row |= {"label": names[0], "class_id": ids[0]} if ids else {}
     row |= {SCORES + name: score for name, score in meta.scores.items()}
-    for name, value in meta.extra.items():
-        as_it_is = value is None or isinstance(value, str)
-        row[EXTRA + name] = value if as_it_is else json.dumps(value, ensure_ascii=False)
-    return row
+    return row | {EXTRA + name: as_text(value) for name, value in meta.extra.items()}
+
+
+def as_text(value: Any) -> str | None:
+    as_it_is = value is None or isinstance(value, str)
+    return value if as_it_is else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:
+    names = sorted({name for row in rows for name in row} - COLUMNS.keys())
+    types = {name: pa.float64() if name.startswith(SCORES) else pa.string() for name in names}
+    return pa.Table.from_pylist(rows, pa.schema(COLUMNS | types))
 
 
 def encode(rows: Sequence[dict[str, Any]]) -> bytes:
-    names = sorted({name for row in rows for name in row} - COLUMNS.keys())
-    types = {name: pa.float64() if name.startswith(SCORES) else pa.string() for name in names}
     stream = pa.BufferOutputStream()
-    table = pa.Table.from_pylist(rows, pa.schema(COLUMNS | types))
-    pq.write_table(table, stream, compression="zstd", write_page_checksum=True)
+    pq.write_table(as_table(rows), stream, compression="zstd", write_page_checksum=True)
     return bytes(stream.getvalue())
 
 

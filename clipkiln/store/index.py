@@ -32,6 +32,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     clipkiln_format: int = FORMAT
     name: str
     version: int
+    revision: int = 0
+    """The `upgrade.REVISION` that built it."""
     digest: str
     """A fingerprint that two versions share only if their samples and reading are the same."""
     folder: str
@@ -76,7 +78,11 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(checksums.with_checksum(self), indent=1) + b"\n"
 
 
-_FIRST_RELEASE_KEYS = set(Version.__struct_encode_fields__) - {"highest_number", "tables"}
+_FIRST_RELEASE_KEYS = set(Version.__struct_encode_fields__) - {
+    "highest_number",
+    "revision",
+    "tables",
+}
 
 
 def current_version(storage: Storage) -> Version | None:

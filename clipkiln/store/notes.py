@@ -9,10 +9,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from clipkiln.errors import ClipkilnError
 from clipkiln.store import checksums
 from clipkiln.store.checksums import BAD_JSON, CHECKSUM, DamagedFile
-from clipkiln.store.index import Version
+from clipkiln.store.index import Version, require_dataset
 from clipkiln.store.storage import LATEST, STATE, Storage
+
+REFUSED = f"{STATE}/refused"
+"""The folder with the tables of a run whose result was not published."""
 
 _DAMAGED = f"{STATE}/damaged.json"
 
@@ -29,6 +33,8 @@ class Latest(msgspec.Struct, frozen=True):
     """`records` and `rejected` name the folder with that table's newest copy, if there is one."""
     tables: dict[str, str] = {}
     """The SHA-256 of each table under state/, by the table's name."""
+    refused: str = ""
+    """REFUSED if the last run was refused, and empty otherwise."""
 
 
 def latest(storage: Storage, version: Version | None) -> Latest | None:
@@ -61,7 +67,7 @@ def checked_latest(
             faults.append(fault)
             folder = base
         noted = replace(noted, **{name: STATE if folder == STATE else base})
-    return noted, faults
+    return replace(noted, refused=noted.refused and REFUSED), faults
 
 
 def _read_latest(storage: Storage) -> Latest | None:
@@ -82,8 +88,20 @@ def note_latest(storage: Storage, noted: Latest) -> None:
 
 
 def forget_latest(storage: Storage) -> None:
-    for path in (LATEST, f"{STATE}/records.parquet", f"{STATE}/rejected.parquet"):
-        storage.delete(path)
+    storage.delete(LATEST)
+    forget_tables(storage, STATE)
+    forget_tables(storage, REFUSED)
+
+
+def forget_tables(storage: Storage, folder: str) -> None:
+    for name in ("records", "rejected"):
+        storage.delete(f"{folder}/{name}.parquet")
+
+
+def no_records(storage: Storage) -> ClipkilnError:
+    """Returns the error for a place where no run has come as far as a result."""
+    require_dataset(storage)
+    return ClipkilnError(f"The first build of {storage} has not finished. Run it again.")
 
 
 def damaged_shards(storage: Storage) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from clipkiln.records import Rejection
+from clipkiln.store.views import View
 
 # Causes that may pass by themselves, so that every build tries again.
 TRANSIENT_REASONS = ("missing", "timeout", "io_error", "killed", "changed")
@@ -42,18 +43,26 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     sample: StoredSample | None = None
     """The sample that was stored for the clip; None if it is filtered or not yet written."""
     span: tuple[float, float] | None = None
-    """When the clip starts and ends in its source, in seconds. Older datasets lack it."""
+    """When the clip starts and ends in its source, in seconds."""
     message: str = ""
     status: str = "filtered"
     """These two go with `reason`."""
     refused_by: str = ""
     """PLAN if the transform cannot take the clip, or the fingerprint of a field that refused it."""
     frames: str = ""
-    """The fingerprint of the source's bytes and the clip's frames. Older datasets lack it."""
-    unscored: list[str] = []
-    """The scores that the clip cannot have, such as the movement of a single frame."""
+    """The fingerprint of the source's bytes and the clip's frames."""
+    view: View | None = None
+    """What it shows of the source's picture; None for all of it, as it is."""
     caption: str | None = None
-    """The caption before `text.template`, if a captioner, a template or edits are in use."""
+    text: str | None = None
+    """Its caption before and after `text.template`, if they may differ from the record's."""
+    extra: dict[str, Any] = {}
+    """Its columns from annotators and joins, apart from `scores`."""
+
+    def columns(self) -> dict[str, Any]:
+        """Returns its shape and span, as the table of clips names them."""
+        (frames, height, width), (start, end) = self.shape, self.span or (None, None)
+        return {"frames": frames, "height": height, "width": width, "start": start, "end": end}
 
 
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -68,6 +77,15 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     interlaced: bool = False
     """Like `colour`, this describes the frames after any correction."""
 
+    def columns(self) -> dict[str, Any]:
+        """Returns the facts that the table of clips has."""
+        return {
+            "source_duration": self.duration,
+            "source_fps": self.fps,
+            "source_resolution": min(self.height, self.width),
+            "source_aspect": self.width / self.height,
+        }
+
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     key: str
@@ -77,6 +95,10 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     split: str
     fingerprint: str
     """The fingerprint of the record's columns and of the settings."""
+    revision: int = 0
+    """The `upgrade.REVISION` that made it."""
+    meta: dict[str, Any] = {}
+    """The record's caption, labels and extra columns, as a sample's `.json` has them."""
     row_digest: str = ""
     """The same, as a comparison in columns computes it; empty where that is not enough."""
     files: dict[str, str] = {}

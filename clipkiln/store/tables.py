@@ -163,7 +163,7 @@ def record_rows(results: Iterable[Outcome]) -> Iterator[pa.Table]:
 def _record_row(one: Outcome) -> tuple[Any, ...]:
     # An ordinary record is counted from the table of samples alone.
     ordinary = one.status == "built" and all(clip.sample for clip in one.clips)
-    if one.facts and (one.facts.colour != "sdr" or one.facts.interlaced):
+    if one.facts and one.facts.colour != "sdr":
         ordinary = False
     return (
         one.key, one.source, one.manifest, one.line, "" if one.may_mend else one.row_digest,

@@ -1,6 +1,5 @@
 """Samples as tar entries: packed, copied between tars, and read back checked."""
 
-import contextlib
 import hashlib
 import itertools
 import os
@@ -134,12 +133,10 @@ def make_shard(
 ) -> tuple[Shard, list[bytes]]:
     """Makes the local file `temporary` a shard of these samples, and returns their `.json` too.
 
-    Every sample is checked. They are copied only if no file holds exactly them already.
+    Every sample is checked on the way.
     """
     digest, metas = hashlib.sha256(), []
-    os.remove(temporary)
-    linked = _is_whole_file(storage, places) and _link(storage.url(places[0].file), temporary)
-    with open(os.devnull if linked else temporary, "wb") as file:
+    with open(temporary, "wb") as file:
         for data in read_samples(storage, places):
             digest.update(data)
             file.write(data)
@@ -148,21 +145,3 @@ def make_shard(
         file.write(END_OF_TAR)
     url, size = f"{SHARDS}/{digest.hexdigest()[:32]}.tar", os.path.getsize(temporary)
     return Shard(url, len(places), size, digest.hexdigest(), split), metas
-
-
-def _is_whole_file(storage: Storage, places: Sequence[Place]) -> bool:
-    in_a_row = places[0].offset == 0 and all(map(_follows, places, places[1:]))
-    file, end = places[-1].file, places[-1].offset + places[-1].size
-    with contextlib.suppress(FileNotFoundError):  # reading the samples will report it
-        if storage.is_local and in_a_row:
-            return storage.read(file, end, len(END_OF_TAR) + 1) == END_OF_TAR
-    return False
-
-
-def _link(path: str, new_name: str) -> bool:
-    """Gives a file a second name, unless that is on another disk or on one without links."""
-    try:
-        os.link(path, new_name)
-    except OSError:
-        return False
-    return True

@@ -2,10 +2,23 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from clipkiln.errors import UsageError
-from clipkiln.util.specs import Spec
+from clipkiln.util.specs import Spec, create
+
+
+def make_step(spec: Spec, choices: Mapping[str, type[Any]], key: str, method: str) -> Any:
+    """Makes one of `choices` by its name, or a user's step, which must have this `method`."""
+    if "_target_" not in spec:
+        if not choices:
+            raise UsageError(f"Each entry of {key} needs a _target_, but one is {spec}.")
+        return create(spec, choices, key)
+    made = instantiate(spec, key, method)
+    if type(made).__module__ == "__main__":
+        raise UsageError(f"{key}: workers cannot import {spec['_target_']}. Move it to a module.")
+    return made
 
 
 def instantiate(spec: Spec, key: str, method: str | None = None) -> Any:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import ray
-from prefect import Task
 from prefect_ray import RayTaskRunner  # type: ignore[import-untyped, unused-ignore]
 from prefect_ray.context import remote_options  # type: ignore[import-untyped, unused-ignore]
 from ray.exceptions import RayError, RayTaskError
@@ -17,9 +16,10 @@ from clipkiln.engine.jobs import Batch, Part
 from clipkiln.engine.publish.packing import ShardPlan
 from clipkiln.engine.run import Run
 from clipkiln.errors import ClipkilnError
-from clipkiln.flows.mapping import Runner, T, results
 from clipkiln.flows.ray.cluster import Cluster, connected
 from clipkiln.flows.ray.nodes import WorkersFactory
+from clipkiln.flows.runners import Runner, T, results
+from clipkiln.tasks.stage import Stage
 
 _RETRIES = 5
 _RECOUNT_SECONDS = 10
@@ -57,18 +57,18 @@ class _Ray:
         self._unfinished: list[Any] = []
         self._slots, self._counted = cluster.slots(), time.monotonic()
 
-    def map_batches(self, task: Task[Any, Part], batches: Iterable[Batch]) -> Iterator[Part]:
+    def map_batches(self, stage: Stage[..., Part], batches: Iterable[Batch]) -> Iterator[Part]:
         futures = (
-            self._submit(task, self._cluster.request, open_workers=self._plan, batch=batch)
+            self._submit(stage, self._cluster.request, open_workers=self._plan, batch=batch)
             for batch in self._divided(batches)
         )
         for part in results(futures, self._in_flight):
             self._run.workers.progress(part.records, part.failed)
             yield part
 
-    def map_shards(self, task: Task[Any, T], plans: Iterable[ShardPlan]) -> Iterator[T]:
+    def map_shards(self, stage: Stage[..., T], plans: Iterable[ShardPlan]) -> Iterator[T]:
         futures = (
-            self._submit(task, {"num_cpus": 1}, storage=self._run.storage, plan=plan)
+            self._submit(stage, {"num_cpus": 1}, storage=self._run.storage, plan=plan)
             for plan in plans
         )
         return results(futures, self._in_flight)
@@ -92,7 +92,7 @@ class _Ray:
             self._slots, self._counted = max(1, self._cluster.slots()), time.monotonic()
         return self._run.settings.runner.in_flight or 2 * self._slots
 
-    def _submit(self, task: Task[..., Any], request: dict[str, Any], **parameters: Any) -> Any:
+    def _submit(self, stage: Stage[..., Any], request: dict[str, Any], **parameters: Any) -> Any:
         # Without max_calls, Ray ends a GPU task's process, and the next would load the models anew.
         options = {
             "max_retries": _RETRIES,
@@ -100,7 +100,7 @@ class _Ray:
             "runtime_env": self._cluster.environment,
         }
         with remote_options(**request, **options):
-            future = self._tasks.submit(task, parameters)
+            future = self._tasks.submit(stage.task, parameters)
         known = [*self._unfinished, future.wrapped_future]
         self._unfinished = ray.wait(known, num_returns=len(known), timeout=0, fetch_local=False)[1]
         return future

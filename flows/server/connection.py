@@ -12,9 +12,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from typing import ClassVar
 
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.files import redact
+from clipkiln.tasks import in_prefect_run
 
 _STOP_SECONDS = 3
 
@@ -22,22 +24,27 @@ _STOP_SECONDS = 3
 class Server:
     """A Prefect server in a process of its own. With `lasting`, it also schedules and has a UI."""
 
+    lifelines: ClassVar[set[int]] = set()
+    """A pipe to each running server, which stops by itself once no process holds its pipe."""
+
     def __init__(self, lasting: bool = False, ports: Sequence[int] = (0,)) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop
         with _listen(ports) as listener:
             self.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
             self.api_url = f"{self.address}/api"
-            arguments = (os.getpid(), listener.fileno(), int(lasting))
+            arguments = (listener.fileno(), int(lasting))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "clipkiln.flows.server.process", *map(str, arguments)],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 pass_fds=[listener.fileno()],
                 env=os.environ | {"PREFECT_UI_API_URL": self.api_url},
                 process_group=0,
             )
-        self._ready = False
+        assert self._process.stdin is not None
+        self._ready, self._lifeline = False, self._process.stdin.fileno()
+        self.lifelines.add(self._lifeline)
 
     def wait(self) -> None:
         assert self._process.stdout is not None
@@ -51,6 +58,7 @@ class Server:
             )
 
     def stop(self) -> None:
+        self.lifelines.discard(self._lifeline)
         with self._process, self._log:
             if self._ready:  # it may still hold task states that it has not saved
                 self._process.terminate()
@@ -98,13 +106,7 @@ def needs_server() -> bool:
         return True
     from prefect.context import get_settings_context
 
-    return not (get_settings_context().settings.api.url or _in_a_run())
-
-
-def _in_a_run() -> bool:
-    from prefect.context import FlowRunContext, TaskRunContext
-
-    return bool(FlowRunContext.get() or TaskRunContext.get())
+    return not (get_settings_context().settings.api.url or in_prefect_run())
 
 
 @contextlib.contextmanager
@@ -115,7 +117,7 @@ def _connected(server: Server | None) -> Iterator[Server | None]:
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    if _in_a_run():
+    if in_prefect_run():
         yield None
         return
     # Prefect reads the environment once, on import; its profiles may also name a server.

@@ -7,13 +7,12 @@ import os
 import socket
 import sqlite3
 import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-
-from clipkiln.util.processes import die_with_parent
 
 # For a server that lives as long as one command. The user's own values come first.
 _BRIEF = {
@@ -21,12 +20,13 @@ _BRIEF = {
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
     # By default each change of a task's state is a transaction, at some 30 ms of CPU time.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
 }
 
 
-def main(parent: int, descriptor: int, lasting: int) -> None:
-    die_with_parent(parent)
+def main(descriptor: int, lasting: int) -> None:
+    threading.Thread(target=_stop_when_abandoned, daemon=True).start()
     gc.disable()  # importing makes a million objects and no garbage
     home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
     home.mkdir(parents=True, exist_ok=True)
@@ -59,6 +59,12 @@ def main(parent: int, descriptor: int, lasting: int) -> None:
     app = create_app(ephemeral=not lasting)
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
     asyncio.run(Server(config).serve([socket.socket(fileno=descriptor)]))
+
+
+def _stop_when_abandoned() -> None:
+    """Standard input closes when the command has ended, and any watchdog of a killed run too."""
+    os.read(0, 1)
+    os._exit(0)
 
 
 def _state(home: Path) -> str:

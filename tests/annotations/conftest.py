@@ -21,7 +21,8 @@ def footage(tmp_path):
 @pytest.fixture
 def settings(footage, tmp_path):
     sampling = {"name": "tile", "num_frames": 8}
-    return {"input": footage, "output": tmp_path / "ds", "sampling": sampling, "transform.size": 32}
+    whole = {"name": "short_side", "size": 24}  # annotators see the crop, and the code needs all
+    return {"input": footage, "output": tmp_path / "ds", "sampling": sampling, "transform": whole}
 
 
 @pytest.fixture

@@ -108,9 +108,9 @@ def test_a_plan_judges_edits_by_the_scenes(tmp_path):
 def test_a_template_takes_columns_and_leaves_values_as_text():
     record = Record(source="a.mp4", path="", labels=("dog",), extra={"shot size": 2, "who": None})
     template = Template("{who}, {{x}} {caption} ({label}, {shot size})")
-    assert template.fill(record, "{label}") == "{x} {label} (dog, 2)"
+    assert template.fill(record, "{label}", {}) == "{x} {label} (dog, 2)"
     assert Template("{caption.__class__}").columns == {"caption.__class__"}
-    assert Template("ohwx, {caption}").fill(record, None) == "ohwx"
+    assert Template("ohwx, {caption}").fill(record, None, {}) == "ohwx"
     for text in ("{caption", "{}", "{caption:>9}"):
         with pytest.raises(UsageError, match=r"text\.template=.* is not valid"):
             Template(text)

@@ -16,12 +16,12 @@ from helpers import by_source, meta, rejected, write_csv, write_frames
 from places import REAL, needs_real
 from pretend_gpus import pretend_gpus
 
-from clipkiln.annotations import answers
-from clipkiln.annotations.answers import Answer
 from clipkiln.conf.composition import compose
 from clipkiln.engine.assembly import make_pipeline
 from clipkiln.engine.compare import semantic
 from clipkiln.errors import UsageError
+from clipkiln.store import answers
+from clipkiln.store.answers import Answer, Question
 from clipkiln.store.opening import open_storage
 from clipkiln.store.outcomes import ClipOutcome, Outcome
 
@@ -131,13 +131,13 @@ def test_wrong_settings_are_named(wrong, message):
 def test_a_damaged_file_costs_only_its_answers_and_a_success_outlasts_a_failure(tmp_path):
     storage = open_storage(tmp_path)
     with storage.writer():
-        answers.save(storage, "d", "a", {"lost": Answer(1)})
+        answers.save(storage, "d", "a", [(Question("lost"), Answer(1))])
         next(tmp_path.glob("annotations/d/*")).write_bytes(b"\x85cut")
         for answer in [Answer(None, "refused"), Answer("a dog"), Answer(None, "refused")]:
-            answers.save(storage, "d", "a", {"q": answer})
-        answers.save(storage, "d", "other", {"r": Answer(2)})
+            answers.save(storage, "d", "a", [(Question("q"), answer)])
+        answers.save(storage, "d", "other", [(Question("r"), Answer(2))])
         answers.merge(storage, "d", "a")
-    assert answers.load(storage, "d", ["a"]) == {"q": Answer("a dog")}
+    assert list(answers.load(storage, "d", ["a"])) == [(Question("q"), Answer("a dog"))]
     assert len([*tmp_path.glob("annotations/d/*")]) == 2
 
 

@@ -37,7 +37,7 @@ def test_no_later_change_asks_again(build, served, server, footage, clips, tmp_p
     assert not any(b"very-secret" in f.read_bytes() for f in ds.rglob("*") if f.is_file())
     assert captions(ds) == sorted(f"Frames {a} {b}." for a, b in SEEN)
     assert clips(ds)["b.mp4", 8]["caption"] == "Frames 110 114."
-    assert len([*ds.glob("annotations/*/*")]) == 2
+    assert len([*ds.glob("annotations/*/*")]) == 4  # captions and scores of each source
 
     rows = [("a.mp4", 1, 2, "yes", ""), ("b.mp4", "0:02", "", "", "mine"), ("c.mp4", "", "", 1, "")]
     edits = write_csv(tmp_path / "edits.csv", rows, HEADER)

@@ -10,15 +10,15 @@ import simplejpeg
 from chat_server import chat_server, completion, describe, error
 
 from clipkiln.annotations import served
-from clipkiln.annotations.base import Annotations
+from clipkiln.annotations.base import Clip
 from clipkiln.annotations.captions import CaptionerSettings, accepted, without_opening
 from clipkiln.errors import BadInput, ClipkilnError
 
 
 def ask(url, **settings):
     captioner = served.ServedCaptioner(CaptionerSettings("seer", url, **settings), url)
-    pictures = [simplejpeg.encode_jpeg(framecode.draw(number)) for number in (7, 3)]
-    return captioner.answer(Annotations(), pictures, None)
+    first, second = (simplejpeg.encode_jpeg(framecode.draw(number)) for number in (7, 3))
+    return captioner.annotate(Clip({"0.jpg": first, "1.jpg": second}, None, b"", None))["caption"]
 
 
 def test_the_request_holds_the_frames_in_order_and_the_prompt(server):

@@ -250,3 +250,21 @@ def test_any_edits_end_where_a_fresh_build_would(build, tmp_path, seed):
             assert all(
                 refreshed["records"][k] == fresh["records"][k] for k in ("failed", "filtered")
             )
+
+
+def test_a_pixel_field_that_reads_the_record_gets_each_ones_own(build, tmp_path):
+    write_video(tmp_path / "a.mp4")
+    for captions in (["one", "two"], ["one", "three"]):
+        manifest = write_csv(tmp_path / "clips.csv", [("a.mp4", text) for text in captions])
+        fields = [{"_target_": "plugins.OwnCaption"}]
+        build(input=manifest, output=tmp_path / "ds", fields=fields, **SMALL)
+        stored = {(each["txt"], each["own.txt"]) for each in samples(tmp_path / "ds").values()}
+        assert stored == {(text.encode(), text.encode()) for text in captions}
+
+
+def test_a_changed_root_reaches_a_record_field(build, tmp_path):
+    settings = {"input": write_csv(tmp_path / "clips.csv", [("a.mp4", "x")]), "frames": None}
+    for root in (tmp_path / "first", tmp_path / "second"):
+        root.mkdir()
+        build(**settings, output=tmp_path / "ds", root=root, fields=[{"_target_": "plugins.Start"}])
+        assert str(root / "a.mp4").encode() in by_source(tmp_path / "ds")["a.mp4"]["start.json"]

@@ -124,6 +124,7 @@ def test_annotations_are_shared_and_a_model_is_loaded_once(cluster, build, tmp_p
         settings = {
             "input": manifest,
             "output": tmp_path / "ds",
+            "transform": "short_side",
             "captioner": {"url": server.url, "model": "seer", "when": "always"},
             "scores": [{"_target_": "annotators.ShownId", "log": str(log)}],
         }

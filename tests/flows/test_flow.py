@@ -2,11 +2,14 @@
 
 import errno
 import time
+import uuid
 
 import pytest
 from helpers import corpus, index, rejected, samples
 
 import clipkiln
+from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.run import Run
 from clipkiln.store.storage import LocalStorage
 
 SMALL = {"transform": "none", "sampling__num_frames": 2}
@@ -29,7 +32,11 @@ def last_run(count):
     return run, {task.name: task for task in tasks}, log
 
 
-def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(build, reported, tmp_path):
+def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(
+    build, reported, tmp_path, monkeypatch
+):
+    compare = Run.compare
+    monkeypatch.setattr(Run, "compare", lambda run: (time.sleep(0.2), compare(run)))
     build(
         input=corpus(tmp_path, 2),
         output=tmp_path / "ds",
@@ -42,7 +49,8 @@ def test_each_stage_is_a_task_that_lasts_as_long_as_its_work(build, reported, tm
     names = {"scan", "compare", "build_batch-1", *stages, "pack-shard0", "publish"}
     run, tasks, log = last_run(len(names))
 
-    assert run.state.is_completed()
+    assert run.state.is_completed() and run.name == "ds"
+    assert tasks["compare"].total_run_time.total_seconds() >= 0.2  # it ran before the flow began
     assert run.parameters["settings"]["output"] == str(tmp_path / "ds")
     assert tasks.keys() == names
     assert tasks["sample-batch1"].total_run_time.total_seconds() >= 0.4
@@ -97,3 +105,62 @@ def test_a_users_flow_builds_the_same_and_starts_no_server(build, tmp_path, monk
 
     assert nightly()["samples"] == len(samples(tmp_path / "subflow")) == 2
     assert index(tmp_path / "subflow")["digest"] == index(tmp_path / "called")["digest"]
+
+
+def flow_runs(name):
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+
+    with get_client(sync_client=True) as client:
+        return client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"any_": [name]}))
+
+
+def test_a_refresh_without_video_needs_no_server_but_is_recorded_on_one(
+    build, tmp_path, monkeypatch
+):
+    ds = tmp_path / uuid.uuid4().hex
+    build(input=corpus(tmp_path, 2), output=ds, filter__brightness__min=0, **SMALL)
+    with monkeypatch.context() as patch:
+        patch.setattr("clipkiln.flows.launch.prefect_api", None)
+        assert build(None, output=ds, text__template="ohwx, {caption}")["version"] == 2
+        assert build(None, output=ds, filter__where="source = 'v0.mp4'")["samples"] == 1
+    monkeypatch.setattr("clipkiln.flows.launch.needs_server", lambda: False)
+    build(None, output=ds, text__template="{caption}!")
+    assert [sample["txt"] for sample in samples(ds).values()] == [b"clip number 0!"]
+    assert [run.state.is_completed() for run in flow_runs(ds.name)] == [True, True]
+
+
+def test_large_settings_and_a_failing_report_stop_nothing(build, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("the server is gone")
+
+    monkeypatch.setattr("clipkiln.flows.history.create_progress_artifact", refuse)
+    monkeypatch.setattr("clipkiln.flows.history.create_markdown_artifact", refuse)
+    large = {"text__template": "{caption}" + " " * 600_000}
+    assert (
+        build(input=corpus(tmp_path, 1), output=tmp_path / "ds", **large, **SMALL)["samples"] == 1
+    )
+
+
+def test_a_comparison_that_fails_midway_is_tried_again(build, cli, tmp_path, monkeypatch):
+    previous, calls = Ledger.previous, []
+
+    def flaky(ledger, source):
+        calls.append(source)
+        if len(calls) == 2:
+            raise OSError(errno.EIO, "a fault")
+        return previous(ledger, source)
+
+    manifest = corpus(tmp_path, 3)
+    manifest.write_text(manifest.read_text() + "v0.mp4,clip number 0\n")
+    monkeypatch.setattr(Ledger, "previous", flaky)
+    result = build(input=manifest, output=tmp_path / "ds", **SMALL)
+    assert (result["samples"], result["records"]["filtered"], len(calls)) == (3, 1, 5)
+
+
+def test_a_refused_export_has_a_status_of_its_own(cli, tmp_path):
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / "mine.txt").touch()
+    words = [f"input={corpus(tmp_path / 'in', 1)}", f"output={tmp_path}/ds", "text.tokenizer=null"]
+    status, out, err = cli("build", *words, f'exports=[{{to:"{tmp_path}/taken",format:folder}}]')
+    assert status == 3 and "Published version 1" in out and "taken failed" in err

@@ -1,7 +1,6 @@
 """Fields for the tests of writing. Workers import them too."""
 
 import glob
-import os
 import random
 import time
 from dataclasses import dataclass
@@ -19,6 +18,11 @@ class Bulk(RecordField):
         return {"bulk.bin": bulk(record.source)}
 
 
+class BulkyClip(PixelField):
+    def encode(self, plan, frames):
+        return {"bulk.bin": bulk(plan.record.source)}
+
+
 @dataclass(frozen=True)
 class Laggard(PixelField):
     """Holds up one source until `batches` batches of the dataset have been stored."""
@@ -33,24 +37,3 @@ class Laggard(PixelField):
                 break
             time.sleep(0.05)
         return {"lag.txt": b""}
-
-
-class _Fatal(dict):
-    def values(self):  # only the write stage asks for these
-        if os.path.exists(self.once):
-            os.remove(self.once)
-            os.kill(os.getpid(), 9)
-        return super().values()
-
-
-@dataclass(frozen=True)
-class KillsTheWriter(PixelField):
-    """Kills the process that writes one source's sample, if the file `once` exists."""
-
-    source: str
-    once: str
-
-    def encode(self, plan, frames):
-        members = _Fatal({"mine.txt": plan.record.source.encode()})
-        members.once = self.once if plan.record.source == self.source else ""
-        return members

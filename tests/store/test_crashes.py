@@ -100,7 +100,7 @@ def test_a_signal_while_decoding(cli, build, dataset, videos, tmp_path, number):
         try:
             wait_until(lambda: gate.stat().st_size > 10 and list(dataset.glob("work/*.jsonl")))
             children = psutil.Process(process.pid).children(recursive=True)
-            assert len(children) == 1 + (number == signal.SIGINT)
+            assert len(children) == 2 + (number == signal.SIGINT)  # a worker and the watchdog
 
             for command in (["build", f"output={dataset}"], ["gc", dataset]):
                 status, _, err = cli(*command)
@@ -111,6 +111,13 @@ def test_a_signal_while_decoding(cli, build, dataset, videos, tmp_path, number):
         finally:
             process.kill()
     wait_until(lambda: not alive(children))
+    if number == signal.SIGKILL:
+        from prefect import get_client
+
+        with get_client(sync_client=True) as client:
+            runs = client.read_flow_runs(sort="START_TIME_DESC", limit=20)
+        own = next(run for run in runs if run.parameters["settings"].get("output") == str(dataset))
+        assert own.state.is_crashed()
     assert_whole(cli, dataset, 1, 2)
 
     gate.unlink()

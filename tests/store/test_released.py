@@ -20,13 +20,11 @@ def released(tmp_path, monkeypatch):
 
 
 def fingerprints(dataset):
-    """Everything that a refresh compares, but for what depends on where the files are."""
+    """Everything by which a refresh finds the samples that it can keep."""
     table = pq.read_table(dataset / index(dataset)["folder"] / "records.parquet")
     found = {}
     for outcome in map(json.loads, table["outcome"].to_pylist()):
-        own = [outcome.get(name) for name in ("plan", "span", "reason")]
-        if "words.json" not in str(outcome):
-            own += [outcome["fingerprint"], outcome.get("attempt")]
+        own = [outcome.get(name) for name in ("span", "reason")]
         own.append(list(outcome.get("files", {}).values()))
         for clip in outcome.get("clips", []):
             sample = clip.get("sample", {})
@@ -43,8 +41,7 @@ def test_a_refresh_decodes_and_writes_nothing(build, released, name):
     before = index(released / name)
     result = build(None, config=f"{name}.yaml", output=released / name, workers=1)
     assert result["decoded_frames"] == 0
-    if name == "own":  # only the record with a span has its user's field made again
-        assert (result["records"]["built"], result["records"]["reused"]) == (1, 1)
+    if name == "own":  # the user's record field is made again, and comes out the same
         assert index(released / name)["shardlist"] == before["shardlist"]
     else:
         assert result["shards"] == {"written": 0, "reused": 1}

@@ -1,8 +1,7 @@
-"""Samples are written once, where they will stay, and the disk never holds a dataset twice."""
+"""Shards do not depend on timing, and the disk never holds a dataset twice."""
 
 import contextlib
 import errno
-import os
 
 import pytest
 from helpers import by_source, corpus, index, meta, samples, shards, write_csv
@@ -10,8 +9,8 @@ from store.bulky import bulk
 
 from clipkiln.store import work
 from clipkiln.store.checksums import DamagedFile
-from clipkiln.store.filling import Filling
 from clipkiln.store.outcomes import ClipOutcome, Outcome, Place, StoredSample
+from clipkiln.store.parts import PartWriter
 from clipkiln.store.storage import LocalStorage
 
 SMALL = {"sampling__num_frames": 2, "transform__size": 16, "text__tokenizer": None}
@@ -46,13 +45,7 @@ def disk_bytes(folder):
     return sum(sizes.values())
 
 
-def test_shards_are_the_files_first_written_even_behind_a_slow_source(
-    build, videos, tmp_path, before_each_put
-):
-    def keep_part(temporary, path):
-        if path.endswith(".part") and not (parts / os.path.basename(path)).exists():
-            os.link(temporary, parts / os.path.basename(path))
-
+def test_a_slow_source_changes_no_shard(build, videos, tmp_path):
     def built(name, source, workers):
         lag = {"_target_": "store.bulky.Laggard", "source": source, "batches": 3}
         fields = [BULK, lag | {"dataset": str(tmp_path / name)}]
@@ -61,27 +54,16 @@ def test_shards_are_the_files_first_written_even_behind_a_slow_source(
         build(input=videos, output=dataset, fields=fields, workers=workers, **limits | SMALL)
         return dataset
 
-    (parts := tmp_path / "parts").mkdir()
-    before_each_put(keep_part)
     steady = built("steady", "", workers=1)
     first = min(samples(steady).items())[1]
     lagging = built("lagging", meta(first)["source"], workers=2)  # until all other batches are kept
 
     assert shards(lagging) == shards(steady) and len(shards(steady)) > 5
-    written = {path.stat().st_ino for path in parts.iterdir()}
-    for dataset in (steady, lagging):
-        assert {(dataset / url).stat().st_ino for url in shards(dataset)} <= written
     assert all(one["bulk.bin"] == bulk(name) for name, one in by_source(lagging).items())
 
 
-def test_the_disk_holds_little_twice_when_shards_must_be_copied(
-    build, tmp_path, before_each_put, monkeypatch
-):
-    def no_links(*_):
-        raise OSError(errno.EPERM, "this disk has no links")
-
+def test_the_disk_holds_little_twice(build, tmp_path, before_each_put):
     dataset, peaks = tmp_path / "ds", []
-    monkeypatch.setattr(os, "link", no_links)
     before_each_put(lambda *_: peaks.append(disk_bytes(dataset)))
     manifest = write_csv(tmp_path / "names.csv", [(f"{n}.mp4", "a") for n in range(40)])
     build(input=manifest, output=dataset, frames=None, fields=[BULK], shard__max_samples=4)
@@ -91,9 +73,9 @@ def test_the_disk_holds_little_twice_when_shards_must_be_copied(
 
 
 def test_a_write_that_fails_midway_goes_on_without_its_deleted_scratch_files(
-    build, tmp_path, monkeypatch
+    build, videos, tmp_path, monkeypatch
 ):
-    append, scratch_files = Filling.append, []
+    append, scratch_files = PartWriter.append, []
 
     def flaky(filling, split, pieces):
         scratch_files.append(len(list(tmp_path.glob("ds/state/scratch/*/*/*"))))
@@ -101,25 +83,15 @@ def test_a_write_that_fails_midway_goes_on_without_its_deleted_scratch_files(
             raise OSError(errno.EIO, "a fault")
         return append(filling, split, pieces)
 
-    monkeypatch.setattr(Filling, "append", flaky)
-    names = [f"{n}.mp4" for n in range(8)]
+    monkeypatch.setattr(PartWriter, "append", flaky)
+    names = [f"v{n}.mp4" for n in range(8)]
     manifest = write_csv(tmp_path / "names.csv", [(name, "a") for name in names])
-    build(input=manifest, output=tmp_path / "ds", frames=None, fields=[BULK], shard__max_samples=2)
-
+    places = {"input": manifest, "root": videos.parent, "output": tmp_path / "ds"}
+    fields = [{"_target_": "store.bulky.BulkyClip"}]
+    build(frames=None, fields=fields, shard__max_samples=2, **places | SMALL)
     assert len(scratch_files) == 9 and scratch_files[0] == 8 and scratch_files[5] == 3
     stored = {name: one["bulk.bin"] for name, one in by_source(tmp_path / "ds").items()}
     assert stored == {name: bulk(name) for name in names}
-
-
-def test_a_worker_that_is_killed_while_it_writes_costs_no_decoding(build, videos, tmp_path):
-    (once := tmp_path / "once").touch()
-    field = {"_target_": "store.bulky.KillsTheWriter", "source": "v3.mp4", "once": str(once)}
-    manifest = write_csv(tmp_path / "six.csv", [(f"v{n}.mp4", "a") for n in range(6)])
-    places = {"input": manifest, "root": videos.parent, "output": tmp_path / "ds"}
-    result = build(fields=[field], shard__max_samples=1, **places | SMALL)
-
-    assert not once.exists() and (result["samples"], result["decoded_frames"]) == (6, 12)
-    assert all(one["mine.txt"].decode() == name for name, one in by_source(tmp_path / "ds").items())
 
 
 def test_outcomes_follow_their_samples_through_every_move(tmp_path):

@@ -7,10 +7,10 @@ from clipkiln.engine.jobs import Job
 from clipkiln.errors import BadInput
 
 
-def changed_files(job: Job, stamper: files.Stamper) -> set[str]:
+def changed_files(job: Job, stamper: files.Stamper | None = None) -> set[str]:
     """Returns the paths whose stamps have moved, if a worker may have read them."""
     stamps = {path: stamp for pending in job.records for path, stamp in pending.stamps.items()}
-    changed = set()
+    changed, stamper = set(), stamper or files.Stamper()
     for path, stamp in stamps.items() if job.scratch else ():
         try:
             # Without a validator there is nothing to compare, and the next run reads it anyway.

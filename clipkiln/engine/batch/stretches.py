@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from clipkiln.engine.batch.workers import Call
-from clipkiln.engine.jobs import Job, PendingClip
+from clipkiln.engine.jobs import Job, Missing, PendingClip
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker.encoding import encode_clips
 
@@ -16,17 +16,18 @@ _LEAST_FRAMES = 500
 _STRETCHES_A_WORKER = 4
 
 
-def encoding_calls(pipeline: Pipeline, job: Job, workers: int) -> list[Call]:
-    """Returns a call for each stretch of the job's missing clip members."""
-    missing = job.missing(pipeline.clip_fields)
-    stretches = in_stretches(pipeline, job, {n: one.clip for n, one in missing.items()}, workers)
+def member_calls(
+    pipeline: Pipeline, job: Job, missing: Mapping[str, Missing], workers: int
+) -> list[Call]:
+    """Returns a call for each stretch of the source, which together make the `missing` members."""
+    stretches = _in_stretches(pipeline, job, {name: m.clip for name, m in missing.items()}, workers)
     return [
-        Call(encode_clips, job, (names,), excerpt=job.excerpt(missing[name] for name in names))
+        Call(encode_clips, job, ({name: missing[name] for name in names},), needs_records=False)
         for names in stretches
     ]
 
 
-def in_stretches(
+def _in_stretches(
     pipeline: Pipeline, job: Job, clips: Mapping[str, PendingClip], workers: int
 ) -> list[tuple[str, ...]]:
     """Groups the names of the job's `clips`.

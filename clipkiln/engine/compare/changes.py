@@ -1,12 +1,15 @@
 """Compares the scanned records with what is stored, and makes a job for each changed source."""
 
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from clipkiln import files
-from clipkiln.engine.compare import duplicates, reuse
+from clipkiln.engine.compare import duplicates, staleness
 from clipkiln.engine.compare.ledger import Ledger, Row
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned, columns_of, with_keys
@@ -15,10 +18,19 @@ from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import Field
+from clipkiln.filters import first_refusals
 from clipkiln.records import Rejection
+from clipkiln.store import upgrade
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
+
+T = TypeVar("T")
+
+_Source = tuple[str, list[PendingRecord]]
+"""A source's key, and its records."""
+
+_AT_ONCE = 512
 
 
 @dataclass
@@ -31,44 +43,32 @@ class Changes:
     failed: int = 0
     """The number of records that are already known to have failed."""
     total: int = 0
+    heavy: bool = False
+    """Whether any job opens a video or asks a model."""
     learned: bool = False
-    """Whether storing the outcomes would let the next run compare more of them in columns."""
+    """Whether the outcomes differ from the stored ones, even if no sample does."""
 
 
 class Comparison:
     """Gives every record either its outcome or a job."""
 
     def __init__(
-        self, ledger: Ledger, pipeline: Pipeline, scanned: Scanned, previous: PreviousRun
+        self,
+        storage: Storage,
+        ledger: Ledger,
+        pipeline: Pipeline,
+        scanned: Scanned,
+        previous: PreviousRun,
     ) -> None:
-        self._ledger, self._pipeline, self._scanned = ledger, pipeline, scanned
-        self._previous, self._readable = previous, previous.readable
+        self._storage, self._ledger, self._pipeline = storage, ledger, pipeline
+        self._scanned, self._previous, self._readable = scanned, previous, previous.readable
         self._stamper = files.Stamper()
 
     def compare(self, unchanged: Unchanged) -> Changes:
         self._fill_ledger(unchanged)
-        ledger = self._ledger
         changes = Changes(total=unchanged.count(), failed=unchanged.count("status = 'failed'"))
-        for source_key, rows in self._stamper.looking_ahead(ledger.rows_by_source(), self._path):
-            earlier = ledger.previous(source_key)
-            by_key: dict[str, list[Outcome]] = {}
-            for old in earlier:
-                by_key.setdefault(old.key, []).append(old)
-            changed = []
-            for entry in with_keys(source_key, rows):
-                if isinstance(entry, Rejection):
-                    ledger.add_rejection(entry)
-                    continue
-                changes.total += 1
-                pending, own = self._pending(*entry), by_key.get(entry[0], ())
-                if (outcome := self._settled(pending, own)) is None:
-                    changed.append(pending)
-                    continue
-                ledger.set_outcome(outcome)
-                changes.learned |= all(old.row_digest != outcome.row_digest for old in own)
-                if outcome.status == "failed":
-                    changes.failed += 1
-            self._add_jobs(changes, changed, earlier)
+        sources = self._stamper.looking_ahead(self._screened(self._keyed_rows()), self._web_path)
+        self._add_jobs(changes, (job for each in sources for job in self._changed(changes, *each)))
         return changes
 
     def _fill_ledger(self, unchanged: Unchanged) -> None:
@@ -80,124 +80,178 @@ class Comparison:
             unchanged.mark_changed(filter(edits.of, unchanged.sources()))
         unchanged.check_stamps(self._stamper)
         unchanged.settle()
-        self._ledger.add_rows(unchanged.changed_rows())
-        self._ledger.add_previous(unchanged.changed_outcomes(), previous.unpublished_outcomes())
+        stored = unchanged.changed_outcomes(), previous.unpublished_outcomes()
+        self._ledger.start(unchanged.changed_rows(), *stored)
 
     def _context(self) -> str:
-        """Fingerprints all that `_pending` goes by, apart from the row, its stamp and its edits.
+        """Fingerprints all that a record's outcome depends on, but its row, stamp and edits.
 
-        It is empty if a record's outcome may depend on other files or on other records.
+        It is empty if the outcome may also depend on other files or on other records.
         """
         pipeline, scanned, filters = self._pipeline, self._scanned, self._pipeline.settings.filter
         names_files = any(type(field).files is not Field.files for field in pipeline.fields)
         if names_files or filters.drops_duplicates:
             return ""
-        ids = (scanned.classes, scanned.labelled, scanned.segmented)
+        ids = (scanned.classes, scanned.labelled, scanned.segmented, scanned.joins.identity)
         return fingerprint(pipeline.identity, pipeline.settings.split, filters.lists, ids)[:16]
 
-    def _path(self, source: tuple[str, list[Row]]) -> str:
-        """Returns the source's path, if `_pending` is going to ask a web server about it."""
-        record = source[1][0].record
-        if not (self._pipeline.reads_source and files.is_web(record.path)):
-            return ""
+    def _keyed_rows(self) -> Iterator[tuple[str, list[tuple[str, Row]]]]:
+        for source_key, rows in self._ledger.rows_by_source():
+            entries = list(with_keys(source_key, rows))
+            for entry in entries:
+                if isinstance(entry, Rejection):
+                    self._ledger.add_rejection(entry)
+            yield source_key, [entry for entry in entries if not isinstance(entry, Rejection)]
+
+    def _screened(self, sources: Iterable[tuple[str, list[tuple[str, Row]]]]) -> Iterator[_Source]:
+        """Makes the pending records, and rejects those that the manifest alone rules out."""
+        curation = self._pipeline.curation
+        for chunk in _chunks(sources):
+            made = [(key, [self._pending(*entry) for entry in rows]) for key, rows in chunk]
+            if curation.conditions:
+                live = [each for _, records in made for each in records if not each.rejected]
+                rows = [curation.record_row(p.record, p.outcome.split, p.class_ids) for p in live]
+                refusals = first_refusals(curation.conditions, rows)
+                for pending, refusal in zip(live, refusals, strict=True):
+                    if refusal:
+                        pending.reject(refusal)
+            yield from made
+
+    def _web_path(self, source: _Source) -> str:
+        """Returns the source's path, if `_stamp` is going to ask a web server about it."""
+        path = next((each.record.path for each in source[1] if not each.rejected), "")
+        return path if self._pipeline.reads_source and files.is_web(path) else ""
+
+    def _pending(self, key: str, row: Row) -> PendingRecord:
+        record, scanned, settings = row.record, self._scanned, self._pipeline.settings
+        outcome = Outcome(
+            key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
+            fingerprint="", revision=upgrade.REVISION,
+            row_digest="" if self._pipeline.curation.edits.of(record.source) else row.digest,
+        )  # fmt: skip
+        ids = scanned.class_ids(record), scanned.segment_class_ids(record)
+        pending = PendingRecord(record, outcome, *ids, joined=scanned.joins.of(key, record.source))
         try:
-            self._pipeline.curation.check_record(record)
-        except BadInput:
-            return ""
-        return record.path
+            if unlisted := settings.filter.unlisted(record):
+                raise unlisted
+            pending.outcome = replace(outcome, split=settings.split.of(record))
+        except BadInput as error:
+            pending.reject(error)
+        pending.outcome = replace(pending.outcome, meta=pending.columns())
+        return pending
 
-    def settle_duplicates(self, storage: Storage) -> Changes:
-        """Drops the duplicates, once all jobs are done.
+    def _stamp(self, pending: PendingRecord) -> None:
+        """Stamps the record's files and fingerprints it, or rejects it if one is missing."""
+        pipeline, record, stamp = self._pipeline, pending.record, self._stamper.stamp
+        try:
+            with pipeline.reading_input():
+                stamps = {record.path: stamp(record.path)} if pipeline.reads_source else {}
+                pending.files = [dict(field.files(record)) for field in pipeline.fields]
+                stamps |= {path: stamp(path) for paths in pending.files for path in paths.values()}
+        except BadInput as error:
+            return pending.reject(type(error)(error.reason, files.redact(error.message)))
+        pending.stamps = {path: found.token for path, found in stamps.items()}
+        pending.cuts_segments = pipeline.cuts_segments(record)
+        columns, ids = columns_of(record), (pending.class_ids, pending.segment_class_ids)
+        others = (
+            [list(paths) for paths in pending.files],
+            record.path if pipeline.whole_record_fields else None,
+            pipeline.curation.edits_of(record),
+            [(row.key, row.start, row.end, row.cells) for row in pending.joined],
+        )
+        pending.outcome = replace(
+            pending.outcome,
+            fingerprint=fingerprint(pipeline.identity, columns, pending.outcome.split, ids, others),
+            span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
+            classes=[number for number in (*ids[0], *(ids[1] or ())) if number >= 0],
+            files=dict.fromkeys(pending.stamps.values(), ""),
+            source_bytes=next((found.size for found in stamps.values()), 0),
+        )
 
-        If a record that was dropped earlier now has to stay, it gets a job instead, and this
-        must be called again when that is done.
+    def _changed(
+        self, changes: Changes, source_key: str, records: list[PendingRecord]
+    ) -> list[Job]:
+        """Returns jobs for the records that differ from their stored outcomes; settles the rest."""
+        earlier, changed = self._ledger.previous(source_key), []
+        by_key: dict[str, list[Outcome]] = defaultdict(list)
+        for old in earlier:
+            by_key[old.key].append(old)
+        changes.total += len(records)
+        for pending in records:
+            if not pending.rejected:
+                self._stamp(pending)
+            new, own = pending.outcome, by_key[pending.outcome.key]
+            same = (
+                o for o in own if staleness.is_unchanged(self._pipeline, o, new, self._readable)
+            )
+            if pending.rejected:
+                self._settle(changes, new, own)
+            elif stored := next(same, None):
+                place = {"manifest": new.manifest, "line": new.line, "row_digest": new.row_digest}
+                self._settle(changes, replace(stored, **place), own)
+            else:
+                changed.append(pending)
+        return self._jobs(changed, earlier)
+
+    def _settle(self, changes: Changes, outcome: Outcome, earlier: Iterable[Outcome] = ()) -> None:
+        self._ledger.set_outcome(outcome)
+        changes.failed += outcome.status == "failed"
+        changes.learned |= all(replace(old, line=outcome.line) != outcome for old in earlier)
+
+    def _jobs(self, records: list[PendingRecord], earlier: list[Outcome]) -> list[Job]:
+        by_path: dict[str, list[PendingRecord]] = defaultdict(list)
+        for pending in records:  # manifests in two folders may give two files the same name
+            by_path[pending.record.path].append(pending)
+        jobs = []
+        for path, group in by_path.items():
+            first = group[0].outcome
+            known = earlier or self._ledger.gone(first.source, first.source_bytes)
+            digests = {s: digest for old in known for s, digest in old.files.items() if digest}
+            previous = [upgrade.upgraded(self._without_unreadable(old)) for old in known]
+            jobs.append(Job(first.key, path, group, previous, digests))
+        return jobs
+
+    def _add_jobs(self, changes: Changes, jobs: Iterable[Job]) -> None:
+        """Recalls what is known of each job, and queues it unless that leaves nothing to do."""
+        for chunk in _chunks(jobs):
+            staleness.recall(self._pipeline, self._storage, chunk)
+            for job in chunk:
+                if job.is_done:
+                    for pending in job.records:
+                        self._settle(changes, pending.result())
+                    continue
+                self._ledger.add_job(job)
+                changes.jobs += 1
+                changes.pending += len(job.records)
+                changes.heavy = changes.heavy or job.is_heavy(self._pipeline.device_fields)
+
+    def settle_duplicates(self, changes: Changes) -> bool:
+        """Drops the duplicates, once all jobs are done, and returns False.
+
+        If a record that was dropped earlier now has to stay, it gets a job instead, True is
+        returned, and this must be called again when that job is done.
         """
-        ledger, filters, changes = self._ledger, self._pipeline.settings.filter, Changes()
-        while filters.drops_duplicates and not changes.jobs:
-            duplicates.judge(ledger, self._pipeline, storage)
+        ledger, before = self._ledger, changes.jobs
+        while self._pipeline.settings.filter.drops_duplicates and changes.jobs == before:
+            duplicates.judge(ledger, self._pipeline, self._storage)
             if not any(ledger.revived()):
                 ledger.drop_duplicates()
                 break
             ledger.clear_jobs()
-            for source_key, keys in ledger.revived():
-                self._revive(changes, source_key, keys)
-        return changes
+            self._add_jobs(changes, (j for each in ledger.revived() for j in self._revive(*each)))
+        return changes.jobs > before
 
-    def _revive(self, changes: Changes, source_key: str, keys: set[str]) -> None:
+    def _revive(self, source_key: str, keys: set[str]) -> list[Job]:
         ledger, revived = self._ledger, []
+        earlier = [*ledger.previous(source_key), *map(ledger.outcome, sorted(keys))]
         for entry in with_keys(source_key, ledger.rows_of(source_key)):
             if not isinstance(entry, Rejection) and entry[0] in keys:
-                pending = replace(self._pending(*entry), revived=True)
+                self._stamp(pending := replace(self._pending(*entry), revived=True))
                 if pending.rejected:
                     ledger.set_outcome(pending.outcome)
                 else:
                     revived.append(pending)
-        earlier = [*ledger.previous(source_key), *map(ledger.outcome, sorted(keys))]
-        self._add_jobs(changes, revived, earlier)
-
-    def _pending(self, key: str, row: Row) -> PendingRecord:
-        """Stamps the record's files, and rejects it if that needs no file to be opened."""
-        pipeline, curation, stamp = self._pipeline, self._pipeline.curation, self._stamper.stamp
-        record = row.record
-        edits = curation.edits_of(record)
-        outcome = Outcome(
-            key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
-            fingerprint="", row_digest="" if edits else row.digest,
-        )  # fmt: skip
-        try:
-            curation.check_record(record)
-            split = pipeline.settings.split.of(record)
-            with pipeline.reading_input():
-                stamps = {record.path: stamp(record.path)} if pipeline.reads_source else {}
-                read = [dict(field.files(record)) for field in pipeline.fields]
-                stamps |= {path: stamp(path) for paths in read for path in paths.values()}
-        except BadInput as error:
-            outcome = outcome.rejected(error.status, error.reason, files.redact(error.message))
-            return PendingRecord(record, outcome, [], None, [], {})
-        ids = (self._scanned.class_ids(record), self._scanned.segment_class_ids(record))
-        roles, columns = [list(paths) for paths in read], columns_of(record)
-        # Released versions gave a user's field one value for all spans of a video.
-        mended = ["spans"] if pipeline.whole_record_fields and any(columns[0]) else []
-        if cuts := pipeline.cuts_segments(record):  # and each clip all of its video's segments
-            mended.append("own segments")
-        outcome = replace(
-            outcome,
-            split=split,
-            fingerprint=fingerprint(pipeline.identity, columns, split, ids, roles, *mended, *edits),
-            span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
-            classes=[one for one in (*ids[0], *(ids[1] or ())) if one >= 0],
-            files={one.token: "" for one in stamps.values()},
-            source_bytes=next((one.size for one in stamps.values()), 0),
-        )
-        tokens = {path: one.token for path, one in stamps.items()}
-        return PendingRecord(record, outcome, *ids, read, tokens, cuts_segments=cuts)
-
-    def _settled(self, pending: PendingRecord, earlier: Iterable[Outcome]) -> Outcome | None:
-        """Returns the record's outcome if it needs no job."""
-        new = pending.outcome
-        if pending.rejected:
-            return new
-        for old in earlier:
-            if reuse.is_unchanged(self._pipeline, old, new, self._readable):
-                return replace(old, manifest=new.manifest, line=new.line, row_digest=new.row_digest)
-        return None
-
-    def _add_jobs(
-        self, changes: Changes, records: list[PendingRecord], earlier: list[Outcome]
-    ) -> None:
-        by_path: dict[str, list[PendingRecord]] = {}
-        for pending in records:  # manifests in two folders may give two files the same name
-            by_path.setdefault(pending.record.path, []).append(pending)
-        for path, group in by_path.items():
-            first = group[0].outcome
-            known = earlier or self._ledger.gone(first.source, first.source_bytes)
-            digests = {
-                stamp: digest for old in known for stamp, digest in old.files.items() if digest
-            }
-            previous = [self._without_unreadable(old) for old in known]
-            self._ledger.add_job(Job(first.key, path, group, previous, digests))
-            changes.jobs += 1
-            changes.pending += len(group)
+        return self._jobs(revived, earlier)
 
     def _without_unreadable(self, old: Outcome) -> Outcome:
         clips = [
@@ -205,3 +259,9 @@ class Comparison:
             for c in old.clips
         ]
         return replace(old, clips=clips)
+
+
+def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    stream = iter(items)
+    while chunk := list(itertools.islice(stream, _AT_ONCE)):
+        yield chunk

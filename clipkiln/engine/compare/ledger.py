@@ -23,14 +23,18 @@ SOURCE_KEY_LENGTH = 16
 
 _BATCH_BYTES = 2_000_000_000
 
-_TABLES = """
+_SETUP = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
+CREATE TABLE rejections (manifest TEXT, line INT, rejection BLOB);
+"""
+_TABLES = """
+DROP TABLE IF EXISTS rows; DROP TABLE IF EXISTS previous; DROP TABLE IF EXISTS gone;
+DROP TABLE IF EXISTS outcomes; DROP TABLE IF EXISTS jobs; DROP TABLE IF EXISTS verdicts;
 CREATE TABLE rows (source TEXT, row BLOB);
 CREATE TABLE previous (source TEXT, key TEXT, name TEXT, published INT, built INT, outcome BLOB);
 CREATE TABLE outcomes (key TEXT PRIMARY KEY, outcome BLOB);
 CREATE TABLE jobs (job BLOB);
 CREATE TABLE verdicts (key TEXT PRIMARY KEY, message TEXT);
-CREATE TABLE rejections (manifest TEXT, line INT, rejection BLOB);
 """
 
 
@@ -47,7 +51,10 @@ class Ledger:
     def __init__(self) -> None:
         # An empty name gives a private file that vanishes with the process, however that ends.
         self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.executescript(_TABLES)
+        self._db.executescript(_SETUP)
+        self._reading = self._db.cursor()
+        self._from_scan: int | None = None
+        """How many of the rejections come from the scan."""
         self._batch_numbers = itertools.count(1)
 
     def close(self) -> None:
@@ -56,26 +63,34 @@ class Ledger:
     def _column(self, query: str, *values: Any) -> Iterator[Any]:
         return (row[0] for row in self._db.execute(query, values))
 
-    def add_rows(self, rows: Iterable[Row]) -> None:
+    def start(
+        self, rows: Iterable[Row], published: Iterable[Outcome], unpublished: Iterable[Outcome]
+    ) -> None:
+        """Begins a comparison of these rows with these outcomes. Any earlier try is forgotten."""
+        self._reading.close()  # a table that is being read cannot be dropped
+        self._db.executescript(_TABLES)
+        if self._from_scan is None:
+            self._from_scan = next(self._column("SELECT count(*) FROM rejections"))
+        self._db.execute("DELETE FROM rejections WHERE rowid > ?", [self._from_scan])
         encoded = (
             (fingerprint(row.record.source)[:SOURCE_KEY_LENGTH], outcomes.encode(row))
             for row in rows
         )
-        self._db.execute("DELETE FROM rows")  # a fault in storage may have cut a first try short
         self._db.executemany("INSERT INTO rows VALUES (?, ?)", encoded)
-        self._db.execute("CREATE INDEX IF NOT EXISTS rows_by_source ON rows (source)")
+        self._db.execute("CREATE INDEX rows_by_source ON rows (source)")
+        self._add_previous(published, unpublished)
 
     def rows_by_source(self) -> Iterator[tuple[str, list[Row]]]:
         """Yields the sources in key order, each with its rows in the manifests' order."""
-        rows = self._db.execute("SELECT source, row FROM rows ORDER BY source, rowid")
-        for source, group in itertools.groupby(rows, lambda row: row[0]):
+        self._reading = self._db.execute("SELECT source, row FROM rows ORDER BY source, rowid")
+        for source, group in itertools.groupby(self._reading, lambda row: row[0]):
             yield source, [_decode_row(row[1]) for row in group]
 
     def rows_of(self, source: str) -> list[Row]:
         query = "SELECT row FROM rows WHERE source = ? ORDER BY rowid"
         return list(map(_decode_row, self._column(query, source)))
 
-    def add_previous(self, published: Iterable[Outcome], unpublished: Iterable[Outcome]) -> None:
+    def _add_previous(self, published: Iterable[Outcome], unpublished: Iterable[Outcome]) -> None:
         rows = (
             (
                 old.key[:SOURCE_KEY_LENGTH],
@@ -88,7 +103,6 @@ class Ledger:
             for flag, group in ((True, published), (False, unpublished))
             for old in group
         )
-        self._db.execute("DELETE FROM previous")
         self._db.executemany("INSERT INTO previous VALUES (?, ?, ?, ?, ?, ?)", rows)
         self._db.execute("CREATE INDEX previous_by_source ON previous (source)")
         self._db.execute(

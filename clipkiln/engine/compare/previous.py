@@ -113,10 +113,11 @@ class PreviousRun:
         """Stores the settings of a first build, so that `build output=DS` can resume it."""
         self._note(request=self.request, config=self.config)
 
-    def note_failure(self, ledger: Ledger) -> None:
-        """Stores this run's rejections under `state/`, for `info --rejected`."""
-        checksum = tables.write_rejections(self._storage, STATE, ledger.rejections())
-        self._note_table("rejected", checksum)
+    def note_refusal(self, ledger: Ledger, records: Iterable[pa.Table]) -> None:
+        """Stores the tables of a result that is not published, for `clips` and `info`."""
+        tables.write_table(self._storage, notes.REFUSED, "records", records)
+        tables.write_rejections(self._storage, notes.REFUSED, ledger.rejections())
+        self._note(refused=notes.REFUSED)
 
     def note_no_change(self, ledger: Ledger, learned: Iterable[pa.Table] | None) -> None:
         """Stores new settings, line numbers and any `learned` table of records under `state/`."""
@@ -126,8 +127,12 @@ class PreviousRun:
             )
         noted = tables.read_rejections(self._storage, self._latest.rejected)
         if any(old != new for old, new in itertools.zip_longest(noted, ledger.rejections())):
-            self.note_failure(ledger)
-        self._note(request=self.request, config=self.config)
+            checksum = tables.write_rejections(self._storage, STATE, ledger.rejections())
+            self._note_table("rejected", checksum)
+        was_refused = self._latest.refused
+        self._note(request=self.request, config=self.config, refused="")
+        if was_refused:
+            notes.forget_tables(self._storage, notes.REFUSED)
 
     def _note_table(self, name: str, checksum: str) -> None:
         self._note(tables=self._latest.tables | {name: checksum}, **{name: STATE})
@@ -144,7 +149,7 @@ def _dropped(fault: DamagedFile) -> str:
 
 
 def _contents(version: Version) -> str:
-    """The digest covers `read`, but the first release had no checksum to show that it is intact."""
+    """The digest covers `read`, but an index without a checksum may have had that changed."""
     return fingerprint(version.digest, version.read)
 
 

@@ -1,12 +1,12 @@
 """Reads the manifests into the run's tables, and gives each record its key and class ids."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from clipkiln import files
-from clipkiln.annotations.template import Template
+from clipkiln.annotations.joins import Joins
 from clipkiln.conf.schema import Settings
 from clipkiln.engine.compare.classes import class_map, class_notes
 from clipkiln.engine.compare.ledger import Ledger, Row
@@ -30,6 +30,8 @@ class Scanned:
     labelled: bool
     segmented: bool
     uncaptioned: int
+    extra_columns: set[str]
+    joins: Joins
 
     def class_ids(self, record: Record) -> list[int]:
         ids = [
@@ -64,8 +66,12 @@ def scan_into(
     scan: Scan,
     settings: Settings,
     known_classes: dict[str, int] | None,
+    annotated: Collection[str],
 ) -> Scanned:
-    """Reads every row. `known_classes` are those of the dataset, or None for a first build."""
+    """Reads every row. `known_classes` are those of the dataset, or None for a first build.
+
+    `annotated` are the columns that annotators give, which a join does not replace.
+    """
     for entry in scan.tables():
         if isinstance(entry, Rejection):
             ledger.add_rejection(entry)
@@ -73,18 +79,18 @@ def scan_into(
             unchanged.add_rows(entry)
     if scan.questions and known_classes is None:
         raise UsageError(scan.questions[0])
-    needed = {*settings.filter.columns, *settings.paired, *filter(None, [settings.split.by])}
-    needed |= Template(settings.text.template or "").columns
-    for name in sorted(needed - scan.extra_columns):
+    for name in sorted({*settings.paired, *filter(None, [settings.split.by])} - scan.extra_columns):
         raise UsageError(
-            f"No record has the column {name!r} that filter.columns, paired, split.by or "
-            "text.template names. clipkiln scan shows the columns, under extra."
+            f"No record has the column {name!r} that paired or split.by names. clipkiln scan "
+            "shows the columns, under extra."
         )
+    tables = [settings.join] if isinstance(settings.join, str) else settings.join
+    joins = Joins(tables, [*scan.extra_columns, *annotated])
     known = {} if is_dataset(settings.classes) else known_classes or {}
     classes = class_map(known, scan.classes, scan.segment_labels | scan.labels)
     notes = [*scan.notes, *scan.questions, *class_notes(scan, classes, settings.split.default)]
-    labelled = bool(scan.labels)
-    return Scanned(scan.formats, notes, classes, labelled, scan.segmented, scan.uncaptioned)
+    facts = (bool(scan.labels), scan.segmented, scan.uncaptioned, scan.extra_columns)
+    return Scanned(scan.formats, notes, classes, *facts, joins)
 
 
 def columns_of(record: Record) -> Any:

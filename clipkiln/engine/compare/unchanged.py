@@ -15,6 +15,7 @@ from clipkiln import files
 from clipkiln.engine.compare.database import Database
 from clipkiln.engine.compare.ledger import Row
 from clipkiln.manifests.columnar import to_record
+from clipkiln.records import Record
 from clipkiln.store import outcomes, tables
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Outcome
@@ -57,19 +58,26 @@ class Unchanged:
     Its database then has the view `unchanged`, of those records, and the table of their `samples`.
     """
 
-    def __init__(self, database: Database, storage: Storage) -> None:
-        self._database, self._storage = database, storage
+    def __init__(self, database: Database, storage: Storage, with_paths: bool) -> None:
+        """`with_paths` says that a record changes when only its file's folder does."""
+        self._database, self._storage, self._with_paths = database, storage, with_paths
         self._folder = self._context = ""
         self._has_columns = False
         database.run(_ROWS)
 
     def add_rows(self, table: pa.Table) -> None:
-        digest = "md5(strlen(source) || ' ' || source || content)"
+        path = " || path" if self._with_paths else ""
+        digest = f"md5(strlen(source) || ' ' || source || content{path})"
         self._database.run(f"INSERT INTO rows SELECT *, {digest} FROM new", new=table)
 
     def sources(self) -> Iterator[str]:
         """Yields the source of each scanned row."""
         return (row[0] for row in self._database.rows("SELECT source FROM rows"))
+
+    def records(self) -> Iterator[Record]:
+        """Yields each scanned row's record."""
+        rows = self._database.rows("SELECT * EXCLUDE digest FROM rows")
+        return itertools.starmap(to_record, rows)
 
     def match(
         self, folder: str, version: Version | None, context: str, readable: Collection[str]

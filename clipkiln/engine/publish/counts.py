@@ -13,7 +13,7 @@ from clipkiln.util.wording import amount
 
 RECORD_COUNTS = ("built", "reused", "filtered", "failed", "removed")
 _TABLES_OF_RECORDS = ("records", "reasons", "causes")
-_TABLES_OF_CLIPS = ("shapes", "colours", "scans", "clip_reasons", "clip_statuses")
+_TABLES_OF_CLIPS = ("shapes", "colours", "corrections", "clip_reasons", "clip_statuses")
 
 
 @dataclass
@@ -28,8 +28,8 @@ class Counts:
     """Samples, by frames, height and width."""
     colours: Counter[str] = field(default_factory=Counter)
     """Samples, by `sdr`, `pq` or `hlg`."""
-    scans: Counter[str] = field(default_factory=Counter)
-    """Samples, by `progressive` or `interlaced`."""
+    corrections: Counter[str] = field(default_factory=Counter)
+    """The samples of the records built in this run, by each correction that was made to them."""
     clip_reasons: Counter[str] = field(default_factory=Counter)
     """Clips that are left out of records which keep others, by reason."""
     clip_statuses: Counter[str] = field(default_factory=Counter)
@@ -67,8 +67,7 @@ class Counts:
             else:
                 self.shapes[clip.shape] += 1
                 self.colours[outcome.facts.colour if outcome.facts else "sdr"] += 1
-                combed = outcome.facts and outcome.facts.interlaced
-                self.scans["interlaced" if combed else "progressive"] += 1
+                self.corrections.update(clip.view.corrections if clip.view and not reused else ())
 
     def add(self, other: "Counts", records: float = 1, clips: float = 1) -> None:
         """Adds `other`, with its counts of records and of clips multiplied by these factors."""
@@ -112,7 +111,7 @@ def count_unchanged(database: Database, unchanged: Unchanged, ledger: Ledger) ->
     query = "SELECT frames, height, width, count(*) FROM samples GROUP BY ALL ORDER BY ALL"
     counts.shapes.update({row[:3]: row[3] for row in database.rows(query)})
     counts.shapes -= irregular.shapes
-    counts.colours["sdr"] = counts.scans["progressive"] = counts.samples
+    counts.colours["sdr"] = counts.samples
     counts.records["reused"] = unchanged.count("ordinary")
     counts.add(irregular)
     return counts

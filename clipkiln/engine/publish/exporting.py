@@ -13,6 +13,22 @@ from clipkiln.store.storage import Storage
 from clipkiln.store.tars import DamagedShard
 
 
+class ExportFailed(ClipkilnError):
+    """The dataset is up to date, but an export is not (exit status 3)."""
+
+    exit_status = 3
+
+    def __init__(self, summary: Summary, faults: Sequence[str]) -> None:
+        super().__init__(summary, faults)
+        self.summary, self._faults = summary, faults
+
+    def lines(self) -> list[str]:
+        state = (
+            f"{self.summary.output} was built, and is at version {self.summary.version.version}."
+        )
+        return [state, *self._faults]
+
+
 def with_exports(storage: Storage, requests: Sequence[ExportRequest], summary: Summary) -> Summary:
     """Runs every export, and adds them to the summary. One that is refused stops no other."""
     done: list[Exported] = []
@@ -26,7 +42,7 @@ def with_exports(storage: Storage, requests: Sequence[ExportRequest], summary: S
             if isinstance(error, DamagedShard):  # so that the next build makes the shard again
                 notes.note_damaged(storage, notes.damaged_shards(storage) | {error.file})
             faults.append(f"The export to {request.to} failed: {error}")
+    summary = replace(summary, exports=done)
     if faults:
-        state = f"{storage} was built, and is at version {summary.version.version}."
-        raise ClipkilnError(state, *faults)
-    return replace(summary, exports=done)
+        raise ExportFailed(summary, faults)
+    return summary

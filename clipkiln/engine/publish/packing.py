@@ -16,9 +16,9 @@ import pyarrow as pa
 from clipkiln.conf.schema import ShardLimits
 from clipkiln.engine.compare.database import Database
 from clipkiln.store import tables
-from clipkiln.store.filling import overflows
 from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Outcome, Place
+from clipkiln.store.parts import overflows
 from clipkiln.store.tars import END_OF_TAR
 
 _TABLES = """

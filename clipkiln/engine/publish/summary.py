@@ -58,6 +58,8 @@ class Summary:
             seconds = dict.fromkeys(KINDS, 0.0) | self.costs.seconds
             shares = (f"{name} {spent / total:.0%}" for name, spent in seconds.items())
             lines.append(f"  time     {', '.join(shares)} of {total:.1f} s of work")
+        if self.counts.corrections:
+            lines.append(f"  mended   {counted(self.counts.corrections)}")
         if self.changed_keys:
             lines.append(f"  changed  {', '.join(self.changed_keys)}")
         lines += self.counts.describe_reasons()
@@ -76,5 +78,3 @@ class Summary:
         if hdr := self.counts.samples - self.counts.colours["sdr"]:
             subject = "1 sample is" if hdr == 1 else f"{hdr:,} samples are"
             yield f'{subject} HDR, and not tone-mapped: see "colour" in the metadata.'
-        if combed := self.counts.scans["interlaced"]:
-            yield f"Interlaced video is in {amount(combed, 'sample')}. Set deinterlace=true."

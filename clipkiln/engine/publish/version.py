@@ -7,7 +7,7 @@ from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.publish.counts import Counts
 from clipkiln.engine.publish.result import Result
-from clipkiln.store import numbering, tables
+from clipkiln.store import numbering, tables, upgrade
 from clipkiln.store.index import Version
 from clipkiln.store.storage import INDEX, Storage
 from clipkiln.util.hashing import fingerprint
@@ -29,6 +29,7 @@ def next_version(
     return Version(
         name=pipeline.settings.recipe,
         version=number,
+        revision=upgrade.REVISION,
         digest=digest,
         folder=folder,
         records={

@@ -1,7 +1,7 @@
 """The transform and pool stages for one source: makes members from its pictures and files."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -11,45 +11,39 @@ from clipkiln.engine.worker.channel import Channel
 from clipkiln.engine.worker.decoding import Feed, decode
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput
-from clipkiln.fields.base import ClipField, FileField, PixelField
+from clipkiln.fields.base import ClipField, PixelField
 from clipkiln.video.cutting import Uncuttable
 from clipkiln.video.plans import ClipPlan
 
 
-def encode_clips(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job:
-    """Makes the members with these fingerprints, in one pass over the source."""
-    missing = job.missing(channel.context.clip_fields)
-    with Inputs(channel.context, job) as inputs, _failing(inputs, *fingerprints):
-        make_clip_members(channel, inputs, {n: missing[n] for n in fingerprints if n in missing})
-    return _only_members(job)
+def encode_clips(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> Job:
+    """Makes these members, in one pass over the source."""
+    with Inputs(channel.context, job) as inputs, _failing(inputs, *missing):
+        make_clip_members(channel, inputs, missing)
+    return replace(job, probe=None)
 
 
-def encode_files(channel: Channel, job: Job, fingerprints: Sequence[str]) -> Job:
-    """Makes the members with these fingerprints, which come from files other than the source."""
-    fields = channel.context.fields_of(FileField)
-    missing, inputs = job.missing(fields), Inputs(channel.context, job)
-    for name in fingerprints:
-        pending, _, number = missing[name]
+def encode_files(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> Job:
+    """Makes these members, which come from files other than the source."""
+    inputs = Inputs(channel.context, job)
+    for name, (pending, _, number) in missing.items():
         with _failing(inputs, name), job.costs.timing("encode"):
             read = inputs.field_files(pending, number)
-            job.members[name] = fields[number].encode(pending.record, read)
-    return _only_members(job)
-
-
-def _only_members(job: Job) -> Job:
-    job.spool_large_members(lambda job: job.scratch)
-    return replace(job, records=[], previous=[], probe=None)
+            job.members[name] = channel.context.fields[number].encode(pending.record, read)
+    job.spool_large_members()
+    return replace(job, probe=None)
 
 
 def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Missing]) -> None:
     pipeline, job, source = inputs.pipeline, inputs.job, inputs.source()
     feeds, uncut = {}, {}
     for name, (pending, clip, number) in missing.items():
-        field, plan = pipeline.fields[number], clip.plan
+        field, plan = pipeline.makers[number], clip.plan
         assert plan is not None
         with _failing(inputs, name), job.costs.timing("encode"):
             if isinstance(field, ClipField):
-                job.members[name] = field.encode(plan, source, inputs.field_files(pending, number))
+                read = inputs.field_files(pending, number) if number < len(pending.files) else {}
+                job.members[name] = field.encode(plan, source, read)
             elif isinstance(field, PixelField):
                 try:
                     copied = field.copy(plan, source, job.scratch)
@@ -66,15 +60,16 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
         job.costs.uncut.update(c for n, c in uncut.items() if isinstance(job.members[n], Mapping))
         if pipeline.settings.decoder == "decord" and source.decoder == "pyav":
             job.costs.fallbacks += 1
+    job.spool_large_members()
 
 
 def _feed(channel: Channel, scratch: str, name: str, number: int, plan: ClipPlan) -> Feed:
     """Returns a feed to the field's sink, or to the driver if the sink needs the torch device."""
-    field, engine = channel.context.fields[number], channel.context.settings.engine
+    field, engine = channel.context.makers[number], channel.context.settings.engine
     if engine == "ffmpeg" and not field.on_device and not plan.geometry.needs_torch:
         return Feed(field.tap(plan), lambda: field.open(plan, scratch, None))
     tap, rest = relay.divide(field.tap(plan), engine)
-    opened = relay.Opened(name, number, plan, rest, scratch)
+    opened = relay.Opened(name, number, plan, rest)
     return Feed(tap, lambda: relay.Sender(channel, opened))
 
 

@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from typing import Self
 
 from clipkiln import files
 from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.engine.worker.analysis import Analyst
+from clipkiln.engine.worker.notebook import JobNotebook
+from clipkiln.errors import BadInput
 from clipkiln.fields.base import Files
 from clipkiln.util.hashing import content_digest
+from clipkiln.video.analysis.analyst import Analyst
 from clipkiln.video.opening import open_source
 from clipkiln.video.source import Source
 
@@ -29,6 +32,15 @@ class Inputs:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    @contextlib.contextmanager
+    def rejecting(self, pending: PendingRecord) -> Iterator[None]:
+        """Rejects the record if its input turns out to be bad."""
+        try:
+            with self.pipeline.reading_input():
+                yield
+        except BadInput as rejection:
+            pending.reject(rejection)
 
     def local(self, path: str) -> str:
         if path not in self.job.copies:
@@ -58,6 +70,6 @@ class Inputs:
 
     def analyst(self) -> Analyst:
         if self._analyst is None:
-            analyst = Analyst(self.source(), self.job.scratch, self.job.costs)
+            analyst = Analyst(self.source(), self.job.scratch, JobNotebook(self.job))
             self._analyst = self._stack.enter_context(contextlib.closing(analyst))
         return self._analyst

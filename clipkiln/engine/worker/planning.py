@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from clipkiln.engine.compare import reuse
+from clipkiln.engine.compare import staleness
 from clipkiln.engine.jobs import PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Analysis, Pipeline
 from clipkiln.engine.worker.inputs import Inputs
@@ -74,7 +74,7 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
     pipeline = inputs.pipeline
     analysis = Analysis() if inputs.job.blind else pipeline.analysis
     span = _span_to_sample(inputs, usable, analysis)
-    seed = [pipeline.settings.seed % 2**64, int(reuse.record_seed(inputs.job, pending), 16)]
+    seed = [pipeline.settings.seed % 2**64, int(staleness.record_seed(inputs.job, pending), 16)]
     choices = [_fitted(pipeline, one, len(span)) for one in _choose(pipeline, span, seed)]
     pictures: Sequence[CropStep | None] = [None] * len(choices)
     if analysis.borders:

@@ -4,7 +4,6 @@ They are fresh interpreters running this package. `multiprocessing`'s spawn woul
 user's script again, and torch with it, and its queues do not survive a killed writer.
 """
 
-import math
 import mmap
 import os
 import pickle
@@ -22,9 +21,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS, Channel
+from clipkiln.engine.worker.channel import SLOT_BYTES, SLOTS
 from clipkiln.errors import BadInput, ClipkilnError
-from clipkiln.util import heartbeat
 
 T = TypeVar("T")
 
@@ -53,26 +51,9 @@ class WorkerPool:
         self, function: Callable[..., T], *arguments: Any, listen: Callable[[Any], Any] = print
     ) -> T:
         """Runs `function(channel, *arguments)` in a worker. A crash or hang raises BadInput."""
-        result: T = self._call(function, arguments, listen, self._timeout)
-        return result
-
-    def apply(
-        self, function: Callable[..., T], arguments: Any, report: Callable[[Any], None] | None
-    ) -> T:
-        """Runs `function(*arguments[, report])`, which opens no source and so has no time limit."""
-        result: T = self._call(_apply, (function, arguments, bool(report)), report or print, None)
-        return result
-
-    @property
-    def started(self) -> bool:
-        return bool(self._workers)
-
-    def _call(
-        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float | None
-    ) -> Any:
         worker = self._take()
         try:
-            result = worker.call(function, arguments, listen, timeout)
+            result: T = worker.call(function, arguments, listen, self._timeout)
         except BaseException:
             worker.stop()
             with self._lock:
@@ -122,7 +103,7 @@ class _Worker:
         self._incoming.register(self._connection, select.POLLIN)
 
     def call(
-        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float | None
+        self, function: Any, arguments: Any, listen: Callable[[Any], Any], timeout: float
     ) -> Any:
         if self._context is not None:
             try:
@@ -131,7 +112,7 @@ class _Worker:
             except BadInput:
                 raise ClipkilnError("A worker process could not start; see above.") from None
             self._context = None
-        self._send((function, arguments, (timeout or math.inf) / _BEATS_IN_A_TIMEOUT))
+        self._send((function, arguments, timeout / _BEATS_IN_A_TIMEOUT))
         while True:
             kind, value = self._receive(timeout)
             if kind == "result":
@@ -151,9 +132,9 @@ class _Worker:
         except ConnectionError:
             raise self._death() from None
 
-    def _receive(self, timeout: float | None) -> Any:
+    def _receive(self, timeout: float) -> Any:
         try:
-            if self._incoming.poll(timeout and min(1000 * timeout, _LONGEST_POLL_MS)):
+            if self._incoming.poll(min(1000 * timeout, _LONGEST_POLL_MS)):
                 return self._connection.recv()
         except (EOFError, OSError):
             raise self._death() from None
@@ -175,19 +156,6 @@ class _Worker:
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
-
-
-def call_each(channel: Channel, calls: list[tuple[Callable[..., T], Any, Any]]) -> list[T]:
-    """Makes several calls in one round trip. The time limit holds for each alone."""
-    results = []
-    for function, first, others in calls:
-        results.append(function(channel, first, *others))
-        heartbeat.beat()
-    return results
-
-
-def _apply(channel: Channel, function: Callable[..., T], arguments: Any, reports: bool) -> T:
-    return function(*arguments, channel.send) if reports else function(*arguments)
 
 
 def _search_path() -> str:

@@ -4,7 +4,6 @@ The worker's half stands in for the sink; the other half runs in the process tha
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,6 @@ from av import VideoFrame
 from numpy.typing import NDArray
 
 from clipkiln.engine.costs import Costs
-from clipkiln.engine.jobs import Job
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker.channel import Channel
 from clipkiln.errors import BadInput
@@ -38,8 +36,6 @@ class Opened:
     plan: ClipPlan
     geometry: Geometry
     """The steps that are left for the device to do."""
-    scratch: str
-    """The scratch folder of the clip's job."""
 
 
 @dataclass(frozen=True)
@@ -81,47 +77,38 @@ class Sender:
 
 
 class Receiver:
-    """Runs the real sinks for a worker's calls. It loads torch only once it gets pictures."""
+    """Runs the real sinks for one call of a worker. It loads torch only once it gets pictures."""
 
-    def __init__(self, pipeline: Pipeline, device: Callable[[], "Device"]) -> None:
-        self._pipeline, self._device, self._scratch = pipeline, device, ""
+    def __init__(self, pipeline: Pipeline, device: Callable[[], "Device"], scratch: str) -> None:
+        self._pipeline, self._device, self._scratch = pipeline, device, scratch
         self._sinks: dict[str, tuple[Sink, Geometry]] = {}
-        self._members: dict[str, dict[str, Members | BadInput]] = defaultdict(dict)
-        """What the sinks have made, by the job's scratch folder and by fingerprint."""
-        self._costs = Costs()
-
-    def add_to(self, job: Job) -> None:
-        """Gives the job its members, and the costs that no other has been given."""
-        if members := self._members.pop(job.scratch, None):
-            job.members |= members
-            job.costs.add(self._costs)
-            self._costs = Costs()
+        self.members: dict[str, Members | BadInput] = {}
+        self.costs = Costs()
 
     def receive(self, message: Opened | Finished | tuple[str, NDArray[np.uint8]]) -> None:
         fingerprint = message[0] if isinstance(message, tuple) else message.fingerprint
         try:
             if isinstance(message, Opened):
-                self._scratch = message.scratch
-                field = self._pipeline.fields[message.field]
+                field = self._pipeline.makers[message.field]
                 assert isinstance(field, PixelField)
                 sink = field.open(message.plan, self._scratch, self._device())
                 self._sinks[fingerprint] = (sink, message.geometry)
             elif fingerprint not in self._sinks:
                 return  # its sink has already failed
             elif isinstance(message, Finished):
-                with self._costs.timing("encode"):
+                with self.costs.timing("encode"):
                     made = self._sinks.pop(fingerprint)[0].finish()
-                self._members[self._scratch][fingerprint] = made
+                self.members[fingerprint] = made
             else:
                 self._add(*self._sinks[fingerprint], message[1])
         except BadInput as rejection:
             self._sinks.pop(fingerprint, None)
-            self._members[self._scratch][fingerprint] = rejection
+            self.members[fingerprint] = rejection
 
     def _add(self, sink: Sink, geometry: Geometry, frames: NDArray[np.uint8]) -> None:
         if geometry.steps:
-            with self._costs.timing("transform"):
+            with self.costs.timing("transform"):
                 frames = self._device().transform(frames, geometry)
-        with self._costs.timing("encode"):
+        with self.costs.timing("encode"):
             for frame in frames:  # a copy, since the worker soon writes over its ring
                 sink.add(VideoFrame.from_ndarray(frame, format="rgb24"))

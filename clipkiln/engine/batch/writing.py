@@ -1,8 +1,9 @@
-"""Puts a job's samples together as tar entries, from new members and from stored ones."""
+"""Puts a job's samples together, from new members and stored ones, and appends them to parts."""
 
 import functools
 import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from clipkiln.fields.members import Blob, load
 from clipkiln.sampling.spans import own_segments
 from clipkiln.store import tars
 from clipkiln.store.outcomes import Outcome, Place, StoredSample, sample_key
+from clipkiln.store.parts import PartWriter
 from clipkiln.store.storage import Storage
 
 _SUFFIX = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,59}")
@@ -32,19 +34,32 @@ _NO_PLAN = {
 }
 
 
-class SampleMaker:
-    """Makes the entries of one job's samples, but for those that are stored or already `done`."""
+def write_samples(storage: Storage, job: Job, parts: PartWriter) -> list[Outcome]:
+    """Writes the job's samples that are not yet stored, in key order, and returns its outcomes.
 
-    def __init__(self, storage: Storage, job: Job, done: Mapping[str, StoredSample]) -> None:
+    It deletes scratch files as it goes, so that a batch never lies on the disk twice.
+    """
+    maker = _SampleMaker(storage, job)
+    for key, pending, clip in maker.wanted:
+        pieces, kinds = maker.entries(key, pending, clip)
+        place = parts.append(pending.outcome.split, pieces)
+        clip.sample = StoredSample(clip.fingerprint, kinds, place)
+        for path in maker.spent_files(clip):
+            os.remove(path)
+    if job.scratch:
+        shutil.rmtree(job.scratch, ignore_errors=True)
+    return maker.outcomes()
+
+
+class _SampleMaker:
+    def __init__(self, storage: Storage, job: Job) -> None:
         self._job = job
-        self.wanted: list[tuple[str, PendingRecord, PendingClip]] = []
-        """The samples to write, in key order."""
-        for pending in sorted(job.records, key=lambda one: one.outcome.key):
-            for number, clip in enumerate([] if pending.rejected else pending.clips):
-                key = sample_key(pending.outcome.key, number)
-                clip.sample = clip.sample or done.get(key)
-                if clip.fields and clip.sample is None:
-                    self.wanted.append((key, pending, clip))
+        self.wanted = [
+            (sample_key(pending.outcome.key, number), pending, clip)
+            for pending in sorted(job.live_records(), key=lambda pending: pending.outcome.key)
+            for number, clip in enumerate(pending.clips)
+            if clip.fields and clip.sample is None
+        ]
         self._uses = Counter(path for *_, clip in self.wanted for path in self._spools(clip))
 
         @functools.lru_cache(maxsize=2)

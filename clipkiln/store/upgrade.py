@@ -1,0 +1,49 @@
+"""What each correction makes stale in datasets that were built before it.
+
+Every outcome records the revision that made it. The first refresh of an older one opens and plans
+its source again, which decodes nothing. A clip whose plan comes out the same keeps its sample, so
+most corrections need no entry here: they show in the plan. The rest are below.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from clipkiln.store.outcomes import ClipOutcome, Outcome
+
+REVISION = 2
+"""Raise this when a correction changes what the same input and settings give."""
+
+_LEAST_AREA = 0.85
+
+
+def upgraded(old: Outcome) -> Outcome:
+    """Returns an earlier outcome without what can no longer be relied on."""
+    if old.revision == REVISION:
+        return old
+    return replace(old, plan="", attempt="", signature=b"")
+
+
+def without_unblended(old: Outcome) -> Outcome:
+    """For a source with an alpha channel: forgets samples from before alpha was blended."""
+    clips = [replace(clip, sample=None) if _is_first_release(clip) else clip for clip in old.clips]
+    return replace(old, clips=clips)
+
+
+def _is_first_release(clip: ClipOutcome) -> bool:
+    return not clip.frames
+
+
+def whole_picture_answer_holds(area: float, flipped: bool) -> bool:
+    """Whether an answer from before annotators saw the crop serves a clip that shows `area`."""
+    return area >= _LEAST_AREA and not flipped
+
+
+def answer_values(stored: Any, columns: tuple[str, ...] | None) -> dict[str, Any]:
+    """Names the value of an answer from before annotators gave several."""
+    return stored if isinstance(stored, dict) else dict.fromkeys(columns or (), stored)
+
+
+def lacks_columns(outcome: Outcome) -> bool:
+    """Whether the record's columns and its clips' spans may be known only to its samples."""
+    return outcome.revision < 2
