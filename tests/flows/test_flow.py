@@ -159,8 +159,7 @@ def test_a_comparison_that_fails_midway_is_tried_again(build, cli, tmp_path, mon
 
 
 def test_a_refused_export_has_a_status_of_its_own(cli, tmp_path):
-    (tmp_path / "taken").mkdir()
-    (tmp_path / "taken" / "mine.txt").touch()
+    (tmp_path / "taken").touch()
     words = [f"input={corpus(tmp_path / 'in', 1)}", f"output={tmp_path}/ds", "text.tokenizer=null"]
     status, out, err = cli("build", *words, f'exports=[{{to:"{tmp_path}/taken",format:folder}}]')
     assert status == 3 and "Published version 1" in out and "taken failed" in err
