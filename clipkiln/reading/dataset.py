@@ -14,8 +14,9 @@ import torch.utils.data
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.reading import labels
+from clipkiln.reading.balance import BalancedReader
 from clipkiln.reading.reader import SampleReader
-from clipkiln.reading.table import sample_table
 from clipkiln.store import tars
 from clipkiln.store.index import open_version
 from clipkiln.store.opening import open_storage
@@ -44,14 +45,26 @@ class Samples(torch.utils.data.Dataset[dict[str, Any]]):
     def _sample(self, index: int, seed: int, epoch: int) -> dict[str, Any]:
         raise NotImplementedError
 
+    @property
+    def num_classes(self) -> int:
+        """One more than the highest class id, which is the width of a classifier's output."""
+        raise NotImplementedError
+
+    def multi_hot(self, ids: torch.Tensor) -> torch.Tensor:
+        """Turns a sample's or a batch's `labels` into zeros and ones, one for each class."""
+        return labels.multi_hot(ids, self.num_classes)
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There is no sample {index} among {len(self):,}.")
+        return self._read(self._sample, operator.index(index) % len(self))
+
+    def _read(self, read: Callable[[int, int, int], dict[str, Any]], index: int) -> dict[str, Any]:
         try:
-            return self._sample(operator.index(index) % len(self), self._seed, int(self._epoch))
+            return read(index, self._seed, int(self._epoch))
         except tars.DamagedShard as error:
             if torch.utils.data.get_worker_info() is None:
                 raise
@@ -62,11 +75,13 @@ class Samples(torch.utils.data.Dataset[dict[str, Any]]):
 class Dataset(Samples):
     """The samples of a dataset, as its recipe reads them. docs/reading.md lists their keys.
 
-    It keeps the version that it opened, whatever is published later. `where` is a condition in
-    SQL's syntax over the columns of `table()`. `transform` is a torchvision v2 pipeline or any
-    callable, run on uint8 pixels. Without `normalize`, videos stay as it leaves them. Random
-    draws depend on `seed`, the epoch and the sample's key alone. A remote dataset's shards are
-    kept in `cache_dir`, up to `cache_gb`.
+    It keeps the version that it opened, whatever is published later. `split` is by default train,
+    or the only split; "all" gives every one. Val and test are read without augmentation, unless
+    `training` is set. `where` is a condition in SQL's syntax over the columns of `table()`, and
+    `balance` names a column whose values are to come equally often. `transform` is a torchvision
+    v2 pipeline or any callable, run on uint8 pixels. Without `normalize`, videos stay as it leaves
+    them. Random draws depend on `seed`, the epoch and the sample's key alone. A remote dataset's
+    shards are kept in `cache_dir`, up to `cache_gb`.
     """
 
     def __init__(
@@ -76,6 +91,8 @@ class Dataset(Samples):
         split: str | None = None,
         *,
         where: str | None = None,
+        balance: str | None = None,
+        training: bool | None = None,
         transform: Callable[[Any], Any] | None = None,
         normalize: bool = True,
         seed: int = 0,
@@ -86,9 +103,14 @@ class Dataset(Samples):
         origin = open_storage(path)
         opened = open_version(origin, version)
         storage = for_reading(origin, opened, cache_dir, cache_gb)
-        self._reader = SampleReader(origin, storage, opened, split, where, transform, normalize)
+        self._reader = self._unbalanced = SampleReader(
+            origin, storage, opened, split, where, transform, normalize, training
+        )
         if where is not None and not len(self):
-            warnings.warn(f"No sample of {storage} matches {where!r}.", stacklevel=2)
+            among = "" if self._reader.split is None else f"the split {self._reader.split} of "
+            warnings.warn(f"No sample of {among}{storage} matches {where!r}.", stacklevel=2)
+        if balance is not None and len(self):
+            self._reader = BalancedReader(self._unbalanced, balance)
 
     @property
     def version(self) -> int:
@@ -98,6 +120,10 @@ class Dataset(Samples):
     def classes(self) -> dict[str, int]:
         """The id of each class, by its name."""
         return dict(self._reader.version.classes)
+
+    @property
+    def num_classes(self) -> int:
+        return max([-1, *self.classes.values(), *self._reader.numbered_classes]) + 1
 
     @property
     def shard_urls(self) -> list[str]:
@@ -111,24 +137,25 @@ class Dataset(Samples):
         if not isinstance(index, str):
             return super().__getitem__(index)
         if (position := pc.index(self._keys, index).as_py()) < 0:
-            raise KeyError(f"None of these {len(self):,} samples has the key {index!r}.")
-        return super().__getitem__(position)
+            raise KeyError(f"None of these {len(self._keys):,} samples has the key {index!r}.")
+        return self._read(self._unbalanced_sample, position)
 
     def _sample(self, index: int, seed: int, epoch: int) -> dict[str, Any]:
         return self._reader.samples([index], seed, epoch)[0]
 
+    def _unbalanced_sample(self, index: int, seed: int, epoch: int) -> dict[str, Any]:
+        return self._unbalanced.samples([index], seed, epoch)[0]
+
     def table(self) -> pa.Table:
         """Describes the samples without decoding any. Row i is `data[i]`."""
-        return self._own_rows(sample_table(self._reader.storage, self._reader.version))
+        table = self._unbalanced.table()
+        if isinstance(self._reader, BalancedReader):
+            return table.take(self._reader.locate(np.arange(len(self)), int(self._epoch))[0])
+        return table
 
     @functools.cached_property
     def _keys(self) -> pa.ChunkedArray:
-        table = sample_table(self._reader.storage, self._reader.version, ["key"])
-        return self._own_rows(table)["key"].cast(pa.string())
-
-    def _own_rows(self, table: pa.Table) -> pa.Table:
-        in_splits = np.flatnonzero(self._reader.places.in_splits())
-        return table.take(in_splits[self._reader.rows(np.arange(len(self)))])
+        return self._unbalanced.table(["key"])["key"].cast(pa.string())
 
     def collate(self, samples: Sequence[dict[str, Any]]) -> Any:
         """Joins samples into the recipe's batch. Pass it to a DataLoader as `collate_fn`."""
@@ -154,13 +181,15 @@ class Dataset(Samples):
                 self._open_shards if isinstance(stage, webdataset.cache.StreamingOpen) else stage
                 for stage in plain.pipeline
             ]
-        if self._reader.subset is None:
+        plain.clipkiln_hold = self._reader.hold  # the pipeline may outlive this object
+        if self._unbalanced.subset is None:
             return plain
         return plain.select(functools.partial(_is_among, set(self._keys.to_pylist())))
 
     def _shard_paths(self) -> dict[str, str]:
-        reader = self._reader
-        return {reader.origin.url(one.url): one.url for one in reader.shards(reader.starts[:-1])}
+        reader = self._unbalanced
+        shards = reader.shards(reader.starts[:-1])
+        return {reader.origin.url(shard.url): shard.url for shard in shards}
 
     def _open_shards(self, shards: Iterable[dict[str, str]]) -> Iterator[dict[str, Any]]:
         paths = self._shard_paths()

@@ -22,13 +22,21 @@ def whole(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def apportion(total: int, weights: Sequence[float] | Integers) -> Integers:
-    """Splits `total` into whole numbers in proportion to `weights`."""
+def apportion(total: int, weights: Sequence[float] | Integers, least: int = 0) -> Integers:
+    """Splits `total` into whole numbers in proportion to `weights`.
+
+    A weight above 0 gets `least` or more, at the cost of the largest shares, if they have more.
+    """
     ends = np.cumsum(weights, dtype=np.float64)
-    return np.array(np.diff(np.round(total * (ends / ends[-1])), prepend=0), np.int64)
+    shares = np.array(np.diff(np.round(total * (ends / ends[-1])), prepend=0), np.int64)
+    shares = np.maximum(shares, least * (np.asarray(weights) > 0))
+    for _ in range(int(shares.sum()) - total):
+        if shares.max() > least:
+            shares[shares.argmax()] -= 1
+    return shares
 
 
-def turns(buckets: Integers, count: int, epoch: int) -> Integers:
+def turns(buckets: Integers, count: int, epoch: int, least: int) -> Integers:
     """Returns how often each row is read in an epoch that takes `count` of them.
 
     Every bucket gets its share, and goes round its rows from where the last epoch stopped.
@@ -37,7 +45,7 @@ def turns(buckets: Integers, count: int, epoch: int) -> Integers:
     if count:
         sizes = bucket_sizes(buckets)
         groups = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
-        for rows, quota in zip(groups, apportion(count, sizes).tolist(), strict=True):
+        for rows, quota in zip(groups, apportion(count, sizes, least).tolist(), strict=True):
             if quota:
                 rounds, rest = divmod(quota, len(rows))
                 times[rows] = rounds
@@ -89,36 +97,60 @@ def bucket_sizes(buckets: Integers) -> Integers:
     return sizes
 
 
-def step_counts(sizes: Integers, batch: int, drop_last: bool) -> Integers:
-    return sizes // batch if drop_last else -(-sizes // batch)
+@dataclass(frozen=True)
+class Leftovers:
+    """What becomes of the rows of a bucket that cannot fill one more step."""
+
+    dropped: bool
+    rare_sizes: Integers | None = None
+    """Each bucket's size in a whole epoch. If given, a bucket smaller than a step is kept."""
+
+    def rare_buckets(self, batch: int) -> Integers:
+        """Lists the buckets that would never be seen without a short step of their own."""
+        if self.rare_sizes is None or not self.dropped:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero((self.rare_sizes > 0) & (self.rare_sizes < batch))
+
+    def step_counts(self, sizes: Integers, batch: int) -> Integers:
+        counts = sizes // batch if self.dropped else -(-sizes // batch)
+        rare = self.rare_buckets(batch)
+        rare = rare[rare < len(sizes)]
+        counts[rare] = sizes[rare] > 0
+        return counts
 
 
-def cut(order: Integers, buckets: Integers | None, batch: int, drop_last: bool) -> Steps:
-    """Cuts `order` into steps of `batch` rows of one bucket, in the order that they fill up."""
+def cut(order: Integers, buckets: Integers | None, batch: int, leftovers: Leftovers) -> Steps:
+    """Cuts `order` into steps of `batch` rows of one bucket, in the order that they fill up.
+
+    The short steps of rare buckets never fill up, so they come last.
+    """
     if buckets is None or batch == 1:
-        stop = len(order) - batch + 1 if drop_last else len(order)
-        firsts = np.arange(0, stop, batch, dtype=order.dtype)
+        (count,) = leftovers.step_counts(np.array([len(order)]), batch)
+        firsts = np.arange(0, count * batch, batch, dtype=order.dtype)
         return Steps(order, firsts, firsts + np.minimum(batch, len(order) - firsts))
     labels = buckets[order]
     sizes = bucket_sizes(labels)
     positions = np.empty_like(order)
     _sort_positions(labels, sizes, positions)
-    counts, limits = step_counts(sizes, batch, drop_last), np.cumsum(sizes)
+    counts, limits = leftovers.step_counts(sizes, batch), np.cumsum(sizes)
     firsts = np.repeat(limits - sizes, counts) + batch * _ranges(np.zeros_like(counts), counts)
     ends = np.minimum(firsts + batch, np.repeat(limits, counts))
-    turn = np.argsort(positions[ends - 1])
+    turn = np.lexsort((positions[ends - 1], (ends - firsts < batch) & leftovers.dropped))
     for piece in _pieces(len(order)):
         positions[piece] = order[positions[piece]]
     return Steps(positions, firsts[turn], ends[turn])
 
 
 def remaining(
-    order: Integers, buckets: Integers | None, earlier: Sequence[Sequence[int]], drop_last: bool
+    order: Integers,
+    buckets: Integers | None,
+    earlier: Sequence[Sequence[int]],
+    leftovers: Leftovers,
 ) -> Integers:
     """Removes the rows that `earlier` runs have read. A run is (global batch size, steps)."""
     unseen = np.ones(int(order.max(initial=0)) + 1 if earlier else 0, bool)
     for batch, steps in earlier:
-        unseen[cut(order, buckets, batch, drop_last).between(0, steps)] = False
+        unseen[cut(order, buckets, batch, leftovers).between(0, steps)] = False
         order = order[unseen[order]]
     return order
 

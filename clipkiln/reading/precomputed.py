@@ -12,11 +12,10 @@ PADDED = (*TEXT, "features", "feature_times", "features_mask")
 """The arrays whose length may differ within a batch, which pads them with zeros."""
 
 
-def padded_embedding(rows: Tensor, masks: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
-    """Draws one stored caption, and returns its zero-padded (length, width) rows and its mask."""
+def padded_embedding(rows: Tensor, masks: Tensor, chosen: int) -> tuple[Tensor, Tensor]:
+    """Returns one stored caption's zero-padded (length, width) rows, and its mask."""
     if len(masks) == 1 and len(rows) == masks.shape[1]:  # the padding's rows are stored too
         return rows, masks[0].long()
-    chosen = int(rng.integers(len(masks))) if len(masks) > 1 else 0
     mask, first = masks[chosen].bool(), int(masks[:chosen].count_nonzero())
     embedding = rows.new_zeros(len(mask), rows.shape[1])
     embedding[mask] = rows[first : first + int(mask.count_nonzero())]

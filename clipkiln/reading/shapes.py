@@ -13,6 +13,7 @@ from clipkiln.reading.ordering import Integers
 from clipkiln.reading.places import SamplePlaces
 from clipkiln.reading.precomputed import PADDED
 from clipkiln.reading.spec import ReadSpec
+from clipkiln.reading.variants import is_variant
 from clipkiln.sampling import All, Sampler, Uniform
 from clipkiln.sampling.base import HasLength, HasRate
 from clipkiln.sampling.grids import FixedLength
@@ -90,6 +91,7 @@ def _unlike_arrays(
         for data in tars.read_samples(storage, [table.place(row) for row in extremes])
         for suffix, member in tars.unpack_sample(data).items()
         if suffix.endswith(".npy") and suffix.removesuffix(".npy") not in ("frames", *PADDED)
+        if not is_variant(suffix)
     }
     return {suffix for suffix, count in Counter(name for name, _ in found).items() if count > 1}
 

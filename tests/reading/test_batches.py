@@ -52,7 +52,7 @@ def recipes(build, mixed_manifest):
 
 
 def test_unlike_shapes_never_meet_and_ranks_agree(mixed):
-    data = Dataset(mixed)
+    data = Dataset(mixed, split="all")
     loaders = [Loader(data, 1, num_workers=0, rank=rank, world_size=2) for rank in (0, 1)]
     for ours, theirs in zip(*loaders, strict=True):
         assert ours["video"].shape == theirs["video"].shape
@@ -61,12 +61,15 @@ def test_unlike_shapes_never_meet_and_ranks_agree(mixed):
     assert (len(loader), loader.dropped) == (6, 3)
 
 
-def test_buckets_too_small_for_a_step_are_reported(mixed):
-    data = Dataset(mixed)
+def test_buckets_too_small_for_a_step_get_a_short_one(mixed):
+    data = Dataset(mixed, split="all")
+    loader = Loader(data, 6, num_workers=0)
+    assert shapes(loader) == {(6, 4, 3, 48, 80): 1, (5, 4, 3, 80, 48): 1, (3, 1, 3, 48, 80): 1}
+    assert (len(loader), loader.dropped) == (3, 1)
+    ranks = [Loader(data, 3, num_workers=0, rank=rank, world_size=2) for rank in (0, 1)]
+    assert shapes(ranks[0]) == shapes(ranks[1]) and len(ranks[0]) == 3
     with pytest.warns(UserWarning, match="8 of the 15 samples .* never be seen"):
-        assert shapes(Loader(data, 6, num_workers=0)) == {(6, 4, 3, 48, 80): 1}
-    with pytest.warns(UserWarning, match="15 of the 15"):
-        assert list(Loader(data, 64, num_workers=1)) == []
+        assert shapes(Loader(data, 6, num_workers=0, drop_last=True)) == {(6, 4, 3, 48, 80): 1}
     kept = Loader(data, 64, num_workers=0, drop_last=False)
     assert sorted(len(batch["key"]) for batch in kept) == [3, 5, 7] and len(kept) == 3
 
@@ -75,19 +78,19 @@ def test_shapes_that_reading_makes_equal_share_a_batch(build, mixed_manifest, tm
     settings = {"input": mixed_manifest, "output": tmp_path / "ds", "transform_on_read": True}
     settings |= {"sample_on_read": True, "sampling__num_frames": 3}
     build(**settings, transform__size=16, sampling__fps=24)
-    loader = Loader(Dataset(tmp_path / "ds"), 20, shuffle=False, num_workers=0)
+    loader = Loader(Dataset(tmp_path / "ds", split="all"), 20, shuffle=False, num_workers=0)
     assert shapes(loader) == {(12, 3, 3, 16, 16): 1, (3, 1, 3, 16, 16): 1}
-    resized = {sample["key"]: sample["video"] for sample in Dataset(tmp_path / "ds")}
+    resized = {sample["key"]: sample["video"] for sample in Dataset(tmp_path / "ds", split="all")}
     for batch in loader:  # resized as floats, so never rounded on the way
         assert torch.equal(batch["video"][0], resized[batch["key"][0]])
 
     build(**settings, sampling__fps=24, sampling__short="keep")
     with pytest.raises(UsageError, match="length is unknown until it is read"):
-        Loader(Dataset(tmp_path / "ds"), 2)
+        Loader(Dataset(tmp_path / "ds", split="all"), 2)
 
     build(**settings, transform={"name": "center_crop", "size": [40, 64]})
     with pytest.raises(ClipkilnError, match=r"tall\d.mp4 cannot be read.*Lower transform.size"):
-        list(Loader(Dataset(tmp_path / "ds"), 2, shuffle=False, num_workers=1))
+        list(Loader(Dataset(tmp_path / "ds", split="all"), 2, shuffle=False, num_workers=1))
 
 
 def test_latents_keep_the_buckets_that_a_window_does_not_join(build, mixed_manifest, tmp_path):
@@ -137,7 +140,7 @@ def test_normalizing_later_gives_the_same_batch(recipes, drawn, recipe):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_t2v_batch_holds_the_stored_pixels_from_minus_one_to_one(mixed, workers):
     stored = helpers.samples(mixed)
-    for batch in Loader(Dataset(mixed), 3, num_workers=workers):
+    for batch in Loader(Dataset(mixed, split="all"), 3, num_workers=workers):
         pictures = np.stack([helpers.pictures(stored[key]) for key in batch["key"]])
         expected = pictures.transpose(0, 1, 4, 2, 3) / 127.5 - 1
         np.testing.assert_allclose(batch["video"], expected, atol=1e-6)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
 def load(path, batch_size, **options):
-    return clipkiln.Loader(Dataset(path), batch_size, **{"num_workers": 0} | options)
+    return clipkiln.Loader(Dataset(path, split="all"), batch_size, **{"num_workers": 0} | options)
 
 
 def ranks(path, batch_size, world, **options):
@@ -99,11 +99,11 @@ def test_evaluation_sees_each_sample_once(drawn, world):
     assert len(marked) == {1: 23, 4: 24, 30: 30}[world] and loaders[0].dropped == 0
 
 
-@pytest.mark.filterwarnings("ignore:This pass repeats")
 def test_resuming_counts_what_was_handed_over_and_reads_nothing_twice(drawn, reads):
     first = load(drawn, 4, seed=3, num_workers=2, prefetch_factor=4)
     first.set_epoch(2)
     whole = steps([first])
+    first.set_epoch(2)
     batches = iter(first)
     next(batches), next(batches)
     state = first.state_dict()
@@ -120,7 +120,8 @@ def test_resuming_counts_what_was_handed_over_and_reads_nothing_twice(drawn, rea
         key: data._reader.places.place(row).size for row, key in enumerate(helpers.samples(drawn))
     }
     assert sum(size for *_, size in reads) == sum(sizes[key] for key in keys(whole[2:]))
-    assert steps(resumed) == whole
+    first.set_epoch(3)
+    assert steps(resumed) == steps([first])
 
 
 def test_resuming_under_other_global_batches_repeats_nothing(drawn):
@@ -134,14 +135,27 @@ def test_resuming_under_other_global_batches_repeats_nothing(drawn):
     assert len(seen) == len(set(seen)) == 22
 
 
-def test_a_finished_epoch_resumes_at_its_end(drawn):
+@pytest.mark.parametrize(("stop", "passes"), [(1, 3), (2, 3), (3, 2), ("after the loop", 2)])
+def test_a_plain_loop_resumes_exactly(drawn, stop, passes):
+    loader, whole, states = load(drawn, 8), [], {}
+    for _ in range(3):
+        for batch in loader:
+            whole.append(content(batch))
+            states[len(whole)] = loader.state_dict()
+        states.setdefault("after the loop", loader.state_dict())
+    resumed = load(drawn, 8)
+    resumed.load_state_dict(states[stop])
+    done = 2 if stop == "after the loop" else stop
+    assert [content(batch) for _ in range(passes) for batch in resumed] == whole[done:]
+
+
+def test_a_finished_epoch_that_is_set_again_resumes_at_its_end(drawn):
     loader, resumed = load(drawn, 8), load(drawn, 8)
     list(loader)
     resumed.load_state_dict(loader.state_dict())
+    resumed.set_epoch(resumed.epoch)
     assert list(resumed) == []
-    resumed.load_state_dict(loader.state_dict())
-    resumed.set_epoch(1)
-    assert len(list(resumed)) == 2
+    assert (len(list(resumed)), resumed.epoch) == (2, 1)
 
 
 def test_a_pass_leaves_torchs_generator_alone(drawn):
@@ -152,6 +166,8 @@ def test_a_pass_leaves_torchs_generator_alone(drawn):
 
 def test_foreign_state_is_refused(drawn, mixed):
     state = load(drawn, 2).state_dict()
+    with pytest.raises(UsageError, match="drop_last=True, but"):
+        load(drawn, 2, drop_last=False).load_state_dict(state)
     with pytest.raises(UsageError, match="another dataset version"):
         load(mixed, 2).load_state_dict(state)
     with pytest.raises(UsageError, match="shuffle=True, but"):
@@ -210,13 +226,27 @@ def test_a_trainer_may_set_the_samplers_epoch_after_iter(drawn):
     assert loader.state_dict()["progress"] == [[8, 1]]
 
 
-def test_a_repeated_epoch_is_warned_of_once(drawn, recwarn):
-    loader, ordered = load(drawn, 8), load(drawn, 8, shuffle=False)
-    next(iter(loader))
-    list(loader), list(ordered), list(ordered)
-    assert not recwarn
-    list(loader), list(loader)
-    assert ["repeats epoch 0" in str(one.message) for one in recwarn] == [True]
+def test_each_pass_is_the_next_epoch(drawn):
+    loader, told, ordered = load(drawn, 8), load(drawn, 8), load(drawn, 8, shuffle=False)
+    next(iter(loader))  # a look is no pass
+    passes = [steps([loader]), steps([loader]), steps([itertools.islice(loader, 2)])]
+    for epoch, found in enumerate([*passes, steps([loader])]):
+        told.set_epoch(epoch)
+        assert found == steps([told])
+    assert keys(passes[0]) != keys(passes[1])
+    assert steps([ordered]) == steps([ordered])
+
+
+def test_a_collate_fn_gets_finished_samples_with_their_padding(drawn):
+    def collate(samples):
+        return [(sample["key"], sample["padding"], sample["video"].sum()) for sample in samples]
+
+    options = {"shuffle": False, "rank": 1, "world_size": 2}
+    *_, own = load(drawn, 3, collate_fn=collate, **options)
+    *_, usual = load(drawn, 3, **options)
+    keys, padding, sums = map(list, zip(*own, strict=True))
+    assert (keys, padding) == (usual["key"], [False, False, True])
+    torch.testing.assert_close(torch.stack(sums), usual["video"].sum((1, 2, 3, 4)))
 
 
 def test_a_plain_dataloaders_persistent_workers_follow_set_epoch(drawn):

@@ -20,6 +20,9 @@ def epochs(draw):
     ), buckets if kinds > 1 else None
 
 
+DROP, KEEP = ordering.Leftovers(dropped=True), ordering.Leftovers(dropped=False)
+
+
 def listed(steps):
     return [steps[step].tolist() for step in range(len(steps))]
 
@@ -39,14 +42,27 @@ def filled_one_by_one(order, buckets, batch):
 def test_training_steps_are_those_of_filling_buckets_one_by_one(epoch, batch):
     order, buckets = epoch
     assert sorted(order) == list(range(len(order)))
-    assert listed(ordering.cut(order, buckets, batch, True)) == filled_one_by_one(*epoch, batch)
+    assert listed(ordering.cut(order, buckets, batch, DROP)) == filled_one_by_one(*epoch, batch)
+
+
+@quick
+@given(epochs(), st.integers(1, 20))
+def test_a_bucket_that_fills_no_step_gets_a_short_one_after_the_others(epoch, batch):
+    order, buckets = epoch
+    labels = np.zeros(len(order), int) if buckets is None else buckets
+    sizes = np.bincount(labels, minlength=1)
+    leftovers = ordering.Leftovers(True, sizes)
+    steps, full = listed(ordering.cut(*epoch, batch, leftovers)), filled_one_by_one(*epoch, batch)
+    rare = [np.flatnonzero(labels == n).tolist() for n in np.flatnonzero(sizes < batch)]
+    assert steps[: len(full)] == full and len(steps) == leftovers.step_counts(sizes, batch).sum()
+    assert sorted(map(sorted, steps[len(full) :])) == sorted(filter(None, rare))
 
 
 @quick
 @given(epochs(), st.integers(1, 5), st.integers(1, 7))
 def test_evaluation_sees_each_row_once_in_equal_batches(epoch, batch, world):
     order, buckets = epoch
-    steps, seen = ordering.cut(order, buckets, batch * world, False), []
+    steps, seen = ordering.cut(order, buckets, batch * world, KEEP), []
     for step in range(len(steps)):
         shares = [ordering.share(steps[step], rank, world) for rank in range(world)]
         (size,) = {len(rows) for rows, _ in shares}
@@ -65,13 +81,13 @@ def test_changing_the_batch_size_leaves_exactly_the_unseen_rows(epoch, runs):
     for batch, count in runs:
         seen = {row for step in filled_one_by_one(left, buckets, batch)[:count] for row in step}
         left = np.array([row for row in left if row not in seen], int)
-    assert ordering.remaining(order, buckets, runs, True).tolist() == left.tolist()
+    assert ordering.remaining(order, buckets, runs, DROP).tolist() == left.tolist()
 
 
 def test_a_table_of_several_pieces():
     order = ordering.epoch_order(np.arange(0, 300_001, 3000), 0, 0)
     buckets = np.random.default_rng(0).geometric(0.3, len(order)).astype(np.uint8)
-    assert listed(ordering.cut(order, buckets, 64, True)) == filled_one_by_one(order, buckets, 64)
+    assert listed(ordering.cut(order, buckets, 64, DROP)) == filled_one_by_one(order, buckets, 64)
 
 
 def test_the_shuffle_mixes_shards_but_reads_few_at_a_time():
@@ -87,7 +103,7 @@ def test_the_shuffle_mixes_shards_but_reads_few_at_a_time():
 def test_no_row_is_dropped_much_more_often_than_another():
     starts, dropped = np.array([0, 1, 3, 23]), Counter()
     for epoch in range(600):
-        steps = ordering.cut(ordering.epoch_order(starts, 0, epoch), None, 6, True)
+        steps = ordering.cut(ordering.epoch_order(starts, 0, epoch), None, 6, DROP)
         dropped.update(set(range(23)) - set(steps.between(0, len(steps)).tolist()))
     assert len(dropped) == 23
     assert all(90 < count < 170 for count in dropped.values())  # 600 * 5 / 23 is 130

@@ -1,7 +1,6 @@
 """torchvision's transforms and the user's own, on reading and in a build."""
 
 import random
-import warnings
 
 import helpers
 import numpy as np
@@ -54,23 +53,32 @@ def test_a_callables_draws_depend_on_seed_epoch_and_key(drawn):
     assert not torch.equal(by_key(loader)[data[0]["key"]], data[0]["video"])
 
 
-def test_normalizing_twice_is_warned_of(drawn):
-    floats = v2.ToDtype(torch.float32, scale=True)
-    normalizing = v2.Compose([floats, v2.Normalize([0.45] * 3, [0.225] * 3)])
-    for wrong in (normalizing, v2.ToDtype(torch.float32)):
-        with pytest.warns(UserWarning, match="normalize=False; otherwise give ToDtype scale=True"):
-            Dataset(drawn, transform=wrong)[0]
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        Dataset(drawn, transform=normalizing, normalize=False)[0]
-        Dataset(drawn, transform=v2.Compose([floats, v2.Resize(99, interpolation=3)]))[0]
+FLOATS = v2.ToDtype(torch.float32, scale=True)
+
+
+@pytest.mark.parametrize(
+    ("transform", "scale", "offset"),
+    [
+        (v2.Compose([FLOATS, v2.Normalize([0.45] * 3, [0.225] * 3)]), 1 / 0.225, -2),
+        (torch.nn.Sequential(FLOATS, v2.Normalize([0.0] * 3, [0.5] * 3)), 2, 0),
+        (lambda video: video / 255 * 4 - 2, 4, -2),
+        (FLOATS, 2, -1),  # these two are left to the recipe
+        (v2.ToDtype(torch.float32), 2, -1),
+    ],
+)
+def test_pixels_are_normalized_exactly_once(drawn, transform, scale, offset):
+    expected = Dataset(drawn, normalize=False)[0]["video"] / 255 * scale + offset
+    torch.testing.assert_close(Dataset(drawn, transform=transform)[0]["video"], expected)
 
 
 def test_shapes_that_a_transform_makes_equal_share_a_batch(mixed):
     pipeline = v2.Compose([v2.Resize((8, 12)), v2.Grayscale(), v2.ToDtype(torch.float32, True)])
-    loader = Loader(Dataset(mixed, transform=pipeline), 12, shuffle=False, num_workers=0)
+    loader = Loader(
+        Dataset(mixed, split="all", transform=pipeline), 12, shuffle=False, num_workers=0
+    )
     assert sorted(batch["video"].shape for batch in loader) == [(3, 1, 3, 8, 12), (12, 4, 3, 8, 12)]
     with pytest.raises(TypeError, match="gave tuple for video"):
-        Dataset(mixed, transform=v2.FiveCrop(8))[0]
+        Dataset(mixed, split="all", transform=v2.FiveCrop(8))[0]
 
 
 def test_masks_follow_their_frames_through_sam2s_augmentations(objects):

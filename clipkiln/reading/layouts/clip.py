@@ -1,9 +1,9 @@
 """The plain layout, which the others build on: a (T,C,H,W) video beside the other members."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -12,10 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 from clipkiln.geometry import Geometry, ResizeStep
 from clipkiln.manifests.paired import is_mask
 from clipkiln.reading import companions
+from clipkiln.reading.drawn import drawn_geometry, source_fps
 from clipkiln.reading.layouts.batch import MovableBatch
+from clipkiln.reading.layouts.ranges import Range, has_normalize, tried_range
 from clipkiln.reading.members import decode_frames, decode_member, holds_frames
 from clipkiln.reading.precomputed import PADDED, TEXT, drawn_latents, padded_embedding, stack_padded
 from clipkiln.reading.spec import ReadSpec, latent_timeline
+from clipkiln.reading.variants import members_of_caption
 from clipkiln.sampling import Sampler
 from clipkiln.sampling.spans import own_segments
 from clipkiln.transforms.base import HasKernel
@@ -26,12 +29,15 @@ if TYPE_CHECKING:
     from clipkiln.transforms.augmenting import Augmentation
 
 Sample = dict[str, Any]
-_SEGMENTS = ("segments", "segment_labels")
+_LISTS = ("segments", "segment_labels", "labels")
+"""The tensors whose length differs between samples. A batch pads them with -1."""
 
 
 class ClipLayout:
     pads = False
     """Whether `collate` takes clips of unlike shapes."""
+    evaluates = False
+    """Whether the samples are held out, and so get their first caption."""
 
     def __init__(
         self, spec: ReadSpec, normalize: bool, transform: Callable[[Any], Any] | None
@@ -40,6 +46,7 @@ class ClipLayout:
         self._sampler, self._transform = spec.sampler(), spec.steps()
         self._mean, self._std = (torch.tensor(one).view(3, 1, 1) for one in spec.normalization())
         self.augmentation = None
+        self._float_range: Range | None = None
         # Importing torchvision takes seconds. It is done only if needed, and before workers fork.
         if spec.transform or transform is not None:
             from clipkiln.transforms import augmenting, pixels
@@ -47,9 +54,10 @@ class ClipLayout:
             self._apply_geometry = pixels.apply_geometry
             later = spec.later_steps() + ([] if transform is None else [transform])
             self.augmentation = augmenting.Augmentation(later) if later else None
+            self._float_range = "normalized" if any(map(has_normalize, later)) else None
 
     def sample(self, row: int, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
-        sample = self.fields(key, members)
+        sample = self.fields(key, members, rng)
         if any(map(holds_frames, members)):
             self.add_video(sample, members, self._draw_frames(sample["meta"], rng), rng)
             self.finish_video(sample, rng)
@@ -62,24 +70,43 @@ class ClipLayout:
         """Pads the text embedding, and draws these latent frames, or all of them."""
         if TEXT[1] in sample:
             rows, masks = (sample[name] for name in TEXT)
-            sample.update(zip(TEXT, padded_embedding(rows, masks, rng), strict=True))
+            number = self._embedding_number(sample["meta"], len(masks), rng)
+            sample.update(zip(TEXT, padded_embedding(rows, masks, number), strict=True))
         if "feature_times" in sample:
             sample["features_mask"] = torch.ones(len(sample["features"]), dtype=torch.bool)
         if "latents" in sample:
             sample["latents"] = self.draw_latents(sample["latents"], window, rng)
 
+    def _embedding_number(self, meta: Sample, count: int, rng: Generator) -> int:
+        """Chooses among imported embeddings: the drawn caption's, if there is one for each."""
+        if count == 1 or self.evaluates:
+            return 0
+        if len(meta.get("captions", ())) == count:
+            return int(meta["captions"].index(meta["caption"]))
+        return int(rng.integers(count))
+
     def draw_latents(self, stored: Tensor, frames: list[int] | None, rng: Generator) -> Tensor:
         chosen = stored if frames is None else stored[:, :, frames]
         return drawn_latents(chosen, rng if self.spec.latents == "sample" else None)
 
-    def fields(self, key: str, members: Mapping[str, bytes]) -> Sample:
-        """Decodes every member but the frames."""
-        decoded = (
-            decode_member(*member) for member in members.items() if not holds_frames(member[0])
+    def fields(self, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
+        """Decodes every member but the frames, and draws a caption if there are several."""
+        _, meta = decode_member("json", members["json"])
+        if len(captions := meta.get("captions", ())) > 1:
+            number = 0 if self.evaluates else int(rng.integers(len(captions)))
+            meta["caption"], members = captions[number], members_of_caption(members, number)
+        if meta.get("frame_indices") and "fps" in meta:
+            meta["source_fps"] = source_fps(meta)
+        sample: Sample = {"key": key, "meta": meta, "caption": meta["caption"]}
+        sample.update(
+            decode_member(suffix, data)
+            for suffix, data in members.items()
+            if suffix != "json" and not holds_frames(suffix)
         )
-        sample: Sample = {"key": key, **dict(decoded)}
-        sample.setdefault("caption", sample["meta"]["caption"])
-        return sample | _segment_tensors(sample["meta"])
+        if "label" in sample and "labels" not in sample:
+            ids = [label for label in meta.get("labels", ()) if label >= 0] or [sample["label"]]
+            sample["labels"] = torch.from_numpy(np.array(ids, np.int64))
+        return sample | _segment_tensors(meta)
 
     def _draw_frames(self, meta: Sample, rng: Generator) -> list[int]:
         if self._sampler is None:
@@ -114,6 +141,7 @@ class ClipLayout:
             meta["original_size"] = list(geometry.original_size)
             meta["crop_top_left"] = list(geometry.crop_top_left)
         meta["size"] = list(geometry.size)
+        meta |= drawn_geometry(geometry)
         for name in ("original_size", "crop_top_left"):
             sample[name] = torch.tensor(meta[name])
         return geometry
@@ -127,20 +155,25 @@ class ClipLayout:
         return self._apply_geometry(video, geometry) if geometry.steps else video
 
     def finish_video(self, sample: Sample, rng: Generator) -> None:
-        """Runs torchvision's transforms and the user's own, and then normalizes."""
+        """Runs torchvision's transforms and the user's own, and normalizes unless they have."""
         if self.augmentation is not None:
-            sample |= self.augmented(sample, self.augmentation, rng)
+            changed = self.augmented(sample, self.augmentation, rng)
+            if self.normalizes and changed["video"].is_floating_point():
+                self._float_range = self._float_range or tried_range(self._trial, sample)
+            sample |= changed
             sample["meta"]["size"] = list(sample["video"].shape[2:])
-            if self.normalizes and _looks_normalized(sample["video"]):
-                warnings.warn(
-                    "The transform gives floats far outside 0 to 1, which the recipe then "
-                    "normalizes. If it has normalized them itself, open the dataset with "
-                    "normalize=False; otherwise give ToDtype scale=True.",
-                    stacklevel=1,
-                )
-        if self.normalizes:  # a greyscale video gets its three channels back
-            for name in companions.picture_names(sample):
-                sample[name] = self.normalize(sample[name].expand(-1, 3, -1, -1))
+        for name in companions.picture_names(sample) if self.normalizes else ():
+            video = sample[name].expand(-1, 3, -1, -1)  # a greyscale one gets its channels back
+            given = self._float_range if video.is_floating_point() else None
+            if given == "normalized":
+                sample[name] = video.contiguous()
+            else:
+                sample[name] = self.normalize(video / 255 if given == "0 to 255" else video)
+
+    def _trial(self, sample: Sample) -> Tensor:
+        assert self.augmentation is not None
+        video: Tensor = self.augmented(sample, self.augmentation, np.random.default_rng(0))["video"]
+        return video
 
     def augmented(self, sample: Sample, augmentation: "Augmentation", rng: Generator) -> Sample:
         paired = companions.paired_names(sample)
@@ -178,7 +211,7 @@ class ClipLayout:
 
     def stacked_shapes(self, sample: Sample) -> dict[str, Hashable]:
         """Returns the dtype of each tensor, with as much of its shape as `collate` does not pad."""
-        padded = (*PADDED, *_SEGMENTS, *companions.paired_names(sample))
+        padded = (*PADDED, *_LISTS, *companions.paired_names(sample))
         return {
             name: (one.dtype, one.shape[1:] if name in padded else one.shape)
             for name, one in sample.items()
@@ -213,7 +246,7 @@ def _draw(sampler: Sampler, timeline: Timeline, rng: Generator) -> list[int]:
 def _stack(name: str, values: list[Any]) -> Any:
     if name in PADDED:
         return stack_padded(values)
-    if name in _SEGMENTS:
+    if name in _LISTS:
         return pad_sequence(values, batch_first=True, padding_value=-1)
     if isinstance(values[0], int):
         return torch.tensor(values)
@@ -225,8 +258,3 @@ def _stack(name: str, values: list[Any]) -> Any:
             "which batches like with like, or end the transforms at one size."
         )
     return torch.stack(values)
-
-
-def _looks_normalized(video: Tensor) -> bool:
-    """Whether the first frame is further outside 0 to 1 than a resize's ringing would take it."""
-    return video.is_floating_point() and bool((video[:1] - 0.5).abs().max() > 1)

@@ -37,7 +37,7 @@ class VosLayout(ClipLayout):
         self._video_ids = table.ranks("source")
 
     def sample(self, row: int, key: str, members: Mapping[str, bytes], rng: Generator) -> Sample:
-        sample = self.fields(key, members)
+        sample = self.fields(key, members, rng)
         stored: list[int] = sample["masks"]["frame_numbers"]
         masks = Masks.from_json(members["masks.json"])
         selection = self._select(masks, stored, rng)

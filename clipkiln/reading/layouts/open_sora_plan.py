@@ -61,7 +61,7 @@ class OpenSoraPlanLayout(ClipLayout):
         return sample
 
     def _still(self, members: Mapping[str, bytes], rng: Generator) -> Sample:
-        sample = self.fields("", members)
+        sample = self.fields("", members, rng)
         if any(map(holds_frames, members)):
             self.add_video(sample, members, [0], rng)
             self.finish_video(sample, rng)

@@ -26,6 +26,8 @@ class TsnBatch:
     audio: Tensor | None = None
     audio_length: Tensor | None = None
     has_audio: Tensor | None = None
+    labels: Tensor | None = None
+    """(B,N): all of each sample's class ids, padded with -1."""
 
     def __len__(self) -> int:
         return len(self.key)
@@ -63,9 +65,10 @@ class TsnLayout(ClipLayout):
         return replace(batch, padding=padding)
 
     def collate(self, samples: Sequence[Sample]) -> Any:
-        names = samples[0].keys() & {"key", "video", "meta", "audio", "audio_length", "has_audio"}
+        names = samples[0].keys() & set(TsnBatch.__dataclass_fields__) - {"label"}
         batch = super().collate([{name: one[name] for name in names} for one in samples])
         labels = [one["label"] for one in samples]
         numbers = all(isinstance(label, int) for label in labels)
         label = torch.tensor(labels) if numbers else labels
-        return TsnBatch(**batch, label=label, padding=torch.zeros(len(labels), dtype=torch.bool))
+        batch.setdefault("padding", torch.zeros(len(labels), dtype=torch.bool))
+        return TsnBatch(**batch, label=label)

@@ -3,7 +3,7 @@
 A request carries its seed and epoch, so workers keep no state, however they were started.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading import ordering
 from clipkiln.reading.companions import picture_names
-from clipkiln.reading.layouts.clip import ClipLayout
+from clipkiln.reading.layouts.clip import ClipLayout, Sample
 from clipkiln.reading.mix import MixReader
 from clipkiln.reading.reader import SampleReader
 
@@ -51,7 +51,7 @@ class Schedule:
         stride = max(1, len(steps) * ordering.WINDOW_SHARDS // max(4 * shards, 1))
         for step in range(first, len(steps)):
             if (step - first) % stride == 0:
-                self._reader.prefetch(steps.between(step, step + 2 * stride))
+                self._reader.prefetch(steps.between(step, step + 2 * stride), epoch)
             yield BatchOrder(*ordering.share(steps[step], *place), seed, epoch)
 
 
@@ -61,9 +61,12 @@ class Fetcher(torch.utils.data.Dataset[Any]):
     Floats are four times the size, and each fresh copy of them costs as much as decoding does.
     """
 
-    def __init__(self, reader: SampleReader | MixReader) -> None:
-        self._reader = reader
-        self._late = all(one.layout.can_normalize_late() for one in reader.readers)
+    def __init__(
+        self, reader: SampleReader | MixReader, collate_fn: Callable[[list[Sample]], Any] | None
+    ) -> None:
+        self._reader, self._collate_fn = reader, collate_fn
+        late = all(member.layout.can_normalize_late() for member in reader.readers)
+        self._late = late and collate_fn is None
 
     def __getitem__(self, request: BatchOrder) -> Any:
         """Returns a ClipkilnError instead of raising it, since torch would rebuild it from text."""
@@ -73,6 +76,10 @@ class Fetcher(torch.utils.data.Dataset[Any]):
             )
         except ClipkilnError as error:
             return error
+        if self._collate_fn is not None:
+            for sample, padding in zip(samples, request.padding, strict=True):
+                sample["padding"] = padding
+            return self._collate_fn(samples)
         layout = self._reader.layout_of(request.rows[0])
         batch = layout.collate(samples)
         if self._late and "video" in samples[0]:

@@ -1,7 +1,7 @@
 """Where a loader stands: in its epoch, and among the processes of its job."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from clipkiln.errors import UsageError
 from clipkiln.reading.mix import MixReader
 from clipkiln.reading.ordering import whole
 from clipkiln.reading.reader import SampleReader
+from clipkiln.reading.splits import ALL
 from clipkiln.util.hashing import fingerprint
 
 UNKNOWN_RANK = (
@@ -31,6 +32,10 @@ class LoaderState(msgspec.Struct, frozen=True):
     """Each global batch size that this epoch has run under, with the steps taken at it."""
     subset: str | None = None
     """A fingerprint of the samples that a condition or a mix chose."""
+    least: int = 0
+    """The fewest samples that this epoch takes of each dataset of a mix, and of each shape."""
+    ended: bool = False
+    """Whether the loop over this epoch has run to its end."""
 
     @classmethod
     def at_start(
@@ -41,10 +46,12 @@ class LoaderState(msgspec.Struct, frozen=True):
             members = [(one.version.digest, one.split, one.subset) for one in reader.readers]
             subset = fingerprint(subset, members)
         opened = first.version.digest, first.version.version, first.split
-        return cls(*opened, bool(shuffle), bool(drop_last), seed, 0, [], subset)
+        return cls(*opened, bool(shuffle), bool(drop_last), seed, 0, [], subset, least=1)
 
-    def resumed(self, state: Mapping[str, Any], dataset: str) -> "LoaderState":
-        """Reads a saved state, which must be that of a loader with the same samples and options."""
+    def resumed(
+        self, state: Mapping[str, Any], dataset: str, fixed: Sequence[str]
+    ) -> "LoaderState":
+        """Reads a saved state, which must have the same samples and the same `fixed` options."""
         try:
             saved = msgspec.convert(state, LoaderState)
         except msgspec.ValidationError as error:
@@ -57,8 +64,10 @@ class LoaderState(msgspec.Struct, frozen=True):
                 f"version {self.version} of {dataset}. Open that one with "
                 f"Dataset(path, version={saved.version}), or start a new epoch with set_epoch()."
             )
-        before, own = msgspec.structs.asdict(saved), msgspec.structs.asdict(self)
-        for name in ("split", "shuffle", "drop_last"):
+        before, own = (
+            msgspec.structs.asdict(side) | {"split": side.split or ALL} for side in (saved, self)
+        )
+        for name in fixed:
             if before[name] != own[name]:
                 raise UsageError(
                     f"The state was saved with {name}={before[name]!r}, but this loader has "
@@ -66,8 +75,9 @@ class LoaderState(msgspec.Struct, frozen=True):
                 )
         if saved.subset != self.subset:
             raise UsageError(
-                "The state was saved on other samples: where=, or a Mix's datasets, versions or "
-                "weights, have changed. Make them equal, or start a new epoch with set_epoch()."
+                "The state was saved on other samples: where=, balance=, or a Mix's datasets, "
+                "splits, versions or weights, have changed. Make them equal, or start a new epoch "
+                "with set_epoch()."
             )
         return saved
 
