@@ -12,7 +12,7 @@ from clipkiln.store.index import Version, open_version
 from clipkiln.store.numbering import number_of
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import SHARDS, Storage
-from clipkiln.util.wording import amount, say, size_text
+from clipkiln.util.wording import amount, command, say, size_text
 
 _MOST_LISTED = 50
 Quick = Annotated[bool, Parameter(help="Check the shards by their sizes, without reading them.")]
@@ -39,13 +39,17 @@ def verify(dataset: Location, /, *, version: VersionNumber = None, decode: bool 
     for fault in faults:
         say(fault.finding)
     own = all(fault.file.startswith((SHARDS, opened.folder)) for fault in faults)
-    remedy = f"Go back to what is whole with: clipkiln recover {storage}"
+    remedy = f"Go back to what is whole with: {command('clipkiln', 'recover', storage)}"
     if not noted:
         remedy = "Restore them from a copy, or verify again when the dataset can be written to."
     elif own and opened.version == open_version(storage).version:
-        remedy = f"Make them again with: clipkiln build output={storage}"
+        remedy = f"Make them again with: {_refresh_command(storage)}"
     say(f"Damaged files: {len(faults):,}. {remedy}", file=sys.stderr)
     return 1
+
+
+def _refresh_command(storage: Storage) -> str:
+    return command("clipkiln", "build", f"output={storage}")
 
 
 def _report_straddling(storage: Storage, version: Version) -> None:
@@ -106,7 +110,7 @@ def recover(dataset: Location, /, *, quick: Quick = False) -> int:
     )
     if current.folder not in done.faults:
         return 0
-    say(f"None is whole. Mend this one with: clipkiln build output={storage}", file=sys.stderr)
+    say(f"None is whole. Mend this one with: {_refresh_command(storage)}", file=sys.stderr)
     return 1
 
 
@@ -122,7 +126,8 @@ def gc(
     """Delete old versions, and the shards that only they use.
 
     Args:
-        keep: How many of the newest versions to spare. The current one is always spared.
+        keep: How many of the newest versions to spare. The current one is always spared, and so
+            is any that a running Dataset reads.
         unfinished: Also delete work that a build could resume from.
         dry_run: List what would go, and delete nothing.
     """
@@ -133,6 +138,8 @@ def gc(
     garbage = collect_garbage(open_storage(dataset), keep, unfinished, dry_run, quick)
     for path in garbage.files if dry_run else ():
         say(path)
+    for number in garbage.spared:
+        say(f"Version {number} is spared, since a running Dataset reads it.")
     say(
         f"{'Would delete' if dry_run else 'Deleted'} {amount(len(garbage.files), 'file')} "
         f"({size_text(sum(garbage.files.values()))}); "

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from clipkiln.errors import CANNOT_WRITE, ClipkilnError
 from clipkiln.manage.verifying import Prover
-from clipkiln.store import descriptions, numbering
+from clipkiln.store import descriptions, holds, numbering
 from clipkiln.store.checksums import DamagedFile
 from clipkiln.store.index import (
     Version,
@@ -18,6 +18,7 @@ from clipkiln.store.index import (
 )
 from clipkiln.store.storage import DESCRIPTIONS, INDEX, SHARDS, VERSIONS, WORK, Storage
 from clipkiln.store.work import shards_in_use
+from clipkiln.util.wording import command
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,18 @@ class Garbage:
     versions: list[int]
     files: dict[str, int]
     """The size of each file to delete, by its path in the dataset."""
+    spared: list[int]
+    """The versions that stay only because a running reader holds them."""
 
 
 def collect_garbage(
     storage: Storage, keep: int, unfinished: bool, dry_run: bool, quick: bool = False
 ) -> Garbage:
-    """Deletes all but the current version, the newest `keep`, and work that a build can resume.
+    """Deletes old versions, and returns what went.
 
-    It deletes only files with names that clipkiln gives, and nothing unless all that it keeps is
-    whole. It holds the writer's lock, so it cannot run beside a build.
+    The current version stays, with the newest `keep`, any that are being read, and work that a
+    build can resume. It deletes only files with names that clipkiln gives, and nothing unless the
+    newest are whole. It holds the writer's lock, so it cannot run beside a build.
     """
     require_dataset(storage)
     with storage.writer():
@@ -41,16 +45,22 @@ def collect_garbage(
         current = current_version(storage)
         if current is None:  # nothing says which shards are needed, so all stay
             _delete(storage, {} if dry_run else work)
-            return Garbage([], work)
+            return Garbage([], work, [])
         current = with_full_history(storage, current)
         kept = _versions_to_keep(storage, current, keep)
-        left = {n: folder for n, folder in current.history.items() if folder in kept}
-        unused = _unused(storage, kept, set() if unfinished else shards_in_use(storage))
-        garbage = Garbage(sorted(current.history.keys() - left), unused | work)
-        prover = Prover(storage, read_shards=bool(garbage.files) and not (quick or dry_run))
+        resumable = set() if unfinished else shards_in_use(storage)
+        unused = _unused(storage, kept, resumable)
+        prover = Prover(storage, read_shards=bool(unused or work) and not (quick or dry_run))
         for version in kept.values():
             if fault := prover.first_fault(version):
                 raise _not_whole(storage, version.version, fault)
+        # Asked only now, since a reader may have started while the shards were checked.
+        if held := _held_versions(storage, kept):
+            kept |= held
+            unused = _unused(storage, kept, resumable)
+        left = {n: folder for n, folder in current.history.items() if folder in kept}
+        spared = [version.version for version in held.values()]
+        garbage = Garbage(sorted(current.history.keys() - left), unused | work, spared)
         if not dry_run:
             _carry_out(storage, garbage, replace(current, history=left))
         return garbage
@@ -73,6 +83,12 @@ def _versions_to_keep(storage: Storage, current: Version, keep: int) -> dict[str
     return kept
 
 
+def _held_versions(storage: Storage, kept: dict[str, Version]) -> dict[str, Version]:
+    others = (folder for folder in numbering.indexed_folders(storage) if folder not in kept)
+    held = (folder for folder in others if holds.is_held(storage, folder))
+    return {folder: read_index(storage, f"{folder}/{INDEX}") for folder in held}
+
+
 def _unused(storage: Storage, kept: dict[str, Version], spared: set[str]) -> dict[str, int]:
     shards = [shard for version in kept.values() for shard in version.shardlist]
     used = spared | {shard.url for shard in shards} | set(map(descriptions.path_of, shards))
@@ -89,7 +105,7 @@ def _unused(storage: Storage, kept: dict[str, Version], spared: set[str]) -> dic
 def _not_whole(storage: Storage, number: int, fault: DamagedFile) -> ClipkilnError:
     return ClipkilnError(
         f"Nothing was deleted, since version {number} would be kept and is not whole: "
-        f"{fault.finding} Set it aside with: clipkiln recover {storage}"
+        f"{fault.finding} Set it aside with: {command('clipkiln', 'recover', storage)}"
     )
 
 

@@ -1,12 +1,15 @@
 """Numbers, stock phrases and lines of output, as people read them."""
 
 import json
+import os
 import re
+import shlex
 from collections.abc import Mapping
 from typing import TextIO
 
-# Control characters, line separators, and the marks that reverse the direction of text.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Control characters, line separators, the marks that reverse the direction of text, and the
+# stand-ins for a file name's bytes that are not UTF-8.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\udc80-\udcff]")
 
 
 def printable(*lines: object) -> str:
@@ -20,6 +23,19 @@ def printable(*lines: object) -> str:
 def say(*lines: object, file: TextIO | None = None) -> None:
     """Prints each argument as exactly one line. Commands use it in place of `print`."""
     print(printable(*lines), file=file)
+
+
+def command(*words: object) -> str:
+    """Joins words into one line that a shell reads back as the same words, whatever they hold."""
+    return " ".join(_quoted(str(word)) for word in words)
+
+
+def _quoted(word: str) -> str:
+    if not _CONTROLS.search(word):
+        return shlex.quote(word)
+    plain = word.replace("\\", "\\\\").replace("'", "\\'")
+    escaped = _CONTROLS.sub(lambda c: "".join(f"\\{b:03o}" for b in os.fsencode(c[0])), plain)
+    return f"$'{escaped}'"
 
 
 def size_text(size: float) -> str:

@@ -1,5 +1,9 @@
 import json
+import os
+import pickle
 import shutil
+import subprocess
+import sys
 
 import pytest
 from helpers import by_source, corpus, index, samples, shards, write_csv
@@ -68,6 +72,46 @@ def test_gc_spares_kept_versions(cli, dataset):
     assert before - files() == listed and len(list((dataset / "versions").iterdir())) == 1
     assert {path for path in files() if path.endswith(".tar")} == set(shards(dataset))
     assert cli("verify", dataset, "--decode")[0] == 0
+
+
+def test_gc_spares_a_version_for_as_long_as_it_is_read(cli, tmp_path):
+    dataset = shutil.copytree(DATA / "format1", tmp_path / "ds")
+    reader = pickle.loads(pickle.dumps(clipkiln.Dataset(dataset, version=1)))
+    assert "Version 1 is spared" in cli("gc", dataset, "--keep", 1)[1]
+    assert captions(reader) == captions(clipkiln.Dataset(dataset, 1)) == {"vp9.webm": "first"}
+    del reader
+    assert "versions: 1." in cli("gc", dataset, "--keep", 1)[1]
+
+
+def test_a_killed_reader_holds_nothing_back(cli, tmp_path):
+    dataset = shutil.copytree(DATA / "format1", tmp_path / "ds")
+    code = (
+        "import sys; from clipkiln.store import holds, index, opening\n"
+        "storage = opening.open_storage(sys.argv[1])\n"
+        "hold = holds.Hold(storage, index.open_version(storage, 1).folder)\n"
+        "print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, dataset], **pipes) as reader:
+        reader.stdout.readline()
+        assert "versions: none." in cli("gc", dataset, "--keep", 1)[1]
+        reader.kill()
+    assert "versions: 1." in cli("gc", dataset, "--keep", 1)[1]
+
+
+@pytest.mark.parametrize("name", ["it's $HOME; *", "a\nb\x1b'\\7", os.fsdecode(b"caf\xe9 1")])
+def test_printed_commands_can_be_pasted(cli, tmp_path, name):
+    def pasted(*words):
+        line = cli(*words)[2].rpartition("with: clipkiln ")[2]
+        printed = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"])
+        return os.fsdecode(printed).split("\0")[:-1]
+
+    dataset = shutil.copytree(DATA / "format1", tmp_path / name)
+    assert cli("verify", dataset, "--decode")[0] == cli("info", dataset)[0] == 0
+    assert cli("diff", dataset)[0] == 0 and len(clipkiln.Dataset(dataset).table()) == 2
+    shutil.rmtree(dataset / "shards")
+    assert pasted("gc", dataset) == ["recover", str(dataset)]
+    assert pasted("verify", dataset) == pasted("recover", dataset) == ["build", f"output={dataset}"]
 
 
 @pytest.mark.parametrize("harm", ["flip", "cut", "delete"])
