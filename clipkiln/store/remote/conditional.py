@@ -40,7 +40,8 @@ def swap(url: str, etag: str | None, data: bytes) -> str | None:
     system, _ = locate(url)
     bucket, key = bucket_and_key(url)
     asked = {"Bucket": bucket, "Key": key, "Body": data}
-    asked |= {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+    # Ceph and Spaces compare the header with the bare ETag. Amazon and MinIO take either form.
+    asked |= {"IfMatch": etag.strip('"')} if etag else {"IfNoneMatch": "*"}
     try:
         reply = retrying(url, lambda: system.call_s3("put_object", **asked))
     except FileNotFoundError:

@@ -179,6 +179,22 @@ def test_publishing_is_conditional(s3, bucket, earlier):
     assert s3.cat(f"{bucket}/index.json") == b"theirs"
 
 
+def test_a_server_that_wants_bare_etags_takes_the_lease_and_the_index(s3, bucket, monkeypatch):
+    original = type(s3)._call_s3
+
+    async def as_ceph(self, method, *arguments, **options):
+        if method == "put_object" and '"' in options.get("IfMatch", ""):
+            raise FileExistsError("412 Precondition Failed")
+        return await original(self, method, *arguments, **options)
+
+    monkeypatch.setattr(type(s3), "_call_s3", as_ceph)
+    monkeypatch.setattr(filesystems, "_made", {})
+    for data in (b"first", b"second"):
+        with (storage := open_storage(bucket)).writer():
+            storage.replace_index(data)
+    assert s3.cat(f"{bucket}/index.json") == b"second"
+
+
 def test_other_files_are_not_written_over(s3, bucket):
     s3.pipe(f"{bucket}/holiday.mp4", b"x")
     with pytest.raises(ClipkilnError, match=r"not empty.*holiday\.mp4"):
