@@ -40,11 +40,11 @@ def main() -> None:
     first_rank = not distributed or dist.get_rank() == 0
 
     data = clipkiln.Dataset(args.dataset)
-    if not data.classes:
+    if not data.num_classes:
         parser.error(f"{args.dataset} has no classes. Build it from a manifest with labels.")
     loader = clipkiln.Loader(data, args.batch_size, num_workers=1, persistent_workers=True)
     torch.manual_seed(0)
-    model = make_model(max(data.classes.values()) + 1)
+    model = make_model(data.num_classes)
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     saved = {"model": model, "optimizer": optimizer, "loader": loader}
     if args.checkpoint.exists():

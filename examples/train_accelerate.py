@@ -26,7 +26,7 @@ def main() -> None:
     # The loader shares out the samples itself, so it needs no accelerator.prepare().
     loader = clipkiln.Loader(data, 2, num_workers=1, persistent_workers=True)
     accelerator.register_for_checkpointing(loader)
-    model = make_model(max(data.classes.values()) + 1)
+    model = make_model(data.num_classes)
     model, optimizer = accelerator.prepare(model, torch.optim.Adam(model.parameters(), lr=3e-3))
     if args.checkpoint.exists():
         accelerator.load_state(args.checkpoint)

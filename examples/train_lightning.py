@@ -48,7 +48,7 @@ def main() -> None:
     )
     last = args.checkpoints / "last.ckpt"
     # Lightning sets the loader's epoch, and keeps its place in each checkpoint.
-    model = Classifier(max(data.classes.values()) + 1)
+    model = Classifier(data.num_classes)
     trainer.fit(model, loader, ckpt_path=last if last.exists() else None)
 
 

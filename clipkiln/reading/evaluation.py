@@ -37,7 +37,7 @@ def for_evaluation(spec: ReadSpec) -> ReadSpec:
 def _fixed_steps(steps: list[Spec]) -> Iterator[Spec]:
     for step in steps:
         name = torchvision_name(step) or step["name"]
-        size = {key: step[key] for key in ("size", "mode") if key in step}
+        size: Spec = {key: step[key] for key in ("size", "mode") if key in step}
         if name in _CENTRED:
             yield {"name": _CENTRED[name], **size}
         elif name == "multi_scale_crop":

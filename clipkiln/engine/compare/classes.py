@@ -74,15 +74,16 @@ def _dataset_beside(settings: Settings, names: set[str]) -> tuple[str, dict[str,
 
 def _input_beside(settings: Settings, names: set[str]) -> tuple[str, dict[str, int]]:
     """Numbers the classes as a build of the training input would: `train.csv` for `val.csv`."""
-    inputs = [settings.input] if isinstance(settings.input, str) else settings.input
+    inputs = [settings.input] if isinstance(settings.input, str) else settings.input or []
     options = {name: getattr(settings, name) for name in parameters(ScanOptions)}
+    options.pop("limit")
     for given in inputs:
-        match = _LAST_HELD_OUT_WORD.match(given)
-        for word in ("train", "training", "Train", "Training") if match else ():
-            assert match is not None
+        if not (match := _LAST_HELD_OUT_WORD.match(given)):
+            continue
+        for word in ("train", "training", "Train", "Training"):
             path = match[1] + word + given[match.end() :]
             with contextlib.suppress(ClipkilnError, OSError):
-                scan = Scan([path], ScanOptions(**options | {"limit": None}))
+                scan = Scan([path], ScanOptions(**options))
                 deque(scan.tables(), maxlen=0)
                 ids = class_map({}, scan.classes, scan.segment_labels | scan.labels)
                 if _share_classes(names, ids):
