@@ -28,8 +28,8 @@ def apportion(total: int, weights: Sequence[float] | Integers, least: int = 0) -
     A weight above 0 gets `least` or more, at the cost of the largest shares, if they have more.
     """
     ends = np.cumsum(weights, dtype=np.float64)
-    shares: Integers = np.array(np.diff(np.round(total * (ends / ends[-1])), prepend=0), np.int64)
-    shares = np.maximum(shares, least * (np.asarray(weights) > 0))
+    rounded = np.array(np.diff(np.round(total * (ends / ends[-1])), prepend=0), np.int64)
+    shares: Integers = np.maximum(rounded, least * (np.asarray(weights) > 0))
     for _ in range(int(shares.sum()) - total):
         if shares.max() > least:
             shares[shares.argmax()] -= 1
