@@ -25,6 +25,8 @@ class Record:
     line: int = 0
     """The line in the manifest, from 1; in a format without lines, the position of the entry."""
     caption: str | None = None
+    variants: tuple[str, ...] = ()
+    """Its other captions, among which the reader draws."""
     labels: tuple[str | int, ...] = ()
     """Class names, or class ids counted from 0."""
     start: float | None = None

@@ -40,7 +40,10 @@ def compose(request: Request) -> Config:
     chosen = {group: request[group]["name"] for group in named}
     base = _defaults(recipe | chosen, request)
     own = (_defaults(recipe, request) if "transform" in chosen else base)["transform"]
-    settings = merged(base, request) | {"_own_transform": own}
+    settings = merged(base, request) | {
+        "_own_transform": own,
+        "_own_read": base["read"]["transform"],
+    }
     for group in groups.CLASSES:  # the recipe may refer to parameters that a user's class lacks
         text = str(settings)
         wanted = {k: v for k, v in base[group].items() if f"${{{group}.{k}}}" in text}
@@ -50,6 +53,7 @@ def compose(request: Request) -> Config:
     # A key that starts with an underscore is only there for others to refer to.
     resolved = {key: value for key, value in filled.items() if not key.startswith("_")}
     _check_ranges(resolved, base)
+    resolved["read"]["transform"] = _added_to(filled["_own_read"], resolved["read"]["transform"])
 
     inherited = steps.inherit(resolved["transform"], own)
     notes = [
@@ -58,6 +62,14 @@ def compose(request: Request) -> Config:
     ]
     resolved["transform"], more = steps.keep_shapes(resolved["transform"], own)
     return Config(convert(resolved, Settings), request, resolved, notes + more)
+
+
+def _added_to(own: list[Any], given: Any) -> Any:
+    """Puts the user's steps after the recipe's, of which they replace those of the same name."""
+    if not given or not isinstance(given, list):
+        return given
+    names = [step.get("name") for step in given if isinstance(step, dict)]
+    return [*(step for step in own if step["name"] not in names), *given]
 
 
 def _defaults(chosen: Mapping[str, str], request: Request) -> Request:

@@ -129,6 +129,11 @@ def _normalized(request: Request, literal: bool) -> Request:
         rule = _path_rule(key)
         if rule == "always" or (rule and os.path.exists(os.path.expanduser(value))):
             value = files.absolute(value)
+        if re.search(r"[\udc80-\udcff]", value):  # Python's stand-ins for such bytes
+            raise UsageError(
+                f"{'.'.join(key)}={value} is not UTF-8, so it cannot be stored with the dataset. "
+                "Rename it, or make a link to it and name the link."
+            )
         return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # not an interpolation
 
     return {key: visit((str(key),), value) for key, value in request.items()}

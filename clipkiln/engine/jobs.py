@@ -155,6 +155,8 @@ class PendingRecord(msgspec.Struct):
             "split": self.outcome.split,
             "extra": record.extra,
         }
+        if record.variants:
+            meta["captions"] = [meta["caption"], *record.variants]
         if self.class_ids:
             meta |= {"labels": self.class_ids, "label_names": list(map(str, record.labels)) or [""]}
         if self.segment_class_ids is not None:

@@ -1,7 +1,7 @@
 """The cleaned caption, its tokens and its embedding."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.fields.base import Field, RecordField
 from clipkiln.fields.imported import ImportedEmbeddings, embedding_members
-from clipkiln.fields.members import Members, npy_bytes
+from clipkiln.fields.members import Blob, Members, npy_bytes
 from clipkiln.fields.modelled import ModelField
 from clipkiln.models.checkpoints import Checkpoint, find
 from clipkiln.models.floats import Precision, narrowed
 from clipkiln.models.prompting import PipelineName, Prompting, prompting_for
 from clipkiln.models.text import PooledEncoder, TextEncoder
+from clipkiln.reading.variants import variant_suffix
 from clipkiln.records import Record
 from clipkiln.text import tokenizer
 from clipkiln.text.cleaning import CLEANERS
@@ -87,12 +88,45 @@ class TextSettings:
         return [Caption(self.clean), *tokens]
 
 
-@dataclass(frozen=True)
-class Caption(RecordField):
-    clean: str
+class _OfEachCaption(RecordField):
+    """A field that makes its members once for the caption, and once for each of its variants."""
+
+    def caption_inputs(self, record: Record) -> Any:
+        return record.caption
+
+    def encode_captions(
+        self, records: Sequence[Record], device: "Device | None"
+    ) -> Sequence[Members | BadInput]:
+        return super().encode_batch(records, device)
 
     def inputs(self, record: Record) -> Any:
-        return record.caption
+        each = [self.caption_inputs(single) for single in _singles(record)]
+        return {"captions": each} if record.variants else each[0]
+
+    def encode_batch(
+        self, records: Sequence[Record], device: "Device | None"
+    ) -> Sequence[Members | BadInput]:
+        singles = [single for record in records for single in _singles(record)]
+        made = iter(self.encode_captions(singles, device))
+        return [_joined([next(made) for _ in range(1 + len(r.variants))]) for r in records]
+
+
+def _singles(record: Record) -> list[Record]:
+    return [record, *(replace(record, caption=caption) for caption in record.variants)]
+
+
+def _joined(of_captions: list[Members | BadInput]) -> Members | BadInput:
+    joined: dict[str, bytes | Blob] = {}
+    for number, members in enumerate(of_captions):
+        if isinstance(members, BadInput):
+            return members
+        joined |= {variant_suffix(number, suffix): data for suffix, data in members.items()}
+    return joined
+
+
+@dataclass(frozen=True)
+class Caption(_OfEachCaption):
+    clean: str
 
     def text(self, record: Record) -> str:
         return CLEANERS[self.clean](record.caption or "")
@@ -119,7 +153,9 @@ class Tokens(Caption):
         captions = [prepare(self.text(record)) for record in records]
         return tokenizer.tokenize(self._name, captions, self.max_length)
 
-    def encode_batch(self, records: Sequence[Record], device: "Device | None") -> Sequence[Members]:
+    def encode_captions(
+        self, records: Sequence[Record], device: "Device | None"
+    ) -> Sequence[Members]:
         return [
             {"input_ids.npy": npy_bytes(row), "attention_mask.npy": npy_bytes(mask)}
             for row, mask in zip(*self.tokenize(records), strict=True)
@@ -127,7 +163,7 @@ class Tokens(Caption):
 
 
 @dataclass(frozen=True)
-class Embedding(ModelField, RecordField):
+class Embedding(ModelField, _OfEachCaption):
     model: TextEncoder
     tokens: Tokens
     batch_size: int | None
@@ -137,12 +173,12 @@ class Embedding(ModelField, RecordField):
         own_way = [self.prompting.classes] if self.prompting.keeps_padding else []
         return self.model.identity(), self.tokens.identity(), *own_way
 
-    def inputs(self, record: Record) -> Any:
+    def caption_inputs(self, record: Record) -> Any:
         text = self.tokens.text(record)
         prompt = self.prompting.prepare(text)
         return record.caption if prompt == text else (record.caption, prompt)
 
-    def encode_batch(
+    def encode_captions(
         self, records: Sequence[Record], device: "Device | None"
     ) -> Sequence[Members | BadInput]:
         assert device is not None

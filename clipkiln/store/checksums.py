@@ -9,6 +9,7 @@ import msgspec
 
 from clipkiln.errors import ClipkilnError
 from clipkiln.store.storage import Storage
+from clipkiln.util.wording import command
 
 CHECKSUM = "checksum"
 BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError)
@@ -26,7 +27,8 @@ class DamagedFile(ClipkilnError):
         return f"{self.dataset}/{self.file} {self.cause}."
 
     def lines(self) -> list[str]:
-        return [f"{self.finding} Go back to what is whole with: clipkiln recover {self.dataset}"]
+        remedy = command("clipkiln", "recover", self.dataset)
+        return [f"{self.finding} Go back to what is whole with: {remedy}"]
 
 
 def with_checksum(value: msgspec.Struct) -> bytes:

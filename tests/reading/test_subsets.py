@@ -95,7 +95,7 @@ def test_wrong_conditions(scored, where, message):
 
 
 def test_columns_that_vary_and_splits(mixed):
-    rows = {row["source"]: row for row in Dataset(mixed).table().to_pylist()}
+    rows = {row["source"]: row for row in Dataset(mixed, split="all").table().to_pylist()}
     assert [rows[name]["score"] for name in ("wide3.mp4", "tall1.mp4")] == ["1", "high"]
     assert json.loads(rows["tall1.mp4"]["tags"]) == ["a", {"b": 0.5}]
     tall = Dataset(mixed, split="train", where="height > width")
@@ -136,7 +136,7 @@ def test_a_subset_keeps_the_draws_and_resumes(drawn):
 
 
 def test_a_mix_keeps_its_shares_across_buckets(drawn, mixed):
-    mix = Mix([Dataset(mixed), Dataset(drawn)], weights=[3, 1], length=40)
+    mix = Mix([Dataset(mixed, split="all"), Dataset(drawn)], weights=[3, 1], length=40)
     loader, seen = Loader(mix, 2, num_workers=0), Counter()
     for batches in passes(loader, 3):
         shapes = Counter(tuple(batch["video"].shape[1:]) for batch in batches)

@@ -4,7 +4,8 @@ import contextlib
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+import weakref
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import duckdb
@@ -32,9 +33,17 @@ class Database:
                 "python_enable_replacements": False,
             }
         )
+        self._results: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
     def close(self) -> None:
+        """Also frees DuckDB's objects, which abort the process if a daemon thread does so at exit.
+
+        fsspec's thread would: it keeps the context of a task that reached S3, and so the run.
+        """
+        for result in list(self._results):
+            result.close()
         self._connection.close()
+        del self._connection
 
     def run(self, statements: str, **tables: pa.Table) -> None:
         """Runs SQL, which may refer to these Arrow tables by name."""
@@ -44,13 +53,21 @@ class Database:
             cursor.execute(statements)
 
     def rows(self, query: str) -> Iterator[tuple[Any, ...]]:
+        self._results.add(result := self._rows(query))
+        return result
+
+    def tables(self, query: str) -> Iterator[pa.Table]:
+        """Yields the result in pieces."""
+        self._results.add(result := self._tables(query))
+        return result
+
+    def _rows(self, query: str) -> Generator[tuple[Any, ...], None, None]:
         with self._cursor() as cursor:
             cursor.execute(query)
             while rows := cursor.fetchmany(2048):
                 yield from rows
 
-    def tables(self, query: str) -> Iterator[pa.Table]:
-        """Yields the result in pieces."""
+    def _tables(self, query: str) -> Generator[pa.Table, None, None]:
         with self._cursor() as cursor:
             for batch in cursor.sql(query).to_arrow_reader(GROUP_ROWS):
                 yield pa.Table.from_batches([batch])

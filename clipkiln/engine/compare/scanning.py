@@ -8,13 +8,12 @@ from typing import Any
 from clipkiln import files
 from clipkiln.annotations.template import Template
 from clipkiln.conf.schema import Settings
-from clipkiln.engine.compare.classes import class_map, class_notes
+from clipkiln.engine.compare.classes import number_classes
 from clipkiln.engine.compare.ledger import Ledger, Row
 from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
-from clipkiln.manifests.roles.classes import is_dataset
 from clipkiln.records import Record, Rejection, record_span
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import parameters
@@ -80,9 +79,8 @@ def scan_into(
             f"No record has the column {name!r} that filter.columns, paired, split.by or "
             "text.template names. clipkiln scan shows the columns, under extra."
         )
-    known = {} if is_dataset(settings.classes) else known_classes or {}
-    classes = class_map(known, scan.classes, scan.segment_labels | scan.labels)
-    notes = [*scan.notes, *scan.questions, *class_notes(scan, classes, settings.split.default)]
+    classes, class_notes = number_classes(scan, settings, known_classes or {})
+    notes = [*scan.notes, *scan.questions, *class_notes]
     labelled = bool(scan.labels)
     return Scanned(scan.formats, notes, classes, labelled, scan.segmented, scan.uncaptioned)
 

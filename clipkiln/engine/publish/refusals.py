@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from clipkiln.conf.schema import Settings
 from clipkiln.engine.publish.counts import Counts
 from clipkiln.errors import ClipkilnError
-from clipkiln.util.wording import printable
+from clipkiln.util.wording import command, printable
 
 
 class Refusal(ClipkilnError):
@@ -61,5 +61,5 @@ def check_result(before: int, counts: Counts, settings: Settings, output: str) -
             "Most paths are missing. Relative ones start at the manifest's folder: "
             "set root=FOLDER if they should start elsewhere.",
         )
-    listing = f"List them all with: clipkiln info {output} --rejected"
+    listing = f"List them all with: {command('clipkiln', 'info', output, '--rejected')}"
     raise Refusal(cause, remedies, counts.describe_reasons(), listing)

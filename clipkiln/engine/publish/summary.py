@@ -8,7 +8,7 @@ from clipkiln.engine.costs import KINDS, Costs
 from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
 from clipkiln.exports.request import Exported
 from clipkiln.store.index import Version
-from clipkiln.util.wording import amount, counted, printable, size_text
+from clipkiln.util.wording import amount, command, counted, printable, size_text
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class Summary:
             lines.append(f"  changed  {', '.join(self.changed_keys)}")
         lines += self.counts.describe_reasons()
         if self.counts.reasons or self.counts.clip_reasons:
-            lines.append(f"  List them all with: clipkiln info {self.output} --rejected")
+            listing = command("clipkiln", "info", self.output, "--rejected")
+            lines.append(f"  List them all with: {listing}")
         lines += [f"  Note: {note}" for note in self._all_notes()]
         return printable(*lines, *(line for one in self.exports for line in one.lines()))
 

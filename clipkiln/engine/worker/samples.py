@@ -22,7 +22,8 @@ _SUFFIX = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,59}")
 _FRAME_NUMBER = re.compile(r"^\d+\.")
 # What a sample's .json has from its record and annotations. The rest describes the clip's plan.
 _RECORD_KEYS = {
-    "source", "caption", "split", "extra", "labels", "label_names", "segments", "scores",
+    "source", "caption", "captions", "split", "extra", "labels", "label_names", "segments",
+    "scores",
 }  # fmt: skip
 _NO_PLAN = {
     "frame_indices": [],

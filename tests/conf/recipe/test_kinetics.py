@@ -103,3 +103,17 @@ def test_training_draws_segments_crops_and_flips(build, tmp_path):
         starts.update(item["meta"]["frame_indices"][::2])
         videos.add(item["video"][0, 0].numpy().tobytes())
     assert starts == {0, 1, 2, 4, 5, 6, 8, 9, 10} and len(videos) > 35
+
+
+def test_read_transform_adds_to_the_recipes_crops():
+    from clipkiln.conf.composition import compose
+    from clipkiln.conf.request import from_values
+
+    def names(*steps):
+        config = compose(from_values({"recipe": "kinetics", "read.transform": list(steps)}))
+        assert compose(from_values(config.resolved)).settings.read == config.settings.read
+        return [step["name"] for step in config.settings.read.transform]
+
+    own = ["multi_scale_crop", "random_crop", "random_flip"]
+    assert names({"name": "ColorJitter", "hue": 0.1}) == [*own, "ColorJitter"]
+    assert names({"name": "random_flip", "p": 0}) == own
