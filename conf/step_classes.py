@@ -4,13 +4,13 @@ import importlib
 import inspect
 import os
 import re
-import site
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from clipkiln.fields.base import Field
+from clipkiln.util.code import is_installed
 
 STEP_METHODS = {
     "sample": "timeline",
@@ -67,9 +67,8 @@ def _source_file(parts: list[str], dataset: str) -> Path | None:
 
 def _has_step_method(cls: type) -> bool:
     """Libraries are full of classes that `read` or `sample`, so theirs must match more closely."""
-    libraries = (sys.base_prefix + "/lib", *site.getsitepackages(), site.getusersitepackages())
     file = vars(sys.modules[cls.__module__]).get("__file__")
-    own = file and not any(_is_inside(file, folder) for folder in (*libraries, _OUR_FOLDER))
+    own = file and not (is_installed(file) or _is_inside(file, _OUR_FOLDER))
     for name, method in inspect.getmembers_static(cls, inspect.isfunction):
         if name in STEP_METHODS:
             arguments = list(inspect.signature(method).parameters)

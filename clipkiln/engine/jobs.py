@@ -168,6 +168,8 @@ class PendingRecord(msgspec.Struct):
         """
         record = self.record
         meta = {"source": record.source, "split": self.outcome.split} | self.columns()
+        if record.variants:
+            meta["captions"] = [meta["caption"], *record.variants]
         if self.segment_class_ids is not None:
             meta["segments"] = [
                 {"start": float(s.start), "end": float(s.end), "label": s.label or "", "class": i}

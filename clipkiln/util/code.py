@@ -38,7 +38,7 @@ def step_code(step: object) -> str:
 
 def imported_files(path: str, package: str) -> list[str]:
     """Returns the local modules that a local file in `package` imports, directly or not."""
-    if not path.endswith(".py") or _is_installed(path):
+    if not path.endswith(".py") or is_installed(path):
         return []
     found = _local_files([ast.parse(Path(path).read_bytes())], package)
     return sorted(map(str, found - {Path(path)}))
@@ -101,10 +101,11 @@ def _module_files(name: str, own_package: str) -> Iterator[tuple[Path, str]]:
         if (spec := PathFinder.find_spec(part, folders)) is None:
             return
         folders, origin = list(spec.submodule_search_locations or []), spec.origin or ""
-        if origin.endswith(".py") and (parts[0] == own_package or not _is_installed(origin)):
+        if origin.endswith(".py") and (parts[0] == own_package or not is_installed(origin)):
             yield Path(origin), ".".join(parts[: depth + bool(folders)])
 
 
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
+    """Whether a module's file belongs to Python or to an installed library."""
     in_libraries = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return in_libraries or Path(path).is_relative_to(sysconfig.get_path("stdlib"))

@@ -123,16 +123,11 @@ def test_trust_is_given_once_for_those_settings_in_that_place(tmp_path):
             configure(received(tmp_path / folder, stored | change))
 
 
-def test_the_users_own_dataset_refreshes_by_its_note_or_by_prefects_history(
-    build, tmp_path, monkeypatch
-):
-    """The reader class is in the current folder only. Earlier releases left the history alone."""
+def test_the_users_own_dataset_refreshes_by_their_approval(build, tmp_path):
+    """The reader class is in the current folder only."""
     own = {"sampling": {"_target_": "own_steps.make"}, "format": {"_target_": "own_steps.Lines"}}
     build(input=corpus(tmp_path, 1), output="ds", transform="none", **own)
-    with monkeypatch.context() as elsewhere:
-        elsewhere.setenv("PREFECT_HOME", str(tmp_path / "no history"))
-        assert build(None, output="ds")["records"]["reused"] == 1
-        shutil.rmtree(tmp_path / "state")
-        with pytest.raises(UsageError, match=r"own_steps\.make"):
-            build(None, output="ds")
     assert build(None, output="ds")["records"]["reused"] == 1
+    shutil.rmtree(tmp_path / "state")
+    with pytest.raises(UsageError, match=r"own_steps\.make"):
+        build(None, output="ds")
