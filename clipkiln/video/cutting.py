@@ -23,6 +23,7 @@ from clipkiln.errors import BadInput
 from clipkiln.geometry import Size
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.container import open_container
+from clipkiln.video.display import BT709
 from clipkiln.video.pyav import SKIPPING_CODECS, AvSource
 from clipkiln.video.source import Source
 from clipkiln.video.stored import CUT_MARK
@@ -41,7 +42,7 @@ class Uncuttable(Exception):
 
 def cut(source: Source, frames: FrameIndices, fps: float, path: str) -> None:
     """Writes an MP4 that shows exactly these frames at a steady `fps`, or raises Uncuttable."""
-    source = _cuttable(source)
+    source = _cuttable(source, frames)
     if np.any(np.diff(frames) != 1):
         raise Uncuttable("frames not consecutive")
     numbers = source.packets_needed(frames)
@@ -64,14 +65,14 @@ def cut(source: Source, frames: FrameIndices, fps: float, path: str) -> None:
         raise Uncuttable(_UNCLEAN) from None
 
 
-def _cuttable(source: Source) -> AvSource:
+def _cuttable(source: Source, frames: FrameIndices) -> AvSource:
     """Refuses a source whose frames a plain decoder would not give as we do."""
     probe = source.probe
     if probe is None:
         raise Uncuttable("images")
     if probe.colour != "sdr":
         raise Uncuttable("HDR")
-    if probe.interlaced:
+    if probe.interlaced[frames].any():
         raise Uncuttable("interlaced")
     if not isinstance(source, AvSource):  # it is being put on a background
         raise Uncuttable("alpha channel")
@@ -83,7 +84,7 @@ def _cuttable(source: Source) -> AvSource:
         raise Uncuttable("rotated or mirrored")
     if probe.stored_size != probe.timeline.size:
         raise Uncuttable("pixels not square")
-    if probe.packets.reconfigured:
+    if probe.packets.reconfigured or probe.timeline.size_at(frames[0]) != probe.timeline.size:
         raise Uncuttable("format changes midway")
     return source
 
@@ -107,6 +108,9 @@ def _write(
     with av.open(f"file:{path}", "w", "mp4", container_options=options) as container:
         stream = container.add_stream_from_template(source.stream, opaque=True)
         stream.time_base = tick
+        if source.probe.untagged_hd:  # so that every reader of the cut takes it as we do
+            tags = cast(VideoCodecContext, stream.codec_context)
+            tags.colorspace = tags.color_primaries = tags.color_trc = BT709
         for number, (original, place) in enumerate(zip(packets, places.tolist(), strict=False)):
             beat()
             packet = Packet(bytes(original))  # the source may keep the original for other clips

@@ -38,6 +38,9 @@ class DecordSource(AvSource):
             and bool(np.all(packets.pts >= key_times))  # no open GOP
             and not self.orientation
             and self.colour == "sdr"
+            # decord's RGB frames have lost their alpha, their fields and their colour matrix.
+            and not (self.alpha or self.deep or self.interlaced or self.probe.untagged_hd)
+            and self.timeline.sizes is None
         )
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:

@@ -1,10 +1,12 @@
 """How a stored frame is meant to be shown: turned, mirrored, stretched, SDR or HDR."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from clipkiln.geometry import Size
 
@@ -20,8 +22,25 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): ("transpose=clock_flip",),
 }
 HDR_TRANSFERS = {16: "pq", 18: "hlg"}
+BT709, BT470, BT601, BT2020 = 1, 5, 6, 9
+KNOWN_MATRICES = (BT709, BT470, BT601, BT2020, 4, 7, 8, 10)
+# Encoders and models round their sizes, as from 854x480 to 848x480.
+_ASPECT_TOLERANCE = 0.02
 Alpha = Literal["opaque", "transparent"] | None
 """What a frame's alpha channel holds, if it has one."""
+
+
+class Layout(NamedTuple):
+    """How a frame is stored."""
+
+    height: int
+    width: int
+    pixel_aspect: Fraction | None
+    interlaced: bool
+
+    @classmethod
+    def of(cls, frame: VideoFrame, pixel_aspect: Fraction | None) -> "Layout":
+        return cls(frame.height, frame.width, pixel_aspect, bool(frame.interlaced_frame))
 
 
 def orientation(frame: VideoFrame) -> tuple[str, ...]:
@@ -50,6 +69,40 @@ def turned(size: Size, filters: tuple[str, ...]) -> Size:
     return (size[1], size[0]) if any(name.startswith("transpose") for name in filters) else size
 
 
-def displayed_size(frame: VideoFrame, pixel_aspect: Fraction | None) -> Size:
-    width = max(1, round(frame.width * (pixel_aspect or 1)))
-    return turned((frame.height, width), orientation(frame))
+def is_deep(frame: VideoFrame) -> bool:
+    """Whether the frame is grey with 9 to 16 bits."""
+    components = frame.format.components
+    return len(components) == 1 and 8 < components[0].bits <= 16
+
+
+def is_untagged_hd(frame: VideoFrame) -> bool:
+    """Whether players would take the frame as BT.709 because of its size alone."""
+    short, long = sorted((frame.height, frame.width))
+    return (
+        (long >= 1280 or short > 576)
+        and frame.colorspace not in KNOWN_MATRICES
+        and frame.color_trc not in HDR_TRANSFERS
+        and len(frame.format.components) > 2
+        and not frame.format.is_rgb
+    )
+
+
+def same_aspect(size: Size, other: Size) -> bool:
+    return abs(size[1] / size[0] / (other[1] / other[0]) - 1) <= _ASPECT_TOLERANCE
+
+
+def displayed_sizes(
+    layouts: Sequence[Layout], container_aspect: Fraction | None, filters: tuple[str, ...]
+) -> NDArray[np.int64]:
+    """Returns each layout's size, upright and with square pixels, shaped (N, 2).
+
+    A layout that only changes the resolution gets the first size that had its aspect.
+    """
+    if len({layout.pixel_aspect or 1 for layout in layouts}) > 1:
+        container_aspect = None  # the container can state only one
+    sizes: list[Size] = []
+    for layout in layouts:
+        width = max(1, round(layout.width * (container_aspect or layout.pixel_aspect or 1)))
+        size = turned((layout.height, width), filters)
+        sizes.append(next((earlier for earlier in sizes if same_aspect(earlier, size)), size))
+    return np.array(sizes, np.int64)

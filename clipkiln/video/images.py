@@ -16,12 +16,13 @@ from clipkiln.errors import BadInput
 from clipkiln.manifests.media import frame_files, is_animated
 from clipkiln.util import unpickle
 from clipkiln.util.heartbeat import beat
-from clipkiln.video.display import alpha
+from clipkiln.video.display import alpha, same_aspect
 from clipkiln.video.source import Source, check_size
 from clipkiln.video.timeline import Timeline
 
 # Pillow can also hand a file to other programs (EPS to Ghostscript); these formats never do.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_PIXEL_FORMATS = {"RGB": "rgb24", "RGBA": "rgba", "I;16": "gray16le"}
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
 
@@ -36,10 +37,19 @@ class ImageSource(Source):
         first = self._decode(0, read(0))
         self.timeline = Timeline.of_images(len(names), frame_rate, (first.height, first.width))
         self.alpha = alpha(_frame(first)) if first.has_transparency_data else None
+        self.deep = first.mode == "I;16"
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
         for index in indices:
-            yield _frame(self._decode(index, self._read(index)))
+            image = self._decode(index, self._read(index))
+            if not same_aspect((image.height, image.width), self.timeline.size):
+                height, width = self.timeline.size
+                raise BadInput(
+                    "shape_change",
+                    f"{self.frame_names[index]} is {image.height}x{image.width}, but the first "
+                    f"frame is {height}x{width}. Keep each shape in a folder of its own.",
+                )
+            yield _frame(image)
 
     def jpeg(self, index: int) -> bytes | None:
         data = self._read(index)
@@ -55,10 +65,17 @@ class ImageSource(Source):
         with _decoding(self.frame_names[index]):
             image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
             check_size(image.height, image.width)
-            if image.mode.startswith("I;16"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             ImageOps.exif_transpose(image, in_place=True)
-            return _in_colour(image)
+            if image.mode[0] not in "IF":
+                return _in_colour(image)
+            levels = np.asarray(image)
+            if not np.array_equal(levels, whole := levels.clip(0, 2**16 - 1).astype(np.uint16)):
+                raise BadInput(
+                    "unsupported_pixels",
+                    f"{self.frame_names[index]} holds values other than whole numbers from 0 to "
+                    "65535. Scale them to that range, and save them as 16-bit PNG.",
+                )
+            return Image.fromarray(whole)
 
 
 class AnimationSource(Source):
@@ -101,7 +118,7 @@ def _in_colour(image: Image.Image) -> Image.Image:
 
 
 def _frame(image: Image.Image) -> VideoFrame:
-    return VideoFrame.from_ndarray(np.asarray(image), "rgba" if image.mode == "RGBA" else "rgb24")
+    return VideoFrame.from_ndarray(np.asarray(image), _PIXEL_FORMATS[image.mode])
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """Lists a stream's packets without decoding them. Headers miscount frames; packets rarely do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import av
@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
 from clipkiln.util.heartbeat import beat
+from clipkiln.video.headers import Headers
 
 NO_TIME = np.iinfo(np.int64).min
 _SHORTFALL_SECONDS = 0.25
 _MOST_KEPT_BYTES, _MOST_KEPT_PACKETS = 32_000_000, 4000
+_ARRAYS = ("pts", "dts", "duration", "key", "hidden")
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,20 @@ class Packets:
     """The packets themselves, if they are few, so that a short video is read only once."""
     reconfigured: bool
     """Whether the container changes the codec's parameters midway."""
+    last_position: int
+    """The byte of the file at which the last packet starts."""
 
     def __len__(self) -> int:
         return len(self.pts)
+
+    def without_last(self) -> "Packets":
+        arrays = {name: getattr(self, name)[:-1] for name in _ARRAYS}
+        return replace(self, kept=self.kept and self.kept[:-1], **arrays)
+
+    @property
+    def clock_restarts(self) -> bool:
+        """Whether time jumps back, as where recordings were joined end to end."""
+        return bool(np.any(np.diff(self.dts[self.dts != NO_TIME]) < 0))
 
 
 def damaged(cause: str) -> BadInput:
@@ -46,7 +59,8 @@ def is_format(container: InputContainer, *names: str) -> bool:
     return container.format.name.split(",")[0] in names
 
 
-def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
+def list_packets(container: InputContainer, stream: VideoStream, headers: Headers) -> Packets:
+    """Lists the stream's whole packets, and shows `headers` those that are key frames."""
     # Matroska declares one duration for all streams, and audio may rightly outlast video.
     by_duration = is_format(container, "matroska", "flv") and container.duration is not None
     others = [other for other in container.streams if other.index != stream.index]
@@ -55,7 +69,8 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
             other.discard = Discard.all
     rows: list[tuple[int, int, int, bool, bool]] = []
     end_seconds = 0.0
-    corrupt, reconfigured = None, False
+    corrupt: list[int] = []
+    reconfigured, position = False, 0
     kept: list[Packet[Any]] | None = []
     room = _MOST_KEPT_BYTES
     try:
@@ -67,8 +82,10 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
                 end_seconds = max(end_seconds, _end_seconds(packet))
                 if packet.stream_index != stream.index:
                     continue
-            if packet.is_corrupt and corrupt is None:
-                corrupt = len(rows)
+            if packet.is_corrupt:
+                corrupt.append(len(rows))
+            if packet.is_keyframe:
+                headers.add(len(rows), packet)
             reconfigured = reconfigured or packet.has_sidedata("new_extradata")
             if kept is not None:
                 kept.append(packet)
@@ -76,7 +93,7 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
                 # Where the codec's parameters change midway, only a seek sends them again.
                 if reconfigured or room < 0 or len(kept) > _MOST_KEPT_PACKETS:
                     kept = None
-            pts, dts = packet.pts, packet.dts
+            pts, dts, position = packet.pts, packet.dts, packet.pos or position
             rows.append(
                 (
                     NO_TIME if pts is None else pts,
@@ -91,16 +108,22 @@ def list_packets(container: InputContainer, stream: VideoStream) -> Packets:
     if not rows:
         raise BadInput("truncated", "its video stream holds no frames. Download or copy it again.")
     table = np.array(rows, np.int64).T
-    packets = Packets(table[0], table[1], table[2], table[3] > 0, table[4] > 0, kept, reconfigured)
+    packets = Packets(
+        table[0], table[1], table[2], table[3] > 0, table[4] > 0, kept, reconfigured, position
+    )
 
     shortfall = _shortfall(container, stream, packets, end_seconds if by_duration else None)
-    if shortfall is None and corrupt == len(packets) - 1:
-        shortfall = "its last frame is incomplete"
+    if shortfall is None and corrupt == [0] and len(packets) == 1:
+        shortfall = "its only frame is incomplete"
     if shortfall is not None:
         raise BadInput("truncated", f"it is cut short: {shortfall}. Download or copy it again.")
-    if corrupt is not None:
-        raise damaged(f"packet {corrupt} is incomplete")
-    return packets
+    last = len(packets) - 1
+    for number in corrupt:
+        # Where MPEG-TS files were joined, the packets' counters jump just before a key frame.
+        at_joint = is_format(container, "mpegts") and packets.key[number + 1 : number + 3].any()
+        if number < last and not at_joint:
+            raise damaged(f"packet {number} is incomplete")
+    return packets.without_last() if last in corrupt else packets
 
 
 def _end_seconds(packet: "Packet[Any]") -> float:
@@ -113,8 +136,12 @@ def _shortfall(
     container: InputContainer, stream: VideoStream, packets: Packets, end_seconds: float | None
 ) -> str | None:
     """How the file falls short of what its header promises, if it does."""
-    if is_format(container, "mov") and len(packets) < len(stream.index_entries):
-        return f"it holds {len(packets)} of the {len(stream.index_entries)} frames in its index"
+    if is_format(container, "mov") and len(packets) < len(index := stream.index_entries):
+        # A fragmented recording indexes each fragment as it goes, and promises no length.
+        listed = index[len(index) - 1].timestamp - index[0].timestamp + packets.duration.max()
+        unlisted_seconds = ((stream.duration or 0) - int(listed)) * (stream.time_base or 0)
+        if len(packets) < stream.frames or unlisted_seconds > _SHORTFALL_SECONDS:
+            return f"it holds {len(packets)} of the {len(index)} frames in its index"
     if is_format(container, "avi") and stream.time_base:
         # The header also counts empty chunks, which repeat a frame and have no packet.
         held = int(packets.dts[-1]) + 1

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import av
 import numpy as np
@@ -15,8 +16,17 @@ from numpy.typing import NDArray
 from clipkiln.errors import BadInput
 from clipkiln.util.heartbeat import beat
 from clipkiln.video import display
-from clipkiln.video.container import open_container, video_stream
-from clipkiln.video.packets import NO_TIME, damaged, is_format, list_packets
+from clipkiln.video.container import (
+    alpha_decoder,
+    open_container,
+    refuse_dolby_vision_5,
+    video_stream,
+)
+from clipkiln.video.deinterlacing import deinterlaced
+from clipkiln.video.display import Layout
+from clipkiln.video.ending import last_frame_seconds, may_stop_in_mid_picture
+from clipkiln.video.headers import Headers
+from clipkiln.video.packets import NO_TIME, Packets, damaged, is_format, list_packets
 from clipkiln.video.source import MAX_PIXELS, Probe, Source, check_size
 from clipkiln.video.timeline import Timeline
 
@@ -30,7 +40,19 @@ _TIMED_CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "mjpeg", "prores", "ffv1
 # Other decoders lose wanted frames when told to skip those that nothing refers to.
 SKIPPING_CODECS = ("h264", "hevc")
 _INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
+_DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _MOST_COUNTED_BYTES = 128_000_000
+
+
+class _Listing(NamedTuple):
+    """A stream's frames, in the order in which they are shown."""
+
+    ticks: NDArray[np.int64]
+    keyframes: NDArray[np.bool_]
+    layouts: list[Layout]
+    layout_numbers: NDArray[np.int64]
+    """Each frame's position in `layouts`."""
+    packet_numbers: NDArray[np.int64]
 
 
 class AvSource(Source):
@@ -52,24 +74,33 @@ class AvSource(Source):
         self.container.close()
 
     def _open(self, probe: Probe | None) -> None:
-        self.stream = stream = video_stream(self.container)
+        self.stream = stream = video_stream(self.container, self.path)
         check_size(stream.height, stream.width)
-        self.codec = codec = stream.codec_context
+        self.codec = codec = alpha_decoder(stream) or stream.codec_context
         codec.thread_count = 1  # frame threads hide damage, and workers fill the cores anyway
-        codec.options = {"max_pixels": str(MAX_PIXELS)}
+        codec.options = dict(_DECODER_OPTIONS)
         self.codec_name = codec.codec.canonical_name
-        self.packets = probe.packets if probe else list_packets(self.container, stream)
-        self._numbers = {pts: number for number, pts in enumerate(self.packets.pts.tolist())}
-        self._first_key = int(self.packets.key.argmax())
+        self._untagged_hd = probe is not None and probe.untagged_hd
+        headers = Headers(codec, _DECODER_OPTIONS)
+        self._use(probe.packets if probe else list_packets(self.container, stream, headers))
         if probe is None:
-            probe = self._probe()
+            probe = self._probe(headers)
         elif probe.timed:
             self._read_headers()
         self.probe: Probe = probe
         self.timed, self.timeline = probe.timed, probe.timeline
         self.orientation, self.colour = probe.orientation, probe.colour
-        self.interlaced, self.alpha = probe.interlaced, probe.alpha
+        self.interlaced, self.alpha, self.deep = (
+            bool(probe.interlaced.any()),
+            probe.alpha,
+            probe.deep,
+        )
         self.holds_frames = bool(self._counted)
+
+    def _use(self, packets: Packets) -> None:
+        self.packets = packets
+        self._numbers = {pts: number for number, pts in enumerate(packets.pts.tolist())}
+        self._first_key = int(packets.key.argmax())
 
     def _read_headers(self) -> None:
         """Shows the decoder the first key frame, whose headers may hold for the whole stream."""
@@ -78,37 +109,93 @@ class AvSource(Source):
         for packet in itertools.islice(self._demux(), self._first_key, self._first_key + 1):
             self._decode(packet)
 
-    def _probe(self) -> Probe:
+    def _probe(self, headers: Headers) -> Probe:
         stream, codec = self.stream, self.codec
         self.timed = self._times_name_frames()
         first = self._first_frame()  # orientation and true size show only on a decoded frame
+        refuse_dolby_vision_5(self.container, first)
+        self._untagged_hd = display.is_untagged_hd(first)
         if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
             self.timed = False  # the codec reorders frames, yet the container's times do not
+        listing = self._list_frames(first, headers) if self.timed else self._count_whole_frames()
 
-        size = display.displayed_size(
-            first, stream.sample_aspect_ratio or codec.sample_aspect_ratio
-        )
-        check_size(*size)
-        shown = self._shown_packets(first) if self.timed else np.empty(0, np.int64)
-        ticks, keyframes = self.packets.pts[shown], self.packets.key[shown]
-        if not self.timed:
-            ticks, keyframes = self._count_frames()
-        seconds = (ticks - ticks[0]) * float(stream.time_base or 1)
+        orientation = display.orientation(first)
+        sizes = display.displayed_sizes(listing.layouts, stream.sample_aspect_ratio, orientation)
+        for height, width in sizes.tolist():
+            check_size(height, width)
+        shapes = sizes[listing.layout_numbers]
+        tick, ticks = float(stream.time_base or 1), listing.ticks
+        seconds = (ticks - ticks[0]) * tick
         start = int(ticks[0]) if self.timed or first.pts is None else first.pts
         rate = float(stream.average_rate or stream.guessed_rate or 25)
-        last = float(seconds[-1] - seconds[-2]) if len(seconds) > 1 else 1 / rate
+        end = float(seconds[-1]) + last_frame_seconds(seconds, self._last_ticks() * tick, rate)
+        timeline = Timeline(seconds, end, listing.keyframes, tuple(shapes[0].tolist()), rate)
+        # A WebM has an alpha plane only if it is meant to be transparent at some time.
+        has_plane = codec is not stream.codec_context and display.has_alpha(first)
         return Probe(
-            timeline=Timeline(seconds, float(seconds[-1]) + last, keyframes, size, rate),
+            timeline=replace(timeline, sizes=shapes if np.any(shapes != shapes[0]) else None),
             packets=replace(self.packets, kept=None),
             timed=self.timed,
-            packet_numbers=shown,
+            packet_numbers=listing.packet_numbers,
             stored_size=(first.height, first.width),
-            orientation=display.orientation(first),
+            orientation=orientation,
             colour=display.HDR_TRANSFERS.get(first.color_trc, "sdr"),
-            interlaced=bool(first.interlaced_frame),
-            alpha=display.alpha(first),
+            interlaced=np.array([x.interlaced for x in listing.layouts])[listing.layout_numbers],
+            untagged_hd=self._untagged_hd,
+            alpha="transparent" if has_plane else display.alpha(first),
+            deep=display.is_deep(first),
             start_seconds=float(start * (stream.time_base or 1)),
         )
+
+    def _last_ticks(self) -> int:
+        """Returns the length that the container states for the last frame, or 0."""
+        packets, stream = self.packets, self.stream
+        last = int(np.where(packets.hidden, NO_TIME, packets.pts).argmax())
+        pts, stated = int(packets.pts[last]), int(packets.duration[last])
+        if not (is_format(self.container, "mov") and self.codec.reorder_depth and stream.time_base):
+            return stated
+        # MP4 states lengths in decoding order, so with B-frames this one may be another frame's.
+        to_stream_end = (stream.start_time or 0) + (stream.duration or 0) - pts
+        file_end = (self.container.start_time or 0) + (self.container.duration or 0)
+        to_file_end = round(file_end / av.time_base / stream.time_base) - pts
+        return to_stream_end if to_stream_end > 0 else min(stated, to_file_end)
+
+    def _list_frames(self, first: VideoFrame, headers: Headers) -> _Listing:
+        """Lists the frames of a timed stream from its packets."""
+        layout = Layout.of(first, self.codec.sample_aspect_ratio)
+        changes = [(0, layout), *headers.later_layouts(layout)]
+        if self._stops_in_mid_picture():
+            self._use(self.packets.without_last())
+        shown = self._shown_packets(first)
+        layouts = list(dict.fromkeys(layout for _, layout in changes))
+        latest = np.searchsorted([number for number, _ in changes], shown, side="right") - 1
+        numbers = np.array([layouts.index(layout) for _, layout in changes])[latest]
+        return _Listing(self.packets.pts[shown], self.packets.key[shown], layouts, numbers, shown)
+
+    def _stops_in_mid_picture(self) -> bool:
+        """Checks the end of an MPEG-TS file, which does not say how long its pictures are."""
+        last, position = len(self.packets) - 1, self.packets.last_position
+        if not is_format(self.container, "mpegts") or last == self._first_key:
+            return False
+        if not may_stop_in_mid_picture(self.path, self.stream.id, position):
+            return False
+        if self.codec_name == "hevc":  # its decoder does not notice a missing end
+            return True
+        try:
+            deque(self._decode_sparsely(np.array([last])), maxlen=0)
+        except BadInput:
+            return True
+        return False
+
+    def _count_whole_frames(self) -> _Listing:
+        """Counts the frames, less the last picture if only that one is broken."""
+        try:
+            return self._count_frames()
+        except BadInput:
+            if len(self.packets) - 1 == self._first_key:
+                raise
+        self._use(self.packets.without_last())
+        return self._count_frames()
 
     def _first_frame(self) -> VideoFrame:
         pts, key = self.packets.pts[self._first_key :], self._first_key
@@ -122,7 +209,7 @@ class AvSource(Source):
         return first
 
     def _times_name_frames(self) -> bool:
-        pts, dts = self.packets.pts, self.packets.dts
+        pts = self.packets.pts
         in_fields = self.codec.field_order in _INTERLACED_FIELD_ORDERS
         return (
             is_format(self.container, *_TIMED_FORMATS)
@@ -130,7 +217,7 @@ class AvSource(Source):
             and not (in_fields and is_format(self.container, "mpegts"))
             and NO_TIME not in pts
             and len(self._numbers) == len(pts)
-            and bool(np.all(np.diff(dts[dts != NO_TIME]) >= 0))
+            and not self.packets.clock_restarts
         )
 
     def _shown_packets(self, first: VideoFrame) -> NDArray[np.int64]:
@@ -142,23 +229,45 @@ class AvSource(Source):
             raise damaged("no frame can be decoded")
         return numbers[np.argsort(packets.pts[numbers])]
 
-    def _count_frames(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    def _count_frames(self) -> _Listing:
+        """Lists the frames by decoding all of them."""
         seen, room = [], _MOST_COUNTED_BYTES
-        for frame in self._decode_all():
-            seen.append((NO_TIME if frame.pts is None else frame.pts, frame.key_frame))
-            room -= sum(plane.buffer_size for plane in frame.planes)
-            self._counted.append(frame)
-            if room < 0:
-                self._counted.clear()
-        pts, keyframes = np.array(seen, np.int64).T
+        layouts: dict[Layout, int] = {}
+        aspects = {}  # the decoder's is that of the latest packet, and frames come out later
+        self._counted.clear()
+        self._reset()
+        for packet in itertools.chain(self._read_from(self._first_key), [None]):
+            frames, aspect = self._decode(packet), self.codec.sample_aspect_ratio
+            if packet is not None and packet.pts is not None:
+                aspects[packet.pts] = aspect
+            for frame in frames:
+                pts = NO_TIME if frame.pts is None else frame.pts
+                layout = Layout.of(frame, aspects.pop(pts, aspect))
+                seen.append((pts, frame.key_frame, layouts.setdefault(layout, len(layouts))))
+                room -= sum(plane.buffer_size for plane in frame.planes)
+                self._counted.append(frame)
+                if room < 0:
+                    self._counted.clear()
+        if not seen:
+            raise damaged("no frame can be decoded")
+        times, keyframes, numbers = np.array(seen, np.int64).T
+        ticks = self._counted_ticks(times)
+        return _Listing(ticks, keyframes > 0, list(layouts), numbers, np.empty(0, np.int64))
+
+    def _counted_ticks(self, pts: NDArray[np.int64]) -> NDArray[np.int64]:
         for ticks in (self.packets.dts[~self.packets.hidden], pts, np.sort(pts)):
             if len(ticks) == len(pts) and NO_TIME not in ticks and np.all(np.diff(ticks) > 0):
-                return ticks, keyframes > 0
+                return ticks
         rate = self.stream.average_rate or self.stream.guessed_rate or 25
         step = float(1 / (rate * (self.stream.time_base or 1)))
-        return np.round(np.arange(len(pts)) * step).astype(np.int64), keyframes > 0
+        return np.round(np.arange(len(pts)) * step).astype(np.int64)
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
+        if self.deinterlaces:
+            return deinterlaced(self._stored_frames, indices, self.probe.interlaced)
+        return self._stored_frames(indices)
+
+    def _stored_frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
         if not self.timed:
             wanted = set(indices)
             every = self._counted or self._decode_all()
@@ -235,6 +344,8 @@ class AvSource(Source):
         for frame in frames:
             if frame.is_corrupt:
                 raise damaged(f"the picture{self._at(frame)} decodes with errors")
+            if self._untagged_hd and frame.colorspace not in display.KNOWN_MATRICES:
+                frame.colorspace = display.BT709
         return frames
 
     def _at(self, item: VideoPacket | VideoFrame | None) -> str:
@@ -261,12 +372,12 @@ class AvSource(Source):
                         break
                     if landed == number:
                         yield packet
-                        yield from packets
+                        yield from itertools.islice(packets, len(self.packets) - number - 1)
                         return
         if self._reader is not self.container:
             self._reader.close()
         self._reader = open_container(self.path)
-        yield from itertools.islice(self._demux(), number, None)
+        yield from itertools.islice(self._demux(), number, len(self.packets))
 
     def _reader_stream(self) -> av.stream.Stream:
         return self._reader.streams[self.stream.index]

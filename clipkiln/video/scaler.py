@@ -11,10 +11,18 @@ from av.filter import Graph
 
 from clipkiln.errors import BadInput
 from clipkiln.geometry import CropStep, FlipStep, Geometry, GeometryStep, ResizeStep, Size
-from clipkiln.video.display import HDR_TRANSFERS, turned
+from clipkiln.video.display import (
+    BT470,
+    BT601,
+    BT709,
+    BT2020,
+    HDR_TRANSFERS,
+    KNOWN_MATRICES,
+    turned,
+)
 from clipkiln.video.tonemap import tonemap
 
-PixelFormat = Literal["rgb24", "rgba", "gbrp16le", "gray", "yuv", "jpeg"]
+PixelFormat = Literal["rgb24", "rgba", "gbrp16le", "gray", "gray16le", "yuv", "jpeg"]
 """The pixel format of scaled frames. `yuv` and `jpeg` spare an encoder the trip through RGB.
 
 `yuv` is limited-range 4:2:0, or 4:4:4 at odd sizes, and keeps the source's colour matrix.
@@ -27,9 +35,8 @@ _FLAGS = {
     "pillow_bicubic": "bicubic",
     "pillow_box": "area",
 }
-_BT709, _UNTAGGED, _BT470, _BT601, _BT2020 = 1, 2, 5, 6, 9
-_KEPT_MATRICES = (_BT709, _BT470, _BT601, _BT2020)
-_KNOWN_MATRICES = (*_KEPT_MATRICES, 4, 7, 8, 10)
+_UNTAGGED = 2
+_KEPT_MATRICES = (BT709, BT470, BT601, BT2020)
 
 
 class _Stored(NamedTuple):
@@ -49,8 +56,8 @@ def scale(
     """
     if frame.color_trc not in HDR_TRANSFERS:
         return _scale(frame, orientation, geometry, pixels)
-    if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
-        frame.colorspace = _BT2020
+    if not frame.format.is_rgb and frame.colorspace not in KNOWN_MATRICES:
+        frame.colorspace = BT2020
     # Not rgb48le: FFmpeg garbles its colours from 4:2:0 where the height stays as it is.
     deep = _scale(frame, orientation, geometry, "gbrp16le")
     picture = tonemap(deep, frame.color_trc, frame.color_primaries)
@@ -60,7 +67,7 @@ def scale(
 def _scale(
     frame: VideoFrame, orientation: tuple[str, ...], geometry: Geometry, pixels: PixelFormat
 ) -> VideoFrame:
-    if not frame.format.is_rgb and frame.colorspace not in _KNOWN_MATRICES:
+    if not frame.format.is_rgb and frame.colorspace not in KNOWN_MATRICES:
         frame.colorspace = _UNTAGGED  # FFmpeg refuses reserved values, which cameras do write
     stored = _Stored(
         frame.height, frame.width, frame.format.name, frame.colorspace, frame.color_range
@@ -122,7 +129,7 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterat
     if pixels == "jpeg" and (odd or is_rgb):
         pixels = "rgb24"
     # FFmpeg reads untagged video as BT.601, so that is what it must be tagged as.
-    matrix = _BT709 if is_rgb else stored.matrix if stored.matrix in _KEPT_MATRICES else _BT601
+    matrix = BT709 if is_rgb else stored.matrix if stored.matrix in _KEPT_MATRICES else BT601
     target, colour = {
         "yuv": ("yuv444p" if odd else "yuv420p", f":out_range=tv:out_color_matrix={matrix}"),
         "jpeg": ("yuv420p", f":out_range=pc:out_color_matrix={matrix}:out_chroma_loc=center"),
@@ -154,9 +161,9 @@ def _filters(stored: _Stored, geometry: Geometry, pixels: PixelFormat) -> Iterat
             yield "hflip"
     if current != target:
         yield from convert(size, "bilinear", target)
-    if pixels == "jpeg" and matrix not in (_BT470, _BT601):
+    if pixels == "jpeg" and matrix not in (BT470, BT601):
         # Only the matrix changes; the scaler would go through RGB for that.
-        matrices = f"ispace={matrix}:space={_BT601}"
+        matrices = f"ispace={matrix}:space={BT601}"
         yield f"colorspace=iall=bt709:all=bt709:fast=1:irange=pc:range=pc:{matrices}"
 
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
 from clipkiln.video.display import Alpha
@@ -13,6 +15,7 @@ from clipkiln.video.packets import Packets
 from clipkiln.video.timeline import FrameIndices, Timeline
 
 MAX_PIXELS = 16384 * 8192
+DEINTERLACED = "deinterlaced"
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,11 @@ class Probe:
     stored_size: tuple[int, int]
     orientation: tuple[str, ...]
     colour: str
-    interlaced: bool
+    interlaced: NDArray[np.bool_]
+    """Which frames are marked as interlaced. In a timed stream, key frames speak for the rest."""
+    untagged_hd: bool
     alpha: Alpha
+    deep: bool
     start_seconds: float
     """When the first frame is shown, on the clock that the file's sound shares."""
 
@@ -43,6 +49,11 @@ class Source(ABC):
     colour = "sdr"
     """`sdr`, or the HDR transfer function: `pq` or `hlg`."""
     interlaced = False
+    """Whether some of the frames that it gives are interlaced."""
+    deinterlaces = False
+    """Whether `frames` deinterlaces those that are marked as interlaced."""
+    deep = False
+    """Whether it is grey with more than 8 bits, as depth maps are."""
     alpha: Alpha = None
     """Of its first frame."""
     corrections: tuple[str, ...] = ()
@@ -63,6 +74,11 @@ class Source(ABC):
     @abstractmethod
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
         """Exactly these frames, as stored. `indices` must be increasing."""
+
+    def corrections_of(self, frames: FrameIndices) -> tuple[str, ...]:
+        """Returns those of `corrections` that change these frames."""
+        combed = self.probe is not None and self.probe.interlaced[frames].any()
+        return tuple(name for name in self.corrections if combed or name != DEINTERLACED)
 
     def jpeg(self, index: int) -> bytes | None:
         """The frame's own bytes, if it is a JPEG that any reader shows as we do."""

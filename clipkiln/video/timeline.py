@@ -12,6 +12,8 @@ FrameIndices = NDArray[np.int64]
 
 # Matroska rounds times to milliseconds, so moments this near count as the same.
 TOLERANCE_SECONDS = 1e-3
+RATE_TOLERANCE = 0.002
+"""Frame rates that differ by no more than this share, as 23.976 and 24 do, count as one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Timeline:
     """Whether buckets will cut the clips to length, so that a short tail may be of use."""
     transitions: NDArray[np.bool_] | None = None
     """True at each frame of a dissolve, fade or wipe. A cut lies at either end of each."""
+    sizes: NDArray[np.int64] | None = None
+    """Each frame's displayed size, if the aspect changes midway. `size` is the first frame's."""
 
     @classmethod
     def of_images(cls, frames: int, frame_rate: float, size: Size) -> "Timeline":
@@ -48,6 +52,16 @@ class Timeline:
     def duration_seconds(self) -> float:
         return self.end_seconds - float(self.pts_seconds[0])
 
+    def size_at(self, index: int) -> Size:
+        return self.size if self.sizes is None else tuple(self.sizes[index].tolist())
+
+    def shapes(self) -> list[FrameIndices]:
+        """Splits the frame indices wherever the aspect changes."""
+        frames = np.arange(len(self))
+        if self.sizes is None:
+            return [frames]
+        return np.split(frames, frames[1:][np.diff(self.sizes, axis=0).any(axis=1)])
+
     def shown_at(self, seconds: NDArray[np.float64]) -> FrameIndices:
         """Returns the index of the frame that is on screen at each of these moments."""
         return np.searchsorted(self.pts_seconds, seconds + TOLERANCE_SECONDS, side="right") - 1
@@ -59,16 +73,21 @@ class Timeline:
         if not forward.any():
             return self.frame_rate
         measured = float(forward.sum() / gaps[forward].sum())
-        # Times are rounded in some containers, so the declared rate is better where it agrees.
-        declared = self.frame_rate / float(steps[forward].mean())
-        rate = declared if abs(measured / declared - 1) < 0.02 else measured
-        return float(Fraction(rate).limit_denominator(10010)) or rate
+        step, seconds = float(steps[forward].mean()), float(gaps[forward].sum())
+        rate = measured
+        if abs(measured * step / self.frame_rate - 1) < 0.02:
+            # Times are rounded or wobble, so a rate that explains them beats the measured one.
+            wobble = np.abs(np.cumsum(gaps[forward] - 1 / measured)).max()
+            slack = (1.01 * TOLERANCE_SECONDS + 2 * wobble) / seconds
+            candidates = (self.frame_rate / step, standard_rate(measured * step) / step, measured)
+            rate = next(fps for fps in candidates if abs(measured / fps - 1) <= slack)
+        return as_ratio(rate)
 
     def scenes(self) -> list[FrameIndices]:
         """Splits the frame indices into scenes at the cuts, and leaves out the transitions."""
         frames = np.arange(len(self))
         scenes = [frames] if self.cuts is None else np.split(frames, frames[1:][self.cuts[1:]])
-        return [one for one in scenes if self.transitions is None or not self.transitions[one[0]]]
+        return [s for s in scenes if self.transitions is None or not self.transitions[s[0]]]
 
     def select(self, indices: FrameIndices) -> "Timeline":
         """Returns the timeline of only these frames, whose indices must be ascending."""
@@ -79,9 +98,22 @@ class Timeline:
             pts_seconds=self.pts_seconds[indices],
             end_seconds=float(end),
             keyframes=self.keyframes[indices],
+            size=self.size_at(indices[0]),
+            sizes=None if self.sizes is None else self.sizes[indices],
             cuts=None if self.cuts is None else self.cuts[indices],
             transitions=None if self.transitions is None else self.transitions[indices],
         )
+
+
+def standard_rate(fps: float) -> float:
+    """Returns the nearest rate that is a whole number or its NTSC twin, as 30 and 29.97 are."""
+    whole = max(1, round(fps))
+    return min(whole, whole / 1.001, key=lambda rate: abs(rate - fps))
+
+
+def as_ratio(fps: float) -> float:
+    """Rounds a rate to the ratio that an MP4 will state."""
+    return float(Fraction(fps).limit_denominator(10010)) or fps
 
 
 def forward_runs(indices: FrameIndices) -> list[FrameIndices]:

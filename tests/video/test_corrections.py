@@ -95,7 +95,12 @@ def test_subsampled_hdr_keeps_its_colours_at_any_size(tmp_path, pixels, size, ke
 def test_deinterlacing_removes_the_combs_whichever_frames_are_asked_for(tmp_path, order):
     expected = write_interlaced(path := tmp_path / "a.mp4", order)
     every = seen(path, range(8), deinterlace=True)
-    assert np.abs(every - expected).mean() < 1 < 8 < np.abs(seen(path, range(8)) - expected).mean()
+    assert (
+        np.abs(every - expected).mean()
+        < 1
+        < 8
+        < np.abs(seen(path, range(8), deinterlace=False) - expected).mean()
+    )
     assert np.array_equal(seen(path, [0, 4, 7], deinterlace=True), every[[0, 4, 7]])
 
 
@@ -122,7 +127,8 @@ def test_a_refresh_rebuilds_only_the_sources_that_a_correction_changes(cli, buil
     names = ("plain.mp4", "pq.mp4", "combed.mp4", "clear.png")
     manifest = write_csv(tmp_path / "clips.csv", [(name, "x") for name in names])
     words = [f"input={manifest}", "sampling=all", "transform=none", "text.tokenizer=null"]
-    _, out, _ = cli("build", *words, f"output={tmp_path / 'ds'}", "workers=1", "hdr=keep")
+    words += ["workers=1", "hdr=keep", "deinterlace=false"]
+    _, out, _ = cli("build", *words, f"output={tmp_path / 'ds'}")
     assert "Interlaced video is in 1 sample. Set deinterlace=true." in out
     assert meta(by_source(tmp_path / "ds")["pq.mp4"])["colour"] == "pq"
 

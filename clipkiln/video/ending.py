@@ -1,0 +1,35 @@
+"""Finds out how a video ends: how long its last frame lasts, and if that frame may be cut off."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_TS_PACKET_BYTES, _TS_SYNC, _TS_HAS_PADDING = 188, 0x47, 0x20
+_TS_CLOCK_BYTES, _TS_HAS_CLOCK = 7, 0x10
+_MOST_TAIL_BYTES = 8_000_000
+
+
+def last_frame_seconds(times: NDArray[np.float64], stated: float, frame_rate: float) -> float:
+    """Returns how long the last frame is shown. `stated` is the container's figure, or 0."""
+    if len(times) < 2:
+        return 1 / frame_rate
+    gaps = np.diff(times)
+    # Muxers round this figure, and some write a single tick where they do not know it.
+    seconds = max(stated, float(np.sort(gaps)[len(gaps) // 10]))
+    return float(gaps[-1]) if abs(seconds / gaps[-1] - 1) < 0.25 else seconds
+
+
+def may_stop_in_mid_picture(path: str, stream_id: int, last_position: int) -> bool:
+    """Whether an MPEG-TS file's last picture, which starts at this byte, may be incomplete.
+
+    A whole picture nearly always ends in a transport packet that is filled up with padding.
+    """
+    with open(path, "rb") as file:
+        file.seek(max(last_position, 0))
+        tail = file.read(_MOST_TAIL_BYTES)
+    lead = 0 if tail[:1] == bytes([_TS_SYNC]) else 4  # M2TS puts a time before each packet
+    starts = range(lead, len(tail) - _TS_PACKET_BYTES + 1, _TS_PACKET_BYTES + lead)
+    own = [at for at in starts if int.from_bytes(tail[at + 1 : at + 3]) & 0x1FFF == stream_id]
+    if not own or not tail[own[-1] + 3] & _TS_HAS_PADDING:
+        return True
+    length, flags = tail[own[-1] + 4 : own[-1] + 6]
+    return length == _TS_CLOCK_BYTES and bool(flags & _TS_HAS_CLOCK)  # a clock, and no padding
