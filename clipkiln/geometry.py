@@ -38,6 +38,12 @@ class CropStep(_Step):
     height: int
     width: int
 
+    def rescaled(self, old: Size, new: Size) -> "CropStep":
+        """Returns the same part of the picture, for a frame of size `new` instead of `old`."""
+        top, height = self.top * new[0] // old[0], max(1, self.height * new[0] // old[0])
+        left, width = self.left * new[1] // old[1], max(1, self.width * new[1] // old[1])
+        return CropStep(top, left, height, width)
+
 
 @dataclass(frozen=True, repr=False)
 class ResizeStep(_Step):

@@ -4,6 +4,9 @@ from clipkiln.transforms import TRANSFORMS
 from clipkiln.transforms.buckets import sizes_up_to
 from clipkiln.util.specs import Spec, parameters
 
+# These two take the same keys, and do the same at square sizes.
+_TWINS = dict.fromkeys(("cover", "center_crop_resize"), ("cover", "center_crop_resize"))
+
 
 def inherit(transform: Spec, own: Spec) -> list[str]:
     """Gives the `transform.*` keys to the steps of a list that are the recipe's `own` transform.
@@ -20,7 +23,7 @@ def inherit(transform: Spec, own: Spec) -> list[str]:
     keys = [key for key in parameters(TRANSFORMS[own["name"]]) if key in transform]
     given = []
     for place, step in enumerate(map(_spelled_out, steps)):
-        if step.get("name") == own["name"] and keys:
+        if step.get("name") in _TWINS.get(own["name"], [own["name"]]) and keys:
             replaced = ["sizes"] if step.keys() & {"aspects", "scales"} else []
             steps[place] = {key: transform[key] for key in keys if key not in replaced} | step
             given = keys

@@ -26,16 +26,26 @@ def offset_ms(sound, rate, start_seconds):
 
 
 def write_with_sound(
-    path, codec="aac", rate=48000, layout="stereo", times=None, heard=((0, 3),), origin=0
+    path,
+    codec="aac",
+    rate=48000,
+    layout="stereo",
+    times=None,
+    heard=((0, 3),),
+    origin=0,
+    wobble=0,
 ):
-    """Frames appear at `times`, and the spans in `heard` have sound. All is moved by `origin`."""
+    """Frames appear at `times`, and the spans in `heard` have sound. All is moved by `origin`.
+
+    The sound's packets are stamped up to `wobble` seconds early or late.
+    """
     times = np.arange(72) / 24 if times is None else times
     with av.open(str(path), "w") as container:
         video = container.add_stream("libx264", 24, {"preset": "veryfast", "g": "12"})
         video.height, video.width, video.time_base = 48, 80, Fraction(1, 24000)
         video.codec_context.time_base, video.codec_context.thread_count = Fraction(1, 24000), 1
         audio = container.add_stream(codec, rate, layout=layout)
-        packets = []
+        packets, draws = [], np.random.default_rng(0)
         for number, seconds in enumerate(times):
             frame = av.VideoFrame.from_ndarray(framecode.draw(number, 80, 48), "rgb24")
             frame.pts = round((origin + seconds) * 24000)
@@ -49,6 +59,8 @@ def write_with_sound(
         for packet in [*audio.encode(frame), *audio.encode(None)]:
             seconds = packet.pts * packet.time_base - origin
             if not any(a[1] <= seconds < b[0] for a, b in pairwise(heard)):
+                shift = round(draws.uniform(-wobble, wobble) / packet.time_base)
+                packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
                 packets.append(packet)
         packets += video.encode(None)
         container.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))

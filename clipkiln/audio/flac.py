@@ -7,22 +7,11 @@ import av
 from av import AudioFrame
 from av.audio.stream import AudioStream
 
-from clipkiln.audio.cutting import Sound, paste
+from clipkiln.audio.cutting import Sound, layout, paste, samples_of
 from clipkiln.util.heartbeat import beat
 
 MEMBER = "audio.flac"
 _SAMPLES_AT_ONCE = 1 << 18
-
-
-def layout(channels: int) -> str:
-    """Names FLAC's speaker layout for this number of channels."""
-    return ("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1")[channels - 1]
-
-
-def samples_of(frame: AudioFrame) -> Sound:
-    """Takes the samples out of a frame whose format is `s16`."""
-    sound: Sound = frame.to_ndarray().reshape(frame.samples, -1)  # type: ignore[assignment]
-    return sound
 
 
 def encode(sound: Sound, rate: int) -> bytes:

@@ -3,16 +3,17 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import av
+import numpy as np
 from av import AudioFrame, AudioResampler
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
-from clipkiln.audio import flac
-from clipkiln.audio.cutting import Sound, paste
+from clipkiln.audio.cutting import Sound, layout, paste, samples_of
+from clipkiln.audio.stretches import with_starts
 from clipkiln.errors import BadInput
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.container import open_container
@@ -24,23 +25,38 @@ if TYPE_CHECKING:
 # Decoders and the resampler need to hear this much on either side of a stretch.
 _MARGIN_SECONDS = 0.3
 _SEEK_LEADS_SECONDS = (0.5, 5, 60)
-# Matroska rounds times to milliseconds, so a smaller jump is no gap.
-_JUMP_SECONDS = 1.2e-3
 
 
 def fill_from_file(path: str, rate: int, sound: Sound, start: float) -> bool:
     """Writes the sound from `start` on, in the file's own seconds, and says if there was any."""
+    with open_container(path) as container:
+        tracks = _tracks(container)
+        if len(tracks) < 2:
+            return any(_fill(container, path, index, rate, sound, start) for index in tracks)
+    sides, heard = np.zeros((2, len(sound), 1), np.int16), False
+    for side, index in zip(sides, tracks, strict=True):
+        with open_container(path) as container:
+            heard |= _fill(container, path, index, rate, side, start)
+    if sound.shape[1] == 1:
+        sound[:] = sides.mean(axis=0).round()
+    else:
+        sound[:, :2] = np.hstack(list(sides))
+    return heard
+
+
+def _fill(
+    container: InputContainer, path: str, index: int, rate: int, sound: Sound, start: float
+) -> bool:
     first, last = start - _MARGIN_SECONDS, start + len(sound) / rate + _MARGIN_SECONDS
     heard = False
-    with _packets_from(path, first) as packets:
-        for (seconds, *_), stretch in itertools.groupby(
-            _with_stretches(_decoded(packets, first, last)), lambda pair: pair[0]
-        ):
-            resampler = AudioResampler("s16", flac.layout(sound.shape[1]), rate, 1 << 14)
+    with _packets_from(container, path, index, first) as packets:
+        labelled = with_starts(_decoded(packets, first, last))
+        for seconds, stretch in itertools.groupby(labelled, lambda pair: pair[0]):
+            resampler = AudioResampler("s16", layout(sound.shape[1]), rate, 1 << 14)
             position = round((seconds - start) * rate)
             for frame in itertools.chain((frame for _, frame in stretch), [None]):
                 for piece in _resampled(resampler, frame):
-                    heard |= paste(sound, flac.samples_of(piece), position)
+                    heard |= paste(sound, samples_of(piece), position)
                     position += piece.samples
     return heard
 
@@ -58,23 +74,36 @@ def _unsupported(action: str) -> BadInput:
     )
 
 
-def _sound_stream(container: InputContainer) -> AudioStream | None:
-    """Picks the default stream among those that can be decoded, or else the first."""
+def _tracks(container: InputContainer) -> list[int]:
+    """Returns the index of the default stream, or of a camera's left and right mono streams."""
     streams = container.streams.audio
     decodable = [stream for stream in streams if stream.codec_context is not None]
     if streams and not decodable:
         raise _unsupported("decode the codec of its sound")
-    return max(decodable, key=lambda one: Disposition.default in one.disposition, default=None)
+    if not decodable:
+        return []
+    main = max(decodable, key=lambda stream: Disposition.default in stream.disposition)
+    later = decodable[decodable.index(main) + 1 :]
+    return [main.index, *(other.index for other in later[:1] if _are_channels(main, other))]
+
+
+def _are_channels(left: AudioStream, right: AudioStream) -> bool:
+    """Whether two streams are sides of one recording, and not other languages or commentary."""
+    kinds = {(s.channels, s.rate, s.codec_context.name, s.language) for s in (left, right)}
+    together = (
+        left.codec_context.name.startswith("pcm_") or Disposition.default in right.disposition
+    )
+    return left.channels == 1 and len(kinds) == 1 and together
 
 
 @contextlib.contextmanager
-def _packets_from(path: str, seconds: float) -> "Iterator[Packets]":
-    """Gives the sound's packets from this moment or earlier. A seek may land late, or fail."""
-    for lead in (*_SEEK_LEADS_SECONDS, None):
-        with open_container(path) as container:
-            if (stream := _sound_stream(container)) is None:
-                yield iter(())
-                return
+def _packets_from(
+    opened: InputContainer, path: str, index: int, seconds: float
+) -> "Iterator[Packets]":
+    """Gives a stream's packets from this moment or earlier. A seek may land late, or fail."""
+    for attempt, lead in enumerate((*_SEEK_LEADS_SECONDS, None)):
+        with open_container(path) if attempt else contextlib.nullcontext(opened) as container:
+            stream = cast(AudioStream, container.streams[index])
             seeks = lead and seconds - lead > (container.start_time or 0) / av.time_base
             if lead and seeks:
                 try:
@@ -123,18 +152,5 @@ def _decoded(packets: "Packets", first: float, last: float) -> Iterator[AudioFra
         yield from frames
 
 
-def _with_stretches(frames: Iterator[AudioFrame]) -> Iterator[tuple[tuple[Any, ...], AudioFrame]]:
-    """Labels each frame with the start and the format of the unbroken stretch that it is in."""
-    label: tuple[Any, ...] = ()
-    expected = 0.0
-    for frame in frames:
-        seconds = expected if (own := _seconds(frame)) is None else own
-        kind = (frame.sample_rate, frame.format.name, frame.layout.name)
-        if kind != label[1:] or abs(seconds - expected) > _JUMP_SECONDS:
-            label, expected = (seconds, *kind), seconds
-        expected += frame.samples / frame.sample_rate
-        yield label, frame
-
-
-def _seconds(item: "av.Packet[Any] | AudioFrame") -> float | None:
+def _seconds(item: "av.Packet[Any]") -> float | None:
     return None if item.pts is None or not item.time_base else item.pts * float(item.time_base)

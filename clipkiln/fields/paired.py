@@ -14,19 +14,18 @@ from clipkiln.errors import BadInput, UsageError
 from clipkiln.fields.base import ClipField, Field, Files
 from clipkiln.fields.frames import Mp4Writer, Quality, png_bytes
 from clipkiln.fields.members import Members, load
-from clipkiln.geometry import Geometry, ResizeStep
+from clipkiln.geometry import Geometry, ResizeStep, Size
 from clipkiln.manifests.paired import is_mask, member_stem
 from clipkiln.records import Record
 from clipkiln.video.corrections import Corrections
-from clipkiln.video.display import turned
+from clipkiln.video.depth import encode_deep
+from clipkiln.video.display import same_aspect, turned
 from clipkiln.video.opening import open_source
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.scaler import PixelFormat, scale
 from clipkiln.video.source import Probe, Source
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline, forward_runs
 
-# Models that make depth or poses round their sizes, as from 854x480 to 848x480.
-_ASPECT_TOLERANCE = 0.02
 _SAMPLE_KEYS = (
     *("key", "video", "images", "caption", "meta", "label", "padding", "audio", "latents"),
     *("features", "segments", "attention_mask", "latent_mask", "text_embedding"),
@@ -49,8 +48,8 @@ def paired_fields(
             )
     for_masks = Corrections("keep", deinterlace=False, background=(0, 0, 0))
     return [
-        Paired(one, quality, folder_fps, for_masks if is_mask(one) else corrections)
-        for one in columns
+        Paired(column, quality, folder_fps, for_masks if is_mask(column) else corrections)
+        for column in columns
     ]
 
 
@@ -77,8 +76,9 @@ class Paired(ClipField):
         try:
             probe = _probe(path, storage.Stamper().stamp(path))
             with open_source(path, "pyav", self.folder_fps, probe, self.corrections) as pair:
-                _check_aspect(pair.timeline, source.timeline)
                 indices = _matching_frames(pair.timeline, source.timeline, plan.frame_indices)
+                for index in (indices.min(), indices.max()):
+                    _check_aspect(pair.timeline.size_at(index), plan.geometry.input_size)
                 return self._members(replace(plan, colour=pair.colour), pair, indices)
         except BadInput as error:
             name = f"{self.column} ({storage.name(path)})"
@@ -89,6 +89,9 @@ class Paired(ClipField):
         if len(indices) == 1:
             (picture,) = self._pictures(pair, indices, plan.geometry, "rgb24")
             return {f"{stem}.png": png_bytes(picture)}
+        if pair.deep:
+            pictures = self._pictures(pair, indices, plan.geometry, "gray16le")
+            return {f"{stem}.mp4": encode_deep(pictures, plan.fps)}
         with tempfile.TemporaryDirectory() as scratch:
             writer = Mp4Writer(plan, scratch, None if is_mask(self.column) else self.quality)
             for picture in self._pictures(pair, indices, plan.geometry, "yuv"):
@@ -101,7 +104,7 @@ class Paired(ClipField):
         for run in forward_runs(indices):
             distinct, repeats = np.unique(run, return_counts=True)
             for frame, count in zip(pair.frames(distinct.tolist()), repeats, strict=True):
-                if is_mask(self.column):
+                if pair.deep or is_mask(self.column):  # a blend of two depths is on no surface
                     yield from [_unblended(frame, pair, geometry)] * count
                 else:
                     yield from [scale(frame, pair.orientation, geometry, pixels)] * count
@@ -118,15 +121,19 @@ def _unblended(frame: VideoFrame, pair: Source, geometry: Geometry) -> VideoFram
     from clipkiln.masks.resample import resample  # only masks pay for importing pycocotools
 
     size = turned((frame.height, frame.width), pair.orientation)
-    upright = scale(frame, pair.orientation, Geometry(size), "rgb24").to_ndarray()
+    pixels: PixelFormat = "gray16le" if pair.deep else "rgb24"
+    upright = scale(frame, pair.orientation, Geometry(size), pixels).to_ndarray()
     whole = Geometry(size, (ResizeStep(*geometry.input_size), *geometry.steps))
-    pixels = resample(upright.transpose(2, 0, 1), whole).transpose(1, 2, 0)
-    return VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+    if pair.deep:
+        picked = resample(upright, whole)
+    else:
+        picked = resample(upright.transpose(2, 0, 1), whole).transpose(1, 2, 0)
+    return VideoFrame.from_ndarray(np.ascontiguousarray(picked), pixels)
 
 
-def _check_aspect(pair: Timeline, source: Timeline) -> None:
-    (height, width), (rows, columns) = pair.size, source.size
-    if abs(width / height / (columns / rows) - 1) > _ASPECT_TOLERANCE:
+def _check_aspect(pair: Size, source: Size) -> None:
+    (height, width), (rows, columns) = pair, source
+    if not same_aspect(pair, source):
         raise BadInput(
             "pair_aspect",
             f"it is {height}x{width} (aspect {width / height:.2f}), but the source is "
@@ -140,7 +147,7 @@ def _matching_frames(pair: Timeline, source: Timeline, frames: FrameIndices) -> 
         return np.zeros(1, np.int64)
     if len(pair) == len(source):
         return frames
-    longer_frame = max(one.duration_seconds / len(one) for one in (pair, source))
+    longer_frame = max(video.duration_seconds / len(video) for video in (pair, source))
     if abs(pair.duration_seconds - source.duration_seconds) > longer_frame - 2 * TOLERANCE_SECONDS:
         raise BadInput(
             "pair_length",

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from clipkiln.errors import Filtered
+from clipkiln.sampling.cadence import Cadence, steady_cadence
 from clipkiln.util.specs import Count, Fps, LargeCount, Offset
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
 
+T = TypeVar("T")
 
-def unlisted(default: int | None) -> Any:
+
+def unlisted(default: int | str | None) -> Any:
     """Declares a parameter that a config, and so a fingerprint, holds only if it is given."""
     return field(default_factory=lambda: default, kw_only=True)
 
@@ -24,13 +27,29 @@ class All:
 
     stride: Count = 1
     fps: Fps | None = None
+    slower: Literal["drop", "keep", "repeat"] = unlisted("drop")
+    """For footage below `fps`: filter it, keep its own rate, or repeat its frames."""
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         yield self.grid(timeline)
 
+    def rate(self, timeline: Timeline) -> float | None:
+        """Returns the rate at which its clips play: `fps`, unless a slower one is kept."""
+        cadence = self._one_for_one(timeline)
+        return cadence.fps if cadence and self.fps and cadence.is_slower(self.fps) else self.fps
+
+    def _one_for_one(self, timeline: Timeline) -> Cadence | None:
+        """Returns the timeline's cadence if its frames are to be taken as they come."""
+        if self.fps is None or (cadence := steady_cadence(timeline)) is None:
+            return None
+        is_kept = self.slower == "keep" and cadence.is_slower(self.fps)
+        return cadence if is_kept or cadence.matches(self.fps) else None
+
     def grid(self, timeline: Timeline, first: int = 0) -> FrameIndices:
         if self.fps is None or timeline.still:
             return np.arange(first, len(timeline), self.stride)
+        if cadence := self._one_for_one(timeline):
+            return cadence.frames(first)
         start = timeline.pts_seconds[first]
         count = math.ceil((timeline.end_seconds - start - 2 * TOLERANCE_SECONDS) * self.fps)
         return timeline.shown_at(start + np.arange(max(count, 1)) / self.fps)
@@ -54,6 +73,8 @@ class FixedLength(All):
             steps *= self.stride
             last = len(timeline) - 1
             return steps % len(timeline) if self.short == "loop" else np.minimum(steps, last)
+        if cadence := self._one_for_one(timeline):
+            return cadence.frames().take(steps, mode="wrap" if self.short == "loop" else "clip")
         seconds = steps / self.fps
         if self.short == "loop":
             seconds = (seconds + TOLERANCE_SECONDS) % timeline.duration_seconds
@@ -67,10 +88,11 @@ class FixedLength(All):
                 f"it has {len(timeline)} frames, but {self.num_frames} frames at stride "
                 f"{self.stride} need {need}. Lower {lower}, or set sampling.short=loop."
             )
+        fps = self.rate(timeline) or self.fps
         return (
             f"it lasts {timeline.duration_seconds:.2f} s, but {self.num_frames} frames at "
-            f"{self.fps:g} fps need over {(self.num_frames - 1) / self.fps:.2f} s. "
-            "Raise sampling.fps, or set sampling.short=loop."
+            f"{fps:g} fps need over {(self.num_frames - 1) / fps:.2f} s. "
+            "Lower sampling.num_frames, or set sampling.short=loop."
         )
 
 
@@ -88,10 +110,13 @@ class Tile(FixedLength):
             raise ValueError(f"overlap is {self.overlap}. Give less than {self.num_frames} frames")
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
-        clips = list(self.tiles(timeline))
-        count = min(len(clips), self.max_clips or len(clips))
+        yield from self.evenly_spread(list(self.tiles(timeline)), self.max_clips)
+
+    @staticmethod
+    def evenly_spread(clips: list[T], most: int | None) -> list[T]:
+        count = min(len(clips), most or len(clips))
         # The middle one of each equal part, since a film begins and ends with its titles.
-        yield from (clips[int((part + 0.5) * len(clips) / count)] for part in range(count))
+        return [clips[int((part + 0.5) * len(clips) / count)] for part in range(count)]
 
     def tiles(self, timeline: Timeline) -> Iterator[FrameIndices]:
         grid = self.grid(timeline)
@@ -116,6 +141,9 @@ class Window(FixedLength):
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         if self.fps is None:
             starts = len(timeline) - (self.num_frames - 1) * self.stride
+        elif cadence := self._one_for_one(timeline):
+            beats_left = np.cumsum(cadence.beats[::-1])
+            starts = int(np.count_nonzero(beats_left > self.num_frames - 0.499))
         else:
             latest = timeline.end_seconds - (self.num_frames - 1) / self.fps
             starts = int(np.searchsorted(timeline.pts_seconds, latest - 2 * TOLERANCE_SECONDS))
@@ -128,7 +156,7 @@ class Window(FixedLength):
             if self.num_frames == 1:
                 part = starts / self.num_clips
                 firsts = numbers * part + part / 2
-            yield from (self.grid(timeline, int(one))[: self.num_frames] for one in firsts)
+            yield from (self.grid(timeline, int(first))[: self.num_frames] for first in firsts)
             return
         first = 0
         if self.start == "random":

@@ -19,6 +19,7 @@ from clipkiln.transforms.spatial.crops import (
 from clipkiln.transforms.spatial.fits import (
     AdmCenterCrop,
     CenterCropResize,
+    Cover,
     InternVideoCrop,
     MultiScaleCrop,
     ResizedCrop,
@@ -49,6 +50,7 @@ __all__ = [
     "CenterCropResize",
     "CenterSquare",
     "Compose",
+    "Cover",
     "Crop",
     "Flip",
     "GroupScale",
@@ -84,6 +86,7 @@ __all__ = [
 
 TRANSFORMS: dict[str, type[Transform]] = {
     "none": Identity,
+    "cover": Cover,
     "resize": Resize,
     "short_side": ShortSide,
     "scale_height": ScaleHeight,

@@ -137,3 +137,16 @@ def test_misuse_names_the_remedy():
         T.Normalize([0, 0], 1)(CLIP / 255)
     with pytest.raises(ValueError, match="total is 0"):
         T.segment_indices(0, 2, 1, None)
+
+
+@pytest.mark.parametrize(
+    ("frame", "size", "box"),
+    [
+        ((360, 640), (320, 512), (0, 32, 360, 576)),
+        ((640, 360), (320, 512), (208, 0, 225, 360)),
+        ((360, 640), (256, 256), (0, 140, 360, 360)),
+    ],
+)
+def test_cover_crops_to_the_aspect_of_its_size(frame, size, box):
+    planned = T.Cover(size).plan(Geometry(frame), None)
+    assert planned == Geometry(frame).crop(*box).resize(*size)

@@ -95,3 +95,47 @@ def test_damaged_sound_fails_only_the_clips_that_hear_it(tmp_path):
     assert cut(path, range(12))[1]
     with pytest.raises(BadInput, match=r"its sound before 2\.1\d s is invalid"):
         cut(path, range(48, 60))
+
+
+def test_timestamps_that_wobble_leave_the_sound_unbroken(tmp_path):
+    steady = write_with_sound(tmp_path / "steady.mkv", "libopus")
+    wobbly = write_with_sound(tmp_path / "wobbly.mkv", "libopus", wobble=0.009)
+    (expected,), (sound,) = cut(steady, range(72))[0], cut(wobbly, range(72))[0]
+    shifts = range(-40, 41)
+    assert min(np.abs(np.roll(sound, s) - expected)[400:-400].max() for s in shifts) < 1e-3
+
+
+def test_one_lost_packet_is_a_gap_and_moves_nothing(tmp_path):
+    path = write_with_sound(tmp_path / "a.mkv", heard=[(0, 1), (1.02, 3)])
+    (sound,), _ = cut(path, range(72))
+    assert max(offset_ms(sound[at * 4000 :][:800], 8000, at / 2) for at in (1, 3, 5)) <= 2
+
+
+@pytest.mark.parametrize(("own", "fps"), [(24 / 1.001, 24), (24, 24 / 1.001)])
+def test_sound_is_fitted_to_frames_that_go_one_for_one(tmp_path, own, fps):
+    path = write_with_sound(
+        tmp_path / "a.mp4", rate=8000, layout="mono", times=np.arange(145) / own, heard=[(0, 6.1)]
+    )
+    (sound,), _ = cut(path, range(144), fps)
+    for frame in (0, 70, 140):
+        assert offset_ms(sound[round(frame / fps * 8000) :][:400], 8000, frame / own) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("languages", "expected"), [(("und", "und"), [400, 1200]), (("eng", "fra"), [400, 400])]
+)
+def test_mono_tracks_are_left_and_right_unless_they_are_languages(tmp_path, languages, expected):
+    with av.open(str(path := tmp_path / "a.mov"), "w") as container:
+        video = container.add_stream("mpeg4", 24, height=16, width=16)
+        tracks = [container.add_stream("pcm_s16le", 8000, layout="mono") for _ in range(4)]
+        for track, language in zip(tracks, languages * 2, strict=True):
+            track.metadata["language"] = language
+        for frame in [*(av.VideoFrame(16, 16, "yuv420p") for _ in range(24)), None]:
+            container.mux(video.encode(frame))
+        for track, hertz in zip(tracks, (400, 1200, 0, 0), strict=True):
+            wave = 9000 * np.sin(2 * np.pi * hertz * np.arange(8000)[None] / 8000)
+            frame = av.AudioFrame.from_ndarray(wave.astype(np.int16), "s16", "mono")
+            frame.sample_rate, frame.pts = 8000, 0
+            container.mux(track.encode(frame) + track.encode(None))
+    sound, _ = cut(path, range(24), channels=2)
+    assert np.abs(np.fft.rfft(sound)).argmax(axis=1).tolist() == expected

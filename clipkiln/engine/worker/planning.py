@@ -13,8 +13,10 @@ from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField
 from clipkiln.geometry import CropStep, Geometry
-from clipkiln.sampling import Tile, Uniform
-from clipkiln.sampling.base import HasLength, HasRate, StartsAtOffset, TrimsClips
+from clipkiln.sampling import Tile
+from clipkiln.sampling.base import HasLength, StartsAtOffset, TrimsClips
+from clipkiln.sampling.choosing import Chooser
+from clipkiln.sampling.pacing import Choice
 from clipkiln.sampling.scenes import Scenes
 from clipkiln.store.outcomes import PLAN, Facts, sample_key
 from clipkiln.util.hashing import fingerprint
@@ -75,21 +77,27 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
     analysis = Analysis() if inputs.job.blind else pipeline.analysis
     span = _span_to_sample(inputs, usable, analysis)
     seed = [pipeline.settings.seed % 2**64, int(reuse.record_seed(inputs.job, pending), 16)]
-    choices = [_fitted(pipeline, one, len(span)) for one in _choose(pipeline, span, seed)]
+    settings = pipeline.settings
+    _require_one_shape(inputs, pending, span)
+    chooser = Chooser(pipeline.sampler, seed, settings.audio.store, settings.sample_on_read)
+    choices = [_fitted(pipeline, choice, len(span)) for choice in chooser.clips(span)]
+    choices = [dataclasses.replace(choice, frames=usable[choice.frames]) for choice in choices]
     pictures: Sequence[CropStep | None] = [None] * len(choices)
     if analysis.borders:
-        pictures = inputs.analyst().pictures([usable[chosen] for chosen, _ in choices])
+        pictures = inputs.analyst().pictures([choice.frames for choice in choices])
 
     clips: list[PendingClip] = []
-    for number, ((chosen, refusal), picture) in enumerate(zip(choices, pictures, strict=True)):
-        frames, rng = usable[chosen], np.random.default_rng([*seed, number + 1])
+    timeline = inputs.source().timeline
+    for number, (choice, picture) in enumerate(zip(choices, pictures, strict=True)):
+        size, rng = timeline.size_at(choice.frames[0]), np.random.default_rng([*seed, number + 1])
+        whole = Geometry(size, picture=picture and picture.rescaled(timeline.size, size))
         try:
-            if refusal:
-                raise refusal
-            for view in pipeline.transform.views(Geometry(span.size, picture=picture), rng):
-                clips.append(_planned_clip(inputs, pending, len(clips), frames, view))
+            if choice.refusal:
+                raise choice.refusal
+            for view in pipeline.transform.views(whole, rng):
+                clips.append(_planned_clip(inputs, pending, len(clips), choice, view))
         except Filtered as unfit:
-            shape, seconds = (len(frames), *span.size), _seconds_shown(inputs, frames)
+            shape, seconds = (len(choice.frames), *size), _seconds_shown(inputs, choice)
             clips.append(PendingClip("", shape, seconds))
             clips[-1].refuse(unfit, PLAN)
     return clips
@@ -105,30 +113,26 @@ def _span_to_sample(inputs: Inputs, usable: FrameIndices, analysis: Analysis) ->
     return dataclasses.replace(span, keeps_tails=trims)
 
 
-def _choose(pipeline: Pipeline, span: Timeline, seed: list[int]) -> list[FrameIndices]:
-    """Returns each clip's frames, as positions in `span`."""
-    sampler = pipeline.sampler
-    choices = [np.asarray(one) for one in sampler.sample(span, np.random.default_rng(seed))]
-    if not choices:
-        raise Filtered("no_clips", "the sampler finds no clip in it.")
-    if pipeline.settings.sample_on_read:
-        # The reader knows no cuts, so each scene that holds a clip is a sample of its own.
-        firsts, scenes = [chosen[0] for chosen in choices], span.scenes()
-        choices = [one for one in scenes if not scenes[1:] or np.isin(firsts, one).any()]
-    for chosen in choices:
-        if not len(chosen) or chosen.min() < 0 or chosen.max() >= len(span):
-            raise IndexError(f"{sampler} chose {chosen} among {len(span)} frames")
-    return choices
+def _require_one_shape(inputs: Inputs, pending: PendingRecord, span: Timeline) -> None:
+    """Rejects a source that changes its aspect, where its annotations could not follow that."""
+    pipeline, record = inputs.pipeline, pending.record
+    has_masks = pipeline.settings.masks.store and inputs.source().timeline.sizes is not None
+    keeps_segments = record.segments and not pipeline.cuts_segments(record)
+    if has_masks or (keeps_segments and len(span.shapes()) > 1):
+        raise Filtered(
+            "shape_change",
+            "its aspect changes midway, but its annotations are for one whole video. Pad it to "
+            "one aspect, or cut it into a file for each.",
+        )
 
 
-def _fitted(
-    pipeline: Pipeline, chosen: FrameIndices, available: int
-) -> tuple[FrameIndices, Filtered | None]:
-    """Returns the frames cut to their bucket, or as they are with the reason why none fits."""
+def _fitted(pipeline: Pipeline, choice: Choice, available: int) -> Choice:
+    """Returns the clip cut to its bucket, or as it is with the reason why none fits."""
     try:
-        return _trimmed(pipeline, chosen, whole=len(chosen) == available), None
+        frames = _trimmed(pipeline, choice.frames, whole=len(choice.frames) == available)
     except Filtered as refusal:
-        return chosen, refusal
+        return dataclasses.replace(choice, refusal=choice.refusal or refusal)
+    return dataclasses.replace(choice, frames=frames)
 
 
 def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndices:
@@ -144,33 +148,29 @@ def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndi
 
 
 def _planned_clip(
-    inputs: Inputs, pending: PendingRecord, number: int, frames: FrameIndices, view: Geometry
+    inputs: Inputs, pending: PendingRecord, number: int, choice: Choice, view: Geometry
 ) -> PendingClip:
+    frames = choice.frames
     source, digest = inputs.source(), inputs.job.digests[pending.stamps[inputs.job.path]]
     plan = ClipPlan(
         key=sample_key(pending.outcome.key, number),
         record=pending.record,
         frame_indices=frames,
-        pts_seconds=source.timeline.pts_seconds[frames].round(6).tolist(),
+        pts_seconds=choice.times(source.timeline).round(6).tolist(),
         geometry=view,
-        fps=float(_sampled_rate(inputs.pipeline) or source.timeline.playing_rate(frames)),
+        fps=float(choice.fps or source.timeline.playing_rate(frames)),
         colour=source.colour,
-        corrections=source.corrections,
+        corrections=source.corrections_of(frames) + choice.corrections,
         embedded=source.embedded,
     )
     content = fingerprint(digest, msgspec.json.encode(plan.meta()).decode(), repr(view.steps))
     shape, shown = (len(frames), *view.size), fingerprint(digest, frames.tolist())
-    return PendingClip(content, shape, _seconds_shown(inputs, frames), shown, plan=plan)
+    return PendingClip(content, shape, _seconds_shown(inputs, choice), shown, plan=plan)
 
 
-def _sampled_rate(pipeline: Pipeline) -> float | None:
-    """Returns the frame rate that the sampler gives the stored clips, if it sets one."""
-    sampler = pipeline.sampler
-    if pipeline.settings.sample_on_read or isinstance(sampler, Uniform):
-        return None
-    return sampler.fps if isinstance(sampler, HasRate) else None
-
-
-def _seconds_shown(inputs: Inputs, frames: FrameIndices) -> tuple[float, float]:
+def _seconds_shown(inputs: Inputs, choice: Choice) -> tuple[float, float]:
+    frames, start = choice.frames, choice.start_seconds
+    if start is not None and choice.fps:
+        return round(start, 6), round(start + len(frames) / choice.fps, 6)
     shown = inputs.source().timeline.select(np.array([frames.min(), frames.max()]))
     return round(float(shown.pts_seconds[0]), 6), round(shown.end_seconds, 6)

@@ -27,7 +27,7 @@ def margin(geometry: Geometry, size: Size) -> Size:
         raise BadInput(
             "too_small",
             f"a {size[0]}x{size[1]} crop does not fit in a {height}x{width} frame. Lower "
-            "transform.size, or use a transform that always fits, such as center_crop_resize.",
+            "transform.size, or use a transform that always fits, such as cover.",
         )
     return height - size[0], width - size[1]
 

@@ -29,6 +29,20 @@ class ResizedCrop(Crop):
 
 
 @dataclass(frozen=True)
+class Cover(Transform):
+    """Resizes the largest centred box that has the aspect of `size`, so nothing is stretched."""
+
+    size: SizeOption = 256
+    mode: Kernel = "bilinear"
+
+    def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
+        (height, width), (rows, columns) = geometry.size, pair(self.size)
+        factor = min(height / rows, width / columns)
+        box = max(1, round(rows * factor)), max(1, round(columns * factor))
+        return center_crop(geometry, box).resize(rows, columns, self.mode)
+
+
+@dataclass(frozen=True)
 class CenterCropResize(Transform):
     """Stretches the largest centred square to `size`."""
 
