@@ -76,9 +76,10 @@ class Paired(ClipField):
         try:
             probe = _probe(path, storage.Stamper().stamp(path))
             with open_source(path, "pyav", self.folder_fps, probe, self.corrections) as pair:
+                start = source.timeline.pts_seconds[plan.frame_indices[:1]]
+                size = pair.timeline.size_at(pair.timeline.shown_at(start)[0])
+                _check_aspect(size, plan.geometry.input_size)
                 indices = _matching_frames(pair.timeline, source.timeline, plan.frame_indices)
-                for index in (indices.min(), indices.max()):
-                    _check_aspect(pair.timeline.size_at(index), plan.geometry.input_size)
                 return self._members(replace(plan, colour=pair.colour), pair, indices)
         except BadInput as error:
             name = f"{self.column} ({storage.name(path)})"

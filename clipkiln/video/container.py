@@ -88,11 +88,10 @@ def refuse_dolby_vision_5(container: InputContainer, first: VideoFrame) -> None:
     level = av.logging.get_level()
     av.logging.set_level(av.logging.INFO)
     try:
-        record = re.search(
-            r"DOVI configuration.*?compatibility id: (\d+)", container.dumps_format()
-        )
+        summary = container.dumps_format()  # type: ignore[attr-defined]
     finally:
         av.logging.set_level(level)
+    record = re.search(r"DOVI configuration.*?compatibility id: (\d+)", summary)
     if record[1] == "0" if record else first.side_data.get("DOVI_RPU_BUFFER") is not None:
         raise BadInput(
             "unsupported_pixels",

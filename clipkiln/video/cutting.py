@@ -109,7 +109,7 @@ def _write(
         stream = container.add_stream_from_template(source.stream, opaque=True)
         stream.time_base = tick
         if source.probe.untagged_hd:  # so that every reader of the cut takes it as we do
-            tags = cast(VideoCodecContext, stream.codec_context)
+            tags = stream.codec_context
             tags.colorspace = tags.color_primaries = tags.color_trc = BT709
         for number, (original, place) in enumerate(zip(packets, places.tolist(), strict=False)):
             beat()
@@ -186,4 +186,4 @@ def _picture(frame: VideoFrame) -> tuple[object, ...]:
     sample_bytes = (frame.format.components[0].bits + 7) // 8
     rows = (np.frombuffer(cast(bytes, p), np.uint8).reshape(p.height, -1) for p in frame.planes)
     planes = zip(rows, frame.planes, strict=True)
-    return _format(frame), *(one[:, : p.width * sample_bytes].tobytes() for one, p in planes)
+    return _format(frame), *(data[:, : p.width * sample_bytes].tobytes() for data, p in planes)

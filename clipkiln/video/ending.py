@@ -1,11 +1,32 @@
 """Finds out how a video ends: how long its last frame lasts, and if that frame may be cut off."""
 
+from typing import cast
+
+import av
 import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
 from numpy.typing import NDArray
+
+from clipkiln.video.packets import NO_TIME, Packets, is_format
 
 _TS_PACKET_BYTES, _TS_SYNC, _TS_HAS_PADDING = 188, 0x47, 0x20
 _TS_CLOCK_BYTES, _TS_HAS_CLOCK = 7, 0x10
 _MOST_TAIL_BYTES = 8_000_000
+
+
+def stated_last_seconds(stream: VideoStream, packets: Packets) -> float:
+    """Returns the length that the container states for the last frame, or 0."""
+    container, tick = stream.container, float(stream.time_base or 1)
+    last = int(np.where(packets.hidden, NO_TIME, packets.pts).argmax())
+    start, stated = int(packets.pts[last]) * tick, int(packets.duration[last]) * tick
+    if not (is_format(container, "mov") and stream.codec_context.reorder_depth):
+        return stated
+    # MP4 states lengths in decoding order, so with B-frames this one may be another frame's.
+    stream_end = ((stream.start_time or 0) + (stream.duration or 0)) * tick
+    whole = cast(InputContainer, container)
+    file_end = ((whole.start_time or 0) + (whole.duration or 0)) / av.time_base
+    return stream_end - start if stream_end > start else min(stated, file_end - start)
 
 
 def last_frame_seconds(times: NDArray[np.float64], stated: float, frame_rate: float) -> float:

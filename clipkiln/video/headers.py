@@ -50,12 +50,12 @@ class Headers:
             self._examples.setdefault(header, key_packet)
             self._changes.append((number, header))
 
-    def later_layouts(self, first: Layout) -> list[tuple[int, Layout]]:
+    def later_layouts(self) -> list[tuple[int, Layout]]:
         """Returns the number of each packet at which the headers change, with the new layout."""
-        known: dict[bytes, Layout | None] = {header: first for _, header in self._changes[:1]}
-        for header in self._examples.keys() - known.keys():
-            known[header] = self._decoded_layout(self._examples[header])
-        return [(n, layout) for n, header in self._changes[1:] if (layout := known[header])]
+        later = self._changes[1:]
+        distinct = {header for _, header in later}
+        known = {header: self._decoded_layout(self._examples[header]) for header in distinct}
+        return [(number, layout) for number, header in later if (layout := known[header])]
 
     def _decoded_layout(self, packet: "Packet[Any]") -> Layout | None:
         """Uses a decoder of its own, since a decoder remembers the last headers that it saw."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
+from av.container import Container, InputContainer
 from av.packet import Packet
 from av.stream import Discard
 from av.video.stream import VideoStream
@@ -18,6 +18,8 @@ from clipkiln.video.headers import Headers
 NO_TIME = np.iinfo(np.int64).min
 _SHORTFALL_SECONDS = 0.25
 _MOST_KEPT_BYTES, _MOST_KEPT_PACKETS = 32_000_000, 4000
+_UNKNOWN_AVI_FRAMES = 2**30
+"""What FFmpeg writes in the header of an AVI that it records through a pipe."""
 _ARRAYS = ("pts", "dts", "duration", "key", "hidden")
 
 
@@ -41,9 +43,9 @@ class Packets:
     def __len__(self) -> int:
         return len(self.pts)
 
-    def without_last(self) -> "Packets":
-        arrays = {name: getattr(self, name)[:-1] for name in _ARRAYS}
-        return replace(self, kept=self.kept and self.kept[:-1], **arrays)
+    def first(self, count: int) -> "Packets":
+        arrays = {name: getattr(self, name)[:count] for name in _ARRAYS}
+        return replace(self, kept=self.kept and self.kept[:count], **arrays)
 
     @property
     def clock_restarts(self) -> bool:
@@ -55,7 +57,7 @@ def damaged(cause: str) -> BadInput:
     return BadInput("damaged", f"it is damaged: {cause}. Download or copy it again.")
 
 
-def is_format(container: InputContainer, *names: str) -> bool:
+def is_format(container: Container, *names: str) -> bool:
     return container.format.name.split(",")[0] in names
 
 
@@ -117,13 +119,14 @@ def list_packets(container: InputContainer, stream: VideoStream, headers: Header
         shortfall = "its only frame is incomplete"
     if shortfall is not None:
         raise BadInput("truncated", f"it is cut short: {shortfall}. Download or copy it again.")
-    last = len(packets) - 1
+    # A parser may flag the picture before the one that the file's end cuts off.
+    while corrupt and corrupt[-1] >= max(1, len(rows) - 2):
+        packets = packets.first(corrupt.pop())
     for number in corrupt:
         # Where MPEG-TS files were joined, the packets' counters jump just before a key frame.
-        at_joint = is_format(container, "mpegts") and packets.key[number + 1 : number + 3].any()
-        if number < last and not at_joint:
+        if not (is_format(container, "mpegts") and packets.key[number + 1 : number + 3].any()):
             raise damaged(f"packet {number} is incomplete")
-    return packets.without_last() if last in corrupt else packets
+    return packets
 
 
 def _end_seconds(packet: "Packet[Any]") -> float:
@@ -142,7 +145,7 @@ def _shortfall(
         unlisted_seconds = ((stream.duration or 0) - int(listed)) * (stream.time_base or 0)
         if len(packets) < stream.frames or unlisted_seconds > _SHORTFALL_SECONDS:
             return f"it holds {len(packets)} of the {len(index)} frames in its index"
-    if is_format(container, "avi") and stream.time_base:
+    if is_format(container, "avi") and stream.time_base and stream.frames != _UNKNOWN_AVI_FRAMES:
         # The header also counts empty chunks, which repeat a frame and have no packet.
         held = int(packets.dts[-1]) + 1
         if (stream.frames - held) * stream.time_base > 2 * _SHORTFALL_SECONDS:

@@ -6,7 +6,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import av
 import numpy as np
@@ -24,35 +24,19 @@ from clipkiln.video.container import (
 )
 from clipkiln.video.deinterlacing import deinterlaced
 from clipkiln.video.display import Layout
-from clipkiln.video.ending import last_frame_seconds, may_stop_in_mid_picture
+from clipkiln.video.ending import may_stop_in_mid_picture
 from clipkiln.video.headers import Headers
+from clipkiln.video.listing import Listing, times_name_frames
 from clipkiln.video.packets import NO_TIME, Packets, damaged, is_format, list_packets
 from clipkiln.video.source import MAX_PIXELS, Probe, Source, check_size
-from clipkiln.video.timeline import Timeline
 
 if TYPE_CHECKING:
     VideoPacket = av.Packet[Any]
 
-# Here one packet is one frame, and its time names it. Other streams are decoded from the start
-# and counted, since only the decoder's output order can be trusted.
-_TIMED_FORMATS = ("mov", "matroska", "mpegts", "flv", "gif")
-_TIMED_CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "mjpeg", "prores", "ffv1", "png", "gif")
 # Other decoders lose wanted frames when told to skip those that nothing refers to.
 SKIPPING_CODECS = ("h264", "hevc")
-_INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
 _DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _MOST_COUNTED_BYTES = 128_000_000
-
-
-class _Listing(NamedTuple):
-    """A stream's frames, in the order in which they are shown."""
-
-    ticks: NDArray[np.int64]
-    keyframes: NDArray[np.bool_]
-    layouts: list[Layout]
-    layout_numbers: NDArray[np.int64]
-    """Each frame's position in `layouts`."""
-    packet_numbers: NDArray[np.int64]
 
 
 class AvSource(Source):
@@ -111,66 +95,38 @@ class AvSource(Source):
 
     def _probe(self, headers: Headers) -> Probe:
         stream, codec = self.stream, self.codec
-        self.timed = self._times_name_frames()
+        changes = headers.later_layouts()
+        self.timed = times_name_frames(stream, self.packets, [layout for _, layout in changes])
         first = self._first_frame()  # orientation and true size show only on a decoded frame
         refuse_dolby_vision_5(self.container, first)
         self._untagged_hd = display.is_untagged_hd(first)
         if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
             self.timed = False  # the codec reorders frames, yet the container's times do not
-        listing = self._list_frames(first, headers) if self.timed else self._count_whole_frames()
-
+        if self.timed:
+            changes.insert(0, (0, Layout.of(first, codec.sample_aspect_ratio)))
+            if self._stops_in_mid_picture():
+                self._use(self.packets.first(len(self.packets) - 1))
+            listing = Listing.of_packets(self.packets, first.pts or 0, changes)
+        else:
+            listing = self._count_whole_frames()
         orientation = display.orientation(first)
-        sizes = display.displayed_sizes(listing.layouts, stream.sample_aspect_ratio, orientation)
-        for height, width in sizes.tolist():
-            check_size(height, width)
-        shapes = sizes[listing.layout_numbers]
-        tick, ticks = float(stream.time_base or 1), listing.ticks
-        seconds = (ticks - ticks[0]) * tick
-        start = int(ticks[0]) if self.timed or first.pts is None else first.pts
-        rate = float(stream.average_rate or stream.guessed_rate or 25)
-        end = float(seconds[-1]) + last_frame_seconds(seconds, self._last_ticks() * tick, rate)
-        timeline = Timeline(seconds, end, listing.keyframes, tuple(shapes[0].tolist()), rate)
+        start = int(listing.ticks[0]) if self.timed or first.pts is None else first.pts
         # A WebM has an alpha plane only if it is meant to be transparent at some time.
         has_plane = codec is not stream.codec_context and display.has_alpha(first)
         return Probe(
-            timeline=replace(timeline, sizes=shapes if np.any(shapes != shapes[0]) else None),
+            timeline=listing.timeline(stream, self.packets, orientation),
             packets=replace(self.packets, kept=None),
             timed=self.timed,
             packet_numbers=listing.packet_numbers,
             stored_size=(first.height, first.width),
             orientation=orientation,
             colour=display.HDR_TRANSFERS.get(first.color_trc, "sdr"),
-            interlaced=np.array([x.interlaced for x in listing.layouts])[listing.layout_numbers],
+            interlaced=listing.interlaced,
             untagged_hd=self._untagged_hd,
             alpha="transparent" if has_plane else display.alpha(first),
             deep=display.is_deep(first),
             start_seconds=float(start * (stream.time_base or 1)),
         )
-
-    def _last_ticks(self) -> int:
-        """Returns the length that the container states for the last frame, or 0."""
-        packets, stream = self.packets, self.stream
-        last = int(np.where(packets.hidden, NO_TIME, packets.pts).argmax())
-        pts, stated = int(packets.pts[last]), int(packets.duration[last])
-        if not (is_format(self.container, "mov") and self.codec.reorder_depth and stream.time_base):
-            return stated
-        # MP4 states lengths in decoding order, so with B-frames this one may be another frame's.
-        to_stream_end = (stream.start_time or 0) + (stream.duration or 0) - pts
-        file_end = (self.container.start_time or 0) + (self.container.duration or 0)
-        to_file_end = round(file_end / av.time_base / stream.time_base) - pts
-        return to_stream_end if to_stream_end > 0 else min(stated, to_file_end)
-
-    def _list_frames(self, first: VideoFrame, headers: Headers) -> _Listing:
-        """Lists the frames of a timed stream from its packets."""
-        layout = Layout.of(first, self.codec.sample_aspect_ratio)
-        changes = [(0, layout), *headers.later_layouts(layout)]
-        if self._stops_in_mid_picture():
-            self._use(self.packets.without_last())
-        shown = self._shown_packets(first)
-        layouts = list(dict.fromkeys(layout for _, layout in changes))
-        latest = np.searchsorted([number for number, _ in changes], shown, side="right") - 1
-        numbers = np.array([layouts.index(layout) for _, layout in changes])[latest]
-        return _Listing(self.packets.pts[shown], self.packets.key[shown], layouts, numbers, shown)
 
     def _stops_in_mid_picture(self) -> bool:
         """Checks the end of an MPEG-TS file, which does not say how long its pictures are."""
@@ -187,14 +143,14 @@ class AvSource(Source):
             return True
         return False
 
-    def _count_whole_frames(self) -> _Listing:
+    def _count_whole_frames(self) -> Listing:
         """Counts the frames, less the last picture if only that one is broken."""
         try:
             return self._count_frames()
         except BadInput:
             if len(self.packets) - 1 == self._first_key:
                 raise
-        self._use(self.packets.without_last())
+        self._use(self.packets.first(len(self.packets) - 1))
         return self._count_frames()
 
     def _first_frame(self) -> VideoFrame:
@@ -208,28 +164,7 @@ class AvSource(Source):
             raise damaged("no frame can be decoded")
         return first
 
-    def _times_name_frames(self) -> bool:
-        pts = self.packets.pts
-        in_fields = self.codec.field_order in _INTERLACED_FIELD_ORDERS
-        return (
-            is_format(self.container, *_TIMED_FORMATS)
-            and self.codec_name in _TIMED_CODECS
-            and not (in_fields and is_format(self.container, "mpegts"))
-            and NO_TIME not in pts
-            and len(self._numbers) == len(pts)
-            and not self.packets.clock_restarts
-        )
-
-    def _shown_packets(self, first: VideoFrame) -> NDArray[np.int64]:
-        packets = self.packets
-        shown = ~packets.hidden & (packets.pts >= (first.pts or 0))
-        shown[: self._first_key] = False
-        numbers = np.flatnonzero(shown)
-        if not len(numbers):
-            raise damaged("no frame can be decoded")
-        return numbers[np.argsort(packets.pts[numbers])]
-
-    def _count_frames(self) -> _Listing:
+    def _count_frames(self) -> Listing:
         """Lists the frames by decoding all of them."""
         seen, room = [], _MOST_COUNTED_BYTES
         layouts: dict[Layout, int] = {}
@@ -248,19 +183,7 @@ class AvSource(Source):
                 self._counted.append(frame)
                 if room < 0:
                     self._counted.clear()
-        if not seen:
-            raise damaged("no frame can be decoded")
-        times, keyframes, numbers = np.array(seen, np.int64).T
-        ticks = self._counted_ticks(times)
-        return _Listing(ticks, keyframes > 0, list(layouts), numbers, np.empty(0, np.int64))
-
-    def _counted_ticks(self, pts: NDArray[np.int64]) -> NDArray[np.int64]:
-        for ticks in (self.packets.dts[~self.packets.hidden], pts, np.sort(pts)):
-            if len(ticks) == len(pts) and NO_TIME not in ticks and np.all(np.diff(ticks) > 0):
-                return ticks
-        rate = self.stream.average_rate or self.stream.guessed_rate or 25
-        step = float(1 / (rate * (self.stream.time_base or 1)))
-        return np.round(np.arange(len(pts)) * step).astype(np.int64)
+        return Listing.of_frames(self.stream, self.packets, seen, list(layouts))
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:
         if self.deinterlaces:
