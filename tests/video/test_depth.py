@@ -20,17 +20,22 @@ def test_depths_and_labels_of_16_bits_are_read_back_exactly(build, tmp_path):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray16le")))
         container.mux(stream.encode(None))
     media = {"depth": "depth.mkv", "frames_of": "folder", "still": "folder/0.png", "seg": "folder"}
-    manifest = write_csv(
-        tmp_path / "clips.csv", [("a.mp4", "x", *media.values())], ("path", "caption", *media)
-    )
+    Image.new("L", (80, 48), 51).save(tmp_path / "8.png")
+    rows = [("a.mp4", "deep", *media.values()), ("a.mp4", "shallow", *["8.png"] * len(media))]
+    manifest = write_csv(tmp_path / "clips.csv", rows, ("path", "caption", *media))
     crop = {"name": "crop", "top": 3, "left": 5, "height": 32, "width": 40}
     build(
         input=manifest, output=tmp_path / "ds", paired=list(media), sampling="all", transform=crop
     )
 
     expected = levels[:, None, 3:35, 5:45].repeat(3, axis=1)
-    sample = clipkiln.Dataset(tmp_path / "ds")[0]
+    sample, _ = sorted(clipkiln.Dataset(tmp_path / "ds"), key=lambda sample: sample["caption"])
     assert np.array_equal(sample["seg"], expected)
     for name, count in (("depth", 3), ("frames_of", 3), ("still", 1)):
         depths = (sample[name].numpy() + 1) / 2 * 65535
         assert depths == pytest.approx(expected[:count], abs=0.1)
+
+    raw = clipkiln.Dataset(tmp_path / "ds", normalize=False)
+    batch = raw.collate(sorted(raw, key=lambda sample: sample["caption"]))
+    assert batch["depth"][0].numpy() * 65535 == pytest.approx(expected, abs=0.1)
+    assert batch["depth"][1].numpy() == pytest.approx(0.2) and (batch["seg"][1] == 51).all()

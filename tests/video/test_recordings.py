@@ -2,6 +2,7 @@
 
 import struct
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import framecode
@@ -158,12 +159,10 @@ def test_a_frame_folder_that_changes_its_aspect_is_rejected(tmp_path):
 
 
 @pytest.mark.parametrize("decoder", ["pyav", "decord"])
-@pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])
-def test_a_webm_is_transparent_where_its_alpha_says(tmp_path, codec, decoder):
-    rgba = np.full((4, 32, 64, 4), (200, 0, 0, 255), np.uint8)
-    rgba[2:, :, 32:, 3] = 0
-    frames = [av.VideoFrame.from_ndarray(picture, "rgba") for picture in rgba]
-    path = write(tmp_path / "a.webm", frames, codec, 0, {"auto-alt-ref": "0"}, pix_fmt="yuva420p")
+@pytest.mark.parametrize("codec", ["vp8", "vp9"])
+def test_a_webm_is_transparent_where_its_alpha_says(codec, decoder):
+    """Each file has four frames of (200, 0, 0). The right half of the last two has alpha 0."""
+    path = Path(__file__).parent / "data" / f"alpha_{codec}.webm"
     with open_source(str(path), decoder) as source:
         assert source.corrections == ("put on #ffffff",)
         for index, right in ((3, [255, 255, 255]), (1, [200, 0, 0])):
