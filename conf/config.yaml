@@ -2,7 +2,7 @@
 # runner groups come from their classes (see groups.py), so that each is declared once.
 defaults:
   - clipkiln_sampling: window
-  - clipkiln_transform: center_crop_resize
+  - clipkiln_transform: cover
   - clipkiln_runner: local
   - recipe: t2v
   - _self_

@@ -4,7 +4,7 @@ defaults:
   - override /clipkiln_transform: buckets
 
 recipe: ltx_video
-sampling: {num_frames: 121, fps: 30, short: keep}
+sampling: {num_frames: 121, fps: 30, short: keep, slower: keep}
 transform:
   size: [704, 1216]
   aspects: [0.579, 0.75, 1.0, 1.333, 1.727]

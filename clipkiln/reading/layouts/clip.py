@@ -123,7 +123,7 @@ class ClipLayout:
         kernels = [step.kernel for step in geometry.steps if isinstance(step, ResizeStep)]
         torch_resizes = any(not kernel.startswith("pillow") for kernel in kernels)
         if self.normalizes and torch_resizes and self.augmentation is None:
-            video = video / 255
+            video = video if video.is_floating_point() else video / 255
         return self._apply_geometry(video, geometry) if geometry.steps else video
 
     def finish_video(self, sample: Sample, rng: Generator) -> None:
