@@ -76,7 +76,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
         (settings.sampling, step_code(sampler), settings.sample_on_read),
         isinstance(sampler, NeedsCuts) and cuts.REVISION,
         (specs, list(map(step_code, steps))),
-        (settings.seed, settings.folder_fps, settings.corrections),
+        (settings.seed, settings.folder_fps, settings.corrections, settings.audio.store),
         [identities[number] for number in narrowing],
     )
     whole = [n for n, field in enumerate(fields) if _reads_whole_record(field, codes[n])]

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from clipkiln.store.outcomes import ClipOutcome, Outcome
+from clipkiln.store.outcomes import ClipOutcome, Outcome, StoredSample
 
 REVISION = 2
 """Raise this when a correction changes what the same input and settings give."""
@@ -21,7 +21,20 @@ def upgraded(old: Outcome) -> Outcome:
     """Returns an earlier outcome without what can no longer be relied on."""
     if old.revision == REVISION:
         return old
-    return replace(old, plan="", attempt="", signature=b"")
+    clips = [
+        replace(clip, sample=clip.sample and _reliable_members(clip.sample)) for clip in old.clips
+    ]
+    return replace(old, clips=clips, plan="", attempt="", signature=b"")
+
+
+def _reliable_members(sample: StoredSample) -> StoredSample:
+    """Forgets a sample's sound and paired media, whose corrections show in no plan."""
+    fields = {
+        name: kinds
+        for name, kinds in sample.fields.items()
+        if not any(kind.startswith(("audio.", "paired.")) for kind in kinds)
+    }
+    return sample if fields == sample.fields else replace(sample, fingerprint="", fields=fields)
 
 
 def without_unblended(old: Outcome) -> Outcome:
