@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import av
+import looks
 import numpy as np
 
 from clipkiln.sampling.scenes import Scenes
@@ -31,6 +32,14 @@ JOINS = {
     "wipe": [("wipeleft", 15), ("wipedown", 30), ("circleopen", 20), ("slideleft", 15)],
 }
 FLASHES = [(1,), (1, 1), (0.4, 0.4, 0.4), (0.9, 0.6, 0.3)]
+# By kind of footage, what is done to each shot, and what is done to a finished edit.
+FOOTAGE = {
+    "ordinary": (None, None),
+    "night": (None, looks.night),
+    "framed": (None, looks.framed),
+    "drawn": (looks.drawn, None),
+    "panning": (looks.panning, None),
+}
 
 
 def decode(path, width=WIDTH, height=HEIGHT):
@@ -42,7 +51,8 @@ def decode(path, width=WIDTH, height=HEIGHT):
 def encode(path, pictures):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "23", "preset": "veryfast"})
-        stream.height, stream.width = HEIGHT, WIDTH
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.thread_count = 1
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode(None))
@@ -149,27 +159,43 @@ def judge(scenes, marks, length):
     return counts
 
 
+def cases(shots, footage, edits, seed):
+    """Yields the frames and marks of each edit, and then of each shot uncut."""
+    rng, (of_shot, of_edit) = np.random.default_rng(seed), FOOTAGE[footage]
+    shots = [of_shot(shot, rng) for shot in shots] if of_shot else shots
+    made = itertools.chain((edit(shots, rng) for _ in range(edits)), ((s, []) for s in shots))
+    for frames, marks in made:
+        yield of_edit(frames, rng) if of_edit else frames, marks
+
+
+def report(name, counts):
+    wrong = ", ".join(f"{key} {counts[key]}" for key in (*JOINS, "flash", "false alarms"))
+    held = ", ".join(f"{kind} {counts['with', kind]}" for kind in JOINS)
+    print(f"{name}\n  {wrong}\n  of {counts['clips']} clips, these hold a join: {held}")
+    print(f"  clean frames in scenes: {counts['kept'] / counts['clean']:.0%}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("videos", type=Path, nargs="+")
     parser.add_argument("--edits", type=int, default=1, help="each has 20 joins and 4 flashes")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--footage", choices=FOOTAGE, nargs="+", default=list(FOOTAGE))
+    parser.add_argument("--detectors", nargs="+", help="all that are installed, by default")
     args = parser.parse_args()
-    shots, rng = [decode(path) for path in args.videos], np.random.default_rng(args.seed)
-    cases = [edit(shots, rng) for _ in range(args.edits)] + [(shot, []) for shot in shots]
-    totals = Counter(kind for _, marks in cases for kind, *_ in marks)
-    print("Missed joins, and flashes that split a scene, of:", dict(totals))
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [encode(Path(folder, f"{n}.mp4"), frames) for n, (frames, _) in enumerate(cases)]
-        for name, detect in detectors().items():
-            counts = Counter()
-            for path, (frames, marks) in zip(paths, cases, strict=True):
-                found = judge(detect(path), marks, len(frames))
-                counts.update(found if marks else {"false alarms": found["false alarms"]})
-            wrong = ", ".join(f"{key} {counts[key]}" for key in (*JOINS, "flash", "false alarms"))
-            held = ", ".join(f"{kind} {counts['with', kind]}" for kind in JOINS)
-            print(f"{name}\n  {wrong}\n  of {counts['clips']} clips, these hold a join: {held}")
-            print(f"  clean frames in scenes: {counts['kept'] / counts['clean']:.0%}", flush=True)
+    shots, found = [decode(path) for path in args.videos], detectors()
+    for footage in args.footage:
+        totals, counts = Counter(), {name: Counter() for name in args.detectors or found}
+        for frames, marks in cases(shots, footage, args.edits, args.seed):
+            totals.update(kind for kind, *_ in marks)
+            with tempfile.TemporaryDirectory() as folder:
+                path = encode(Path(folder, "edit.mp4"), frames)
+                for name, count in counts.items():
+                    wrong = judge(found[name](path), marks, len(frames))
+                    count.update(wrong if marks else {"false alarms": wrong["false alarms"]})
+        print(f"\n{footage}: missed joins, and flashes that split a scene, of", dict(totals))
+        for name, count in counts.items():
+            report(name, count)
 
 
 if __name__ == "__main__":

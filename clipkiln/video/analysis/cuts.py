@@ -8,16 +8,23 @@ from numpy.typing import NDArray
 
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.analysis.thumbnails import Pictures, Thumbnails
-from clipkiln.video.analysis.transitions import Flags, find_transitions, runs
+from clipkiln.video.analysis.transitions import Flags, edge_directions, find_transitions, runs
 from clipkiln.video.timeline import FrameIndices, Timeline
 
-REVISION = 2
+REVISION = 3
 """Raise this when a change finds other cuts, so that datasets of scenes are planned again."""
 
 # A long source is looked at in blocks, each with enough of its neighbours to hold a transition.
 _BLOCK_FRAMES, _CONTEXT_FRAMES = 1536, 192
 _NEIGHBOURS = 5
 _FLASH_FRAMES, _FLASH_LEVELS, _FLASH_CHANGE = 8, 6, 8.0
+# A picture that is held for up to this many frames is one drawing of an animation.
+_MOST_HELD_FRAMES, _REPEAT_SHARE, _REPEAT_CHANGE = 6, 0.15, 0.5
+# Changes are scaled up to those of a full picture with this contrast, in levels of 255.
+_USUAL_CONTRAST, _MOST_GAIN, _LEAST_AREA = 34, 10, 0.15
+# The correlations of edges between which a change is scaled up in part.
+_UNRELATED, _RELATED = 0.3, 0.55
+_LEAST_STRENGTH = 0.3
 
 Changes = NDArray[np.float32]
 """A column for each frame: how strongly it looks like a cut, and 1 if it is in a transition."""
@@ -58,22 +65,63 @@ def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) ->
 
 
 def _examine(pictures: Pictures) -> Changes:
-    """Measures consecutive frames, with the flashes taken out."""
+    """Measures consecutive frames, with flashes and repeated frames taken out."""
     flashes = _flashes(pictures, _FLASH_CHANGE)
-    steady = pictures[~flashes]
+    shown = ~flashes
+    steady = pictures[shown]
+    steps = np.append(np.float32(0), _change(steady[:-1], steady[1:]))
+    new = ~_repeats(steps)
+    shown[shown] = new
+    steady = steady[new]
     cuts, transitions = changes = np.zeros((2, len(pictures)), np.float32)
-    cuts[~flashes] = _cut_strengths(steady)
+    cuts[shown] = _cut_strengths(steady, steps[new])
     cuts[1:] *= ~flashes[:-1]
-    transitions[:] = find_transitions(steady)[np.cumsum(~flashes) - 1]
+    transitions[:] = find_transitions(steady)[np.cumsum(shown) - 1]
     return changes
 
 
-def _cut_strengths(pictures: Pictures) -> NDArray[np.float32]:
-    changes = np.concatenate([[0], _change(pictures[:-1], pictures[1:])])
+def _repeats(steps: NDArray[np.float32]) -> Flags:
+    """Marks the frames that briefly hold a picture between two changes, as animation does."""
+    reach = _MOST_HELD_FRAMES - 1
+    largest = sliding_window_view(np.pad(steps, reach), reach).max(axis=1)
+    lesser = np.minimum(largest[: len(steps)], largest[reach + 1 :])
+    return np.asarray(steps < np.minimum(_REPEAT_SHARE * lesser, _REPEAT_CHANGE))
+
+
+def _cut_strengths(pictures: Pictures, steps: NDArray[np.float32]) -> NDArray[np.float32]:
     # A comparison with the change before alone would miss the end of a one-frame shot. The
     # fourth largest change around passes over this cut and two others.
-    around = sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
-    return np.asarray(changes - np.sort(around)[:, -4])
+    around = sliding_window_view(np.pad(steps, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
+    usual = np.sort(around)[:, -4]
+    strengths: NDArray[np.float32] = steps - usual
+    for index in np.flatnonzero(strengths > np.maximum(_LEAST_STRENGTH, usual / 2)).tolist():
+        strengths[index] *= _gain(pictures[index - 1 : index + 1])
+    return strengths
+
+
+def _gain(pair: Pictures) -> float:
+    """Returns the factor that makes up for two pictures' low contrast and small area.
+
+    It is 1 if they show the same scene, so that noise or a new subtitle never becomes a cut.
+    """
+    both = pair.astype(np.float32)
+    change = np.abs(both[0] - both[1])
+    for axis in (1, 2):
+        lines = change.mean(axis=(2 - axis, 2))
+        changed = np.flatnonzero(lines >= lines.max() / 16)
+        both = both.take(np.arange(changed[0], changed[-1] + 1), axis)
+    area = both[0].size / change.size
+    if area < _LEAST_AREA:
+        return 1
+    inner = both[:, 1:-1, 1:-1]
+    deviations = inner - np.median(inner, axis=(1, 2), keepdims=True)
+    contrast = np.abs(deviations).mean(axis=(1, 2, 3))
+    gain = np.clip(_USUAL_CONTRAST / (contrast.max() + 0.1), 1, _MOST_GAIN)
+    edges = edge_directions(inner.mean(axis=3), np.full(2, gain))
+    # A jolt of the camera moves the edges, but leaves the light and dark parts about in place.
+    layout = np.sign(deviations.sum(axis=3))
+    likeness = max(np.mean(edges[0] * edges[1]), np.mean(layout[0] * layout[1]) - 0.15)
+    return float(np.interp(likeness, [_UNRELATED, _RELATED], [gain / area, 1]))
 
 
 def _flashes(pictures: Pictures, threshold: float) -> Flags:
@@ -92,7 +140,8 @@ def _flashes(pictures: Pictures, threshold: float) -> Flags:
         sudden = np.abs(np.diff(levels[start - 1 : end + 1])).max() > 0.4 * excess[peak] > slopes
         # A frame of another, brighter shot is darker in places.
         only_lit = np.mean(pictures[peak] + 16.0 < around[1:3].min(axis=0)) < 0.05
-        flashes[start:end] = sudden and only_lit and across - max(earlier, later) < threshold
+        if sudden and only_lit:
+            flashes[start:end] = (across - max(earlier, later)) * _gain(around[1:3]) < threshold
     return flashes
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from footage import UNCUT, real_frames, thumbnails_of
 from helpers import meta, pictures, samples, write_csv, write_frames
+from PIL import Image
 from places import REAL, needs_real
 
 import clipkiln
@@ -33,6 +34,13 @@ def mixed(leaving, entering, kind):
     if kind == "wipe":
         width = leaving.shape[2]
         share = np.arange(width)[:, None] < share * width
+    if kind == "iris":
+        y, x = np.mgrid[-1 : 1 : leaving.shape[1] * 1j, -1 : 1 : leaving.shape[2] * 1j]
+        share = np.hypot(x, y)[..., None] < share * 1.4
+    if kind == "slide":
+        width = leaving.shape[2]
+        both, lefts = np.concatenate([leaving, entering], axis=2), np.int64(share.ravel() * width)
+        return [pair[:, left : left + width].copy() for pair, left in zip(both, lefts, strict=True)]
     if kind in ("black", "white"):
         blank = 255.0 if kind == "white" else 0.0
         shown = np.where(share < 0.5, leaving, entering)
@@ -103,10 +111,48 @@ def test_transitions_are_left_out(shot, tmp_path, kind, bars):
     check_scenes(write_frames(tmp_path / "v.mp4", frames), shown)
 
 
-def test_a_wipe_ends_a_scene(shot, tmp_path):
-    frames, _ = edited([np.array(shot(seed, 50, speed=0.1)) for seed in (1, 2)], [("wipe", 16)], 30)
+@pytest.mark.parametrize("kind", ["wipe", "iris", "slide"])
+def test_wipes_and_slides_are_left_out(shot, tmp_path, kind):
+    frames, _ = edited([np.array(shot(seed, 50, speed=0.1)) for seed in (1, 2)], [(kind, 16)], 30)
     first, second = analysed(write_frames(tmp_path / "v.mp4", frames)).scenes()
-    assert first[-1] < 30 + 4 and second[0] >= 46 - 4
+    assert 20 < first[-1] <= 31 and 45 <= second[0] < 52
+
+
+LOOKS = {
+    "dark": lambda frames: frames // 6,
+    "pale": lambda frames: frames // 6 + 200,
+    "framed": lambda frames: np.pad(
+        frames, [(0, 0), (20, 20), (40, 40), (0, 0)], constant_values=90
+    ),
+}
+
+
+@pytest.mark.parametrize("look", LOOKS)
+def test_cuts_and_dissolves_are_found_at_any_contrast_and_framing(shot, tmp_path, look):
+    shots = [np.array(shot(seed, 40, speed=0.1)) for seed in (1, 2, 3)]
+    frames, shown = edited(shots, [("dissolve", 0), ("dissolve", 10)], clean=25)
+    check_scenes(write_frames(tmp_path / "v.mp4", LOOKS[look](np.array(frames))), shown)
+
+
+def test_a_subtitle_in_the_dark_is_no_cut(shot, tmp_path):
+    frames = np.array(shot(1, 24, speed=0.1)) // 6
+    frames[12:, 38:43, 10:70] = 255
+    assert cuts_in(write_frames(tmp_path / "v.mp4", frames)) == []
+
+
+@pytest.mark.parametrize("hold", [2, 3, 5])
+def test_animation_is_cut_at_its_cuts_and_not_at_each_drawing(shot, tmp_path, hold):
+    drawings = np.array(shot(1, 9, speed=4) + shot(2, 9, speed=4))
+    assert cuts_in(write_frames(tmp_path / "v.mp4", drawings.repeat(hold, axis=0))) == [9 * hold]
+
+
+@pytest.mark.parametrize("pixels_a_frame", [1, 3, 6])
+def test_a_pan_from_a_busy_part_to_a_blank_one_is_one_scene(tmp_path, pixels_a_frame):
+    cells = np.random.default_rng(0).uniform(-90, 90, (4, 20, 3))
+    cells = 128 + cells * np.repeat([1, 0.05, 1, 0.05], 5)[:, None]
+    wide = np.asarray(Image.fromarray(np.uint8(cells)).resize((400, 48), Image.BICUBIC))
+    frames = [wide[:, left : left + 80].copy() for left in range(0, 200, pixels_a_frame)]
+    assert cuts_in(write_frames(tmp_path / "v.mp4", frames)) == []
 
 
 @needs_real
