@@ -1,5 +1,7 @@
 """Optical flow between two thumbnails, by matching blocks."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -13,30 +15,52 @@ _SHIFTS = np.indices((2 * _REACH + 1,) * 2).reshape(2, -1).T - _REACH
 _NOISE_LEVELS = 1.0
 
 
-def mean_shift(before: Grey, after: Grey) -> float:
-    """Returns how many pixels the blocks of a square picture have moved, on average.
+class Flow(NamedTuple):
+    """How each block of a square picture has moved. Vectors are in pixels, down and right."""
 
-    Blocks are compared without their brightness and contrast, so flicker changes nothing. A shift
-    counts only if it explains most of a block's change, which it cannot do for noise.
-    """
+    before: Grey
+    after: Grey
+    places: NDArray[np.float64]
+    """The blocks' centres, measured from the picture's centre."""
+    shifts: NDArray[np.float64]
+    moved: NDArray[np.bool_]
+    """Whether the shift explains most of the block's change, which it cannot do for noise."""
+    certainty: NDArray[np.float64]
+    """A 2x2 matrix for each block. It is near 0 in a direction in which its shift means nothing."""
+
+    @property
+    def mean_shift(self) -> float:
+        return float(np.where(self.moved, np.linalg.norm(self.shifts, axis=1), 0).mean())
+
+
+def flow_between(before: Grey, after: Grey) -> Flow:
+    """Blocks are compared without their brightness and contrast, so flicker changes nothing."""
     side = len(before)
     corners = _REACH + np.indices(((side - 2 * _REACH) // _BLOCK,) * 2).reshape(2, -1).T * _BLOCK
     places = corners[:, None] + _SHIFTS
     blocks, contrast = _blocks(before, corners)
     candidates, _ = _blocks(after, places)
     costs = np.square(candidates - blocks[:, None]).mean(axis=2)
-    best = costs.argmin(axis=1)
+    # Along a straight edge every shift fits, and then the shortest one is taken.
+    best = (costs + 1e-3 * np.abs(_SHIFTS).sum(axis=1)).argmin(axis=1)
     matches = candidates[np.arange(len(best)), best]
 
     # A step of Lucas and Kanade's method finds the fraction of a pixel.
     both = ((blocks + matches) / 2).reshape(-1, _BLOCK, _BLOCK)
     slopes = np.stack(np.gradient(both, axis=(1, 2)), axis=-1).reshape(len(both), -1, 2)
-    change = (blocks - matches)[..., None]
-    fractions = np.linalg.solve(slopes.mT @ slopes + 0.1 * np.eye(2), slopes.mT @ change)
+    change, structure = (blocks - matches)[..., None], slopes.mT @ slopes
+    fractions = np.linalg.solve(structure + 0.1 * np.eye(2), slopes.mT @ change)
     left = np.square(change - slopes @ fractions).mean(axis=(1, 2))
-    moved = left + (_NOISE_LEVELS / contrast) ** 2 < costs[:, len(_SHIFTS) // 2] / 2
-    distances = np.linalg.norm(_SHIFTS[best] + fractions[..., 0].clip(-1, 1), axis=1)
-    return float(np.where(moved, distances, 0).mean())
+    left += (_NOISE_LEVELS / contrast) ** 2
+    doubt = (left * _BLOCK**2 + 1)[:, None, None] * np.eye(2)
+    return Flow(
+        before,
+        after,
+        places=corners + (_BLOCK - side) / 2,
+        shifts=_SHIFTS[best] + fractions[..., 0].clip(-1, 1),
+        moved=left < costs[:, len(_SHIFTS) // 2] / 2,
+        certainty=np.linalg.solve(structure + doubt, structure),
+    )
 
 
 def _blocks(picture: Grey, corners: NDArray[np.int64]) -> tuple[Grey, Grey]:

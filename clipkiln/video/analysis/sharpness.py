@@ -1,40 +1,69 @@
-"""Measures how sharp a whole frame is, which its thumbnail cannot show."""
+"""Measures how sharp each part of a frame is, which its thumbnail cannot show."""
 
-from typing import cast
+import functools
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from av import VideoFrame
 from av.video.reformatter import ColorRange
+from numpy.typing import NDArray
 
 from clipkiln.geometry import Geometry
+from clipkiln.video.display import HDR_TRANSFERS
 from clipkiln.video.scaler import scale
 
-_GRID_LINES, _REFERENCE_SIDE = 64, 360
+_REFERENCE_SIDE = 360
 _LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "nv12")
+# What each of FFmpeg's orientation filters does to an array.
+_TURNS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
+    "hflip": np.fliplr,
+    "vflip": np.flipud,
+    "transpose=clock": lambda grid: np.rot90(grid, -1),
+    "transpose=cclock": np.rot90,
+    "transpose=cclock_flip": np.transpose,
+    "transpose=clock_flip": lambda grid: np.rot90(grid, 2).T,
+}
 
 
-def frame_sharpness(frame: VideoFrame) -> float:
-    """Returns the 95th percentile of the size of the luma's Laplacian, in levels of 255.
+def sharpness_map(frame: VideoFrame, orientation: tuple[str, ...], side: int) -> NDArray[np.uint8]:
+    """Samples the size of the luma's Laplacian once in each cell of an upright square grid.
 
-    It is taken at a grid of points, as every pixel would cost more than decoding. Its neighbours
-    are a 360th of the shorter side away, so that large frames compare with small ones.
+    A point's neighbours are a 360th of the shorter side away, so that large frames compare with
+    small ones. To fit in a byte, each size is stored as eight times its square root.
     """
     height, width = frame.height, frame.width
     reach = max(1, round(min(height, width) / _REFERENCE_SIDE))
     if min(height, width) <= 2 * reach:
-        return 0
+        return np.zeros((side, side), np.uint8)
     gain = 1.0
-    if frame.format.name not in _LUMA_FIRST:
-        frame = scale(frame, (), Geometry((height, width)), "gray")
+    if frame.format.name not in _LUMA_FIRST or frame.color_trc in HDR_TRANSFERS:
+        sparse = Geometry((height, width)).resize(height // reach, width // reach, "nearest")
+        frame, reach = scale(frame, (), sparse, "gray"), 1
     elif frame.color_range != ColorRange.JPEG:
         gain = 255 / 219
-    luma = np.frombuffer(cast(bytes, frame.planes[0]), np.uint8).reshape(height, -1)
-    # Odd steps keep the grid from lining up with a codec's blocks.
-    down, across = height // _GRID_LINES | 1, width // _GRID_LINES | 1
-    centre, *neighbours = (
-        luma[reach + y : height - reach + y : down, reach + x : width - reach + x : across]
-        for y, x in ((0, 0), (-reach, 0), (reach, 0), (0, -reach), (0, reach))
-    )
-    sizes = np.abs(sum(neighbours, centre * np.int16(-4))).ravel()
-    rank = len(sizes) * 95 // 100
-    return gain * float(np.partition(sizes, rank)[rank])
+    luma = np.frombuffer(cast(bytes, frame.planes[0]), np.uint8)
+    points = _points(frame.height, frame.width, len(luma) // frame.height, reach, side)
+    centre, *neighbours = luma.take(points)
+    sizes = np.abs(sum(neighbours, centre * np.int16(-4))) * np.float32(gain)
+    for name in orientation:
+        sizes = _TURNS[name](sizes)
+    return np.asarray((8 * np.sqrt(sizes) + 0.5).clip(max=255), np.uint8)
+
+
+def sharpness_of(maps: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Returns the 95th percentile of each frame's map, in levels of 255."""
+    values = maps.reshape(len(maps), -1)
+    rank = values.shape[1] * 95 // 100
+    return np.asarray((np.partition(values, rank)[:, rank] / 8) ** 2)
+
+
+@functools.lru_cache(maxsize=8)
+def _points(height: int, width: int, row_bytes: int, reach: int, side: int) -> NDArray[np.int64]:
+    """Returns the offsets of one point in each cell, and then those of its four neighbours."""
+    rows, columns = np.indices((side, side))
+    # Each point has its own place in its cell, so that the grid cannot line up with codec blocks.
+    y = reach + ((rows + columns * 0.618 % 1) / side * (height - 2 * reach)).astype(np.int64)
+    x = reach + ((columns + rows * 0.618 % 1) / side * (width - 2 * reach)).astype(np.int64)
+    steps = reach * np.array([0, -row_bytes, row_bytes, -1, 1])
+    return np.asarray(y * row_bytes + x + steps[:, None, None])

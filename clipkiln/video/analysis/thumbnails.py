@@ -1,18 +1,17 @@
 """Small copies of a source's frames, which all analysis of pixels works on."""
 
-import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from av import VideoFrame
-from av.filter import Graph
 from numpy.typing import NDArray
+from PIL import Image
 
-from clipkiln.video.analysis.sharpness import frame_sharpness
+from clipkiln.geometry import Geometry, Size
+from clipkiln.video.analysis.sharpness import sharpness_map
 from clipkiln.video.pyav import AvSource
-from clipkiln.video.scaler import chain
+from clipkiln.video.scaler import scale
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
@@ -20,8 +19,11 @@ SIDE = 48
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Pictures = NDArray[np.uint8]
 """Thumbnails as upright RGB, shaped (T, SIDE, SIDE, 3)."""
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the upright picture."""
+WHOLE: Box = (0, 0, 1, 1)
 
-_ENTRY = np.dtype([("picture", np.uint8, (SIDE, SIDE, 3)), ("sharpness", np.float32)])
+_ENTRY = np.dtype([("picture", np.uint8, (SIDE, SIDE, 3)), ("sharpness", np.uint8, (SIDE, SIDE))])
 _CHUNK_FRAMES = 512
 
 
@@ -29,7 +31,8 @@ class Thumbnails:
     """Decodes each frame at most once, into a file that a later stage can open again.
 
     The file holds a byte for each frame that says whether it is known, and then an entry for
-    each: its picture, and its sharpness, which only the whole frame shows.
+    each: its picture, and a map of its sharpness, which only the full-size frame shows. Pictures
+    go through the same scaler as stored frames, so they have the same colours and tone-mapping.
     """
 
     def __init__(self, source: Source, path: str, on_decode: Callable[[], None]) -> None:
@@ -47,11 +50,13 @@ class Thumbnails:
     def load(self, *groups: FrameIndices) -> None:
         """Decodes, in one pass, those of these frames that are not yet known."""
         indices = np.unique(np.concatenate(groups))
+        orientation = self._source.orientation
+        # Averaging every pixel would cost as much as decoding, so each cell averages nine.
+        sparse = Geometry(self.timeline.size).resize(3 * SIDE, 3 * SIDE, "nearest")
         for index, frame in self.decode(indices[~self._known[indices]]):
-            stored = (frame.format.name, frame.colorspace, frame.color_range)
-            graph = _shrinker(frame.height, frame.width, *stored, self._source.orientation)
-            graph.vpush(frame)
-            entry = np.array((graph.vpull().to_ndarray(), frame_sharpness(frame)), _ENTRY)
+            samples = scale(frame, orientation, sparse, "rgb24").to_ndarray()
+            picture = np.asarray(Image.fromarray(samples).reduce(3))
+            entry = np.array((picture, sharpness_map(frame, orientation, SIDE)), _ENTRY)
             self._seek(index)
             self._file.write(entry.tobytes())
             self._known[index] = True
@@ -66,6 +71,13 @@ class Thumbnails:
                 self._on_decode()
                 yield pair
 
+    def pictures(self, indices: FrameIndices, size: Size) -> Iterator[tuple[int, Pictures]]:
+        """Decodes each of these frames to an upright RGB picture of this size, and keeps none."""
+        geometry = Geometry(self.timeline.size).resize(*size, "pillow_box")
+        for index, frame in self.decode(np.unique(indices)):
+            picture = scale(frame, self._source.orientation, geometry, "rgb24").to_ndarray()
+            yield index, np.asarray(picture, np.uint8)
+
     def chunks(self, indices: FrameIndices, shared: int = 0) -> Iterator[Pictures]:
         """Yields these frames in order, in chunks of a few hundred that overlap by `shared`."""
         self.load(indices)
@@ -73,9 +85,11 @@ class Thumbnails:
             entries = self._read(indices[max(0, start - shared) : start + _CHUNK_FRAMES])
             yield entries["picture"]
 
-    def sharpness(self, indices: FrameIndices) -> NDArray[np.float64]:
+    def sharpness_maps(self, indices: FrameIndices) -> Iterator[NDArray[np.uint8]]:
+        """Yields these frames' maps in order, in chunks shaped (T, SIDE, SIDE)."""
         self.load(indices)
-        return np.array([self._read(one)["sharpness"][0] for one in indices[:, None]], float)
+        for start in range(0, len(indices), _CHUNK_FRAMES):
+            yield self._read(indices[start : start + _CHUNK_FRAMES])["sharpness"]
 
     def _read(self, indices: FrameIndices) -> NDArray[np.void]:
         entries = np.empty((len(indices), _ENTRY.itemsize), np.uint8)
@@ -86,24 +100,3 @@ class Thumbnails:
 
     def _seek(self, index: int) -> None:
         self._file.seek(len(self._known) + index * _ENTRY.itemsize)
-
-
-def cell_means(planes: NDArray[Any], count: int) -> NDArray[Any]:
-    """Shrinks planes shaped (T, SIDE, SIDE) to (T, count, count)."""
-    cells = planes.reshape(-1, count, SIDE // count, count, SIDE // count)
-    return np.asarray(cells.mean(axis=(2, 4)))
-
-
-@functools.lru_cache(maxsize=8)
-def _shrinker(
-    height: int, width: int, pixels: str, matrix: int, levels: int, orientation: tuple[str, ...]
-) -> Graph:
-    # Averaging every pixel would cost as much as decoding, so each cell averages nine.
-    return chain(
-        f"video_size={width}x{height}:pix_fmt={pixels}:colorspace={matrix}:range={levels}",
-        f"scale={3 * SIDE}:{3 * SIDE}:flags=neighbor",
-        f"format={pixels if pixels.startswith('yuv') else 'rgb24'}",
-        f"scale={SIDE}:{SIDE}:flags=area",
-        "format=rgb24",
-        *orientation,
-    )

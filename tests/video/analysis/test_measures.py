@@ -1,5 +1,6 @@
 """Each score that needs no model finds its defect, and is not misled by the others."""
 
+import av
 import numpy as np
 import pytest
 from footage import real_frames, thumbnails_of
@@ -26,10 +27,10 @@ def clip(request):
 
 @pytest.fixture
 def measure(tmp_path):
-    def measure(frames, name, step=1, **options):
+    def measure(frames, name, step=1, part=(0, 0, 1, 1), **options):
         pictures = np.ascontiguousarray(np.clip(frames, 0, 255), np.uint8)
         with thumbnails_of(write_frames(tmp_path / "v.mp4", pictures, **options)) as thumbnails:
-            return score(thumbnails, np.arange(0, len(frames), step), [name])[name]
+            return score(thumbnails, np.arange(0, len(frames), step), [name], part)[name]
 
     return measure
 
@@ -54,8 +55,7 @@ def test_noise_and_flicker_raise_motion_but_not_movement(clip, measure):
 
 @pytest.mark.parametrize(("percent_a_second", "step"), [(5, 1), (15, 1), (15, 4), (60, 1)])
 def test_movement_is_the_speed_of_a_pan(measure, percent_a_second, step):
-    texture = gaussian_filter(np.random.default_rng(0).normal(128, 400, (96, 320)), 3)
-    wide = Image.fromarray(texture.clip(0, 255).astype(np.uint8)).convert("RGB")
+    wide = texture((96, 320))
     lefts = np.arange(24) / 24 * 160 * percent_a_second / 100
     frames = [wide.resize((160, 96), box=(left, 0, left + 160, 96)) for left in lefts]
     assert measure(np.array(frames), "movement", step) == pytest.approx(percent_a_second, rel=0.25)
@@ -80,3 +80,71 @@ def test_scores_depend_on_neither_padding_nor_chunks(shot, tmp_path, monkeypatch
 def test_sharpness_is_the_same_in_rgb_and_yuv(clip, measure):
     in_rgb = measure(clip[:2], "sharpness", lossless=True)
     assert measure(clip[:2], "sharpness") == pytest.approx(in_rgb, rel=0.1)
+
+
+def texture(size, seed=0):
+    levels = gaussian_filter(np.random.default_rng(seed).normal(128, 400, size), 3)
+    return Image.fromarray(levels.clip(0, 255).astype(np.uint8)).convert("RGB")
+
+
+def test_a_part_is_scored_as_if_it_were_the_whole_picture(tmp_path):
+    wide = np.array(texture((96, 120)))
+    moving = np.stack([wide[:, left : left + 96] for left in range(12)])
+    beside_grey = np.pad(moving, [(0, 0), (0, 0), (96, 0), (0, 0)], constant_values=40)
+    frames = np.arange(12)
+    with thumbnails_of(write_frames(tmp_path / "alone.mp4", moving)) as thumbnails:
+        alone = score(thumbnails, frames, MEASURES)
+    with thumbnails_of(write_frames(tmp_path / "both.mp4", beside_grey)) as thumbnails:
+        left = score(thumbnails, frames, MEASURES, (0, 0, 0.45, 1))
+        right = score(thumbnails, frames, MEASURES, (0.5, 0, 1, 1))
+        sliver = score(thumbnails, frames, MEASURES, (0.2, 0.999, 0.201, 1))
+    assert right.pop("camera") == alone.pop("camera") == "pan_right"
+    assert right == pytest.approx(alone, rel=0.2)
+    blank = {"sharpness": 0, "motion": 0, "movement": 0, "frozen": 1, "camera": "static"}
+    assert left == sliver == pytest.approx(blank | {"brightness": 40}, abs=0.9)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_part_is_a_part_of_the_upright_picture(tmp_path, degrees, mirrored):
+    picture = np.zeros((48, 48, 3), np.uint8)
+    picture[2:22, 2:22] = np.random.default_rng(0).integers(100, 255, (20, 20, 1))
+    with av.open(str(tmp_path / "v.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 24, {"crf": "0"}, width=48, height=48)
+        stream.set_display_rotation(degrees, hflip=mirrored)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(picture)), *stream.encode(None)])
+    quarters = [(x, y, x + 0.5, y + 0.5) for x in (0, 0.5) for y in (0, 0.5)]
+    with thumbnails_of(tmp_path / "v.mp4") as thumbnails:
+        scores = [score(thumbnails, np.arange(1), MEASURES, part) for part in quarters]
+    lit = [values["brightness"] > 50 for values in scores]
+    assert sum(lit) == 1 and [values["sharpness"] > 50 for values in scores] == lit
+
+
+def test_hdr_is_scored_after_tone_mapping(tmp_path):
+    """BT.2408 puts a grey card at 38% of the PQ signal and 26 nits, beside a white of 203."""
+    with av.open(str(tmp_path / "v.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 24, {"crf": "0"}, width=48, height=48)
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = 16, 9
+        grey = av.VideoFrame.from_ndarray(np.full((48, 48, 3), round(0.38 * 255), np.uint8))
+        container.mux([*stream.encode(grey), *stream.encode(None)])
+    with thumbnails_of(tmp_path / "v.mp4") as thumbnails:
+        brightness = score(thumbnails, np.arange(1), ["brightness"])["brightness"]
+    assert brightness == pytest.approx(255 * (26 / 203) ** (1 / 2.4), abs=3)
+
+
+# How the view's left, top, right and bottom move over the scene, in pixels a frame.
+VIEWS = {
+    "static": (0, 0, 0, 0), "pan_left": (-1, 0, -1, 0), "pan_right": (4, 0, 4, 0),
+    "tilt_up": (0, -0.2, 0, -0.2), "tilt_down": (0, 1, 0, 1), "zoom_in": (0.5, 0.3, -0.5, -0.3),
+    "zoom_out": (-0.5, -0.3, 0.5, 0.3), "mixed": (1, 0.6, 1, 0.6),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_camera_names_the_motion_of_the_view_and_not_of_the_subject(measure, name):
+    scene, subject, frames = texture((160, 280)), texture((56, 50), seed=1), []
+    for number in range(16):
+        box = np.array([30, 30, 190, 126]) + number * np.array(VIEWS[name])
+        frames.append(scene.resize((160, 96), box=tuple(box)))
+        frames[-1].paste(subject, (30 + 3 * number, 24))
+    assert measure(np.array(frames), "camera") == name
