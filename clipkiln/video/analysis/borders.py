@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.geometry import CropStep, Geometry
+from clipkiln.geometry import CropStep
 from clipkiln.video.analysis.thumbnails import LUMA, Thumbnails
-from clipkiln.video.scaler import scale
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
@@ -23,11 +22,10 @@ def find_pictures(
     height, width = source.timeline.size
     shrink = min(1.0, _BORDER_SIDE / max(height, width))
     small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
-    geometry = Geometry((height, width)).resize(*small, "pillow_box")
     looked_at = [clip[np.linspace(0, len(clip) - 1, _BORDER_FRAMES, dtype=int)] for clip in clips]
     lit = {}
-    for index, frame in thumbnails.decode(np.unique(looked_at)):
-        luma = scale(frame, source.orientation, geometry, "rgb24").to_ndarray() @ LUMA
+    for index, picture in thumbnails.pictures(np.array(looked_at), small):
+        luma = picture @ LUMA
         lit[index] = [(luma.mean(a) > _BLACK_MEAN) | (luma.max(a) > _BLACK_PEAK) for a in (1, 0)]
     boxes = []
     for frames in looked_at:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from clipkiln.video.analysis.camera import name_motion
 from clipkiln.video.analysis.flow import Flow, Grey, flow_between
+from clipkiln.video.analysis.graphics import graphic_shares
 from clipkiln.video.analysis.sharpness import sharpness_of
 from clipkiln.video.analysis.thumbnails import LUMA, SIDE, WHOLE, Box, Thumbnails
 from clipkiln.video.timeline import FrameIndices
@@ -77,6 +78,12 @@ def _sharpness(clip: _Clip) -> float:
     return float(np.concatenate([sharpness_of(maps[:, *clip.cells]) for maps in chunks]).mean())
 
 
+def _graphic(clip: _Clip) -> float:
+    frames = np.unique(clip.frames[np.linspace(0, len(clip.frames) - 1, 5, dtype=int)])
+    maps = next(clip.thumbnails.sharpness_maps(frames))
+    return float(graphic_shares(next(clip.luma(frames)), maps[:, *clip.cells]).mean())
+
+
 def _motion(clip: _Clip) -> float:
     changes = (np.abs(np.diff(luma, axis=0)) for luma in clip.luma(clip.frames, shared=1))
     return float(np.concatenate([change.mean(axis=(1, 2)) for change in changes]).mean())
@@ -105,7 +112,11 @@ def _camera(clip: _Clip) -> str:
 
 
 _Measure = Callable[[_Clip], float | str]
-_OF_PICTURES: dict[str, _Measure] = {"brightness": _brightness, "sharpness": _sharpness}
+_OF_PICTURES: dict[str, _Measure] = {
+    "brightness": _brightness,
+    "sharpness": _sharpness,
+    "graphic": _graphic,
+}
 _OF_CHANGE: dict[str, _Measure] = {
     "motion": _motion,
     "movement": _movement,
@@ -121,7 +132,7 @@ def score(
 ) -> dict[str, float | str]:
     """Returns the scores of this part of these frames, for `names` among MEASURES.
 
-    A clip of one frame gets only `brightness` and `sharpness`.
+    A clip of one frame gets only `brightness`, `sharpness` and `graphic`.
     """
     clip = _Clip(thumbnails, np.unique(frames), part)  # repeats that pad a clip are not stillness
     thumbnails.load(clip.frames)

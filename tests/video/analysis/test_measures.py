@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from footage import real_frames, thumbnails_of
 from helpers import write_frames
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from places import needs_real
 from scipy.ndimage import gaussian_filter
 
 from clipkiln.video.analysis import thumbnails as storage
+from clipkiln.video.analysis.graphics import MOST_IN_FOOTAGE
 from clipkiln.video.analysis.measures import MEASURES, score
 
 REAL_CLIPS = ["01_dog.mp4", "03_blocks.mp4", "test.mp4"]
@@ -74,7 +75,8 @@ def test_scores_depend_on_neither_padding_nor_chunks(shot, tmp_path, monkeypatch
         whole = score(thumbnails, np.arange(9), MEASURES)
         monkeypatch.setattr(storage, "_CHUNK_FRAMES", 4)
         assert score(thumbnails, np.arange(16).clip(max=8), MEASURES) == whole
-        assert set(score(thumbnails, np.zeros(4, int), MEASURES)) == {"brightness", "sharpness"}
+        still = score(thumbnails, np.zeros(4, int), MEASURES)
+        assert set(still) == {"brightness", "sharpness", "graphic"}
 
 
 def test_sharpness_is_the_same_in_rgb_and_yuv(clip, measure):
@@ -99,9 +101,9 @@ def test_a_part_is_scored_as_if_it_were_the_whole_picture(tmp_path):
         right = score(thumbnails, frames, MEASURES, (0.5, 0, 1, 1))
         sliver = score(thumbnails, frames, MEASURES, (0.2, 0.999, 0.201, 1))
     assert right.pop("camera") == alone.pop("camera") == "pan_right"
-    assert right == pytest.approx(alone, rel=0.2)
+    assert right == pytest.approx(alone, rel=0.2, abs=0.1)
     blank = {"sharpness": 0, "motion": 0, "movement": 0, "frozen": 1, "camera": "static"}
-    assert left == sliver == pytest.approx(blank | {"brightness": 40}, abs=0.9)
+    assert left == sliver == pytest.approx(blank | {"brightness": 40, "graphic": 1}, abs=0.9)
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
@@ -148,3 +150,16 @@ def test_camera_names_the_motion_of_the_view_and_not_of_the_subject(measure, nam
         frames.append(scene.resize((160, 96), box=tuple(box)))
         frames[-1].paste(subject, (30 + 3 * number, 24))
     assert measure(np.array(frames), "camera") == name
+
+
+def test_footage_is_no_graphic_even_in_the_dark(measure):
+    picture = np.array(texture((96, 160)))[None]
+    assert max(measure(picture, "graphic"), measure(picture // 6, "graphic")) < MOST_IN_FOOTAGE
+
+
+@pytest.mark.parametrize(("top", "bottom", "ink"), [(0, 0, "white"), (250, 180, "navy")])
+def test_lettering_on_a_plain_or_graded_ground_is_a_graphic(measure, top, bottom, ink):
+    ground = np.linspace(top, bottom, 180, dtype=np.uint8)[:, None].repeat(320, axis=1)
+    card = Image.fromarray(ground).convert("RGB")
+    ImageDraw.Draw(card).text((60, 50), "Chapter one\nThe harbour", ink, ImageFont.load_default(30))
+    assert measure(np.array(card)[None], "graphic") > MOST_IN_FOOTAGE

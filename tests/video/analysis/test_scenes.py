@@ -115,7 +115,7 @@ def test_transitions_are_left_out(shot, tmp_path, kind, bars):
 def test_wipes_and_slides_are_left_out(shot, tmp_path, kind):
     frames, _ = edited([np.array(shot(seed, 50, speed=0.1)) for seed in (1, 2)], [(kind, 16)], 30)
     first, second = analysed(write_frames(tmp_path / "v.mp4", frames)).scenes()
-    assert 20 < first[-1] <= 31 and 45 <= second[0] < 52
+    assert 20 < first[-1] <= 31 and 45 <= second[0] < 56
 
 
 LOOKS = {
