@@ -21,7 +21,7 @@ _FLASH_FRAMES, _FLASH_LEVELS, _FLASH_CHANGE = 8, 6, 8.0
 # A picture that is held for up to this many frames is one drawing of an animation.
 _MOST_HELD_FRAMES, _REPEAT_SHARE, _REPEAT_CHANGE = 6, 0.15, 0.5
 # Changes are scaled up to those of a full picture with this contrast, in levels of 255.
-_USUAL_CONTRAST, _MOST_GAIN, _LEAST_AREA = 34, 10, 0.15
+_USUAL_CONTRAST, _MOST_GAIN, _LEAST_AREA = 40, 10, 0.15
 # The correlations of edges between which a change is scaled up in part.
 _UNRELATED, _RELATED = 0.3, 0.55
 _LEAST_STRENGTH = 0.3
@@ -65,18 +65,15 @@ def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) ->
 
 
 def _examine(pictures: Pictures) -> Changes:
-    """Measures consecutive frames, with flashes and repeated frames taken out."""
+    """Measures consecutive frames, with the flashes taken out."""
     flashes = _flashes(pictures, _FLASH_CHANGE)
-    shown = ~flashes
-    steady = pictures[shown]
+    steady = pictures[~flashes]
     steps = np.append(np.float32(0), _change(steady[:-1], steady[1:]))
-    new = ~_repeats(steps)
-    shown[shown] = new
-    steady = steady[new]
+    new = np.flatnonzero(~_repeats(steps))
     cuts, transitions = changes = np.zeros((2, len(pictures)), np.float32)
-    cuts[shown] = _cut_strengths(steady, steps[new])
+    cuts[np.flatnonzero(~flashes)[new]] = _cut_strengths(steady[new], steps[new])
     cuts[1:] *= ~flashes[:-1]
-    transitions[:] = find_transitions(steady)[np.cumsum(shown) - 1]
+    transitions[:] = find_transitions(steady, new)[np.cumsum(~flashes) - 1]
     return changes
 
 

@@ -9,7 +9,8 @@ Planes = NDArray[np.float32]
 
 # A slide moves one picture out and another in, within this many frames.
 _SLIDE_FRAMES = range(4, 62)
-_MOST_SLIDE_ERROR = 0.15
+# How far it may miss one whole width, and its seam's strength as a share of the strongest edge's.
+_MOST_SLIDE_ERROR, _LEAST_SEAM = 0.15, 0.88
 
 
 def without_camera_motion(grey: Planes) -> tuple[Planes, Planes]:
@@ -75,17 +76,20 @@ def _slides_left(planes: Planes, shifts: Planes) -> Iterator[tuple[int, int]]:
     """A pan can also move by just one width, but only a slide has a seam that moves with it."""
     width = planes.shape[2]
     bounds = np.flatnonzero(np.diff(shifts > width / 100, prepend=False, append=False))
-    for start, end in bounds.reshape(-1, 2).tolist():
+    for first, last in bounds.reshape(-1, 2).tolist():
+        slow = shifts[first:last].max() / 4  # the shots' own pans may adjoin it
+        fast = first + np.flatnonzero(shifts[first:last] > slow)
+        start, end = int(fast[0]), int(fast[-1]) + 1
         travelled = np.cumsum(shifts[start:end]) / width
         if end - start not in _SLIDE_FRAMES or abs(travelled[-1] - 1) > _MOST_SLIDE_ERROR:
             continue
-        beside = np.abs(shifts.take([start - 2, end + 1], mode="clip")).max()
-        if beside > shifts[start:end].mean() / 4:
+        if np.abs(shifts.take([start - 2, end + 1], mode="clip")).max() > 1.2 * slow:
             continue
         moving = planes[start:end]
         edges = np.sqrt(np.abs(moving[..., 2:] - moving[..., :-2])).mean(axis=1)
         seams = (1 - travelled / travelled[-1]) * width
+        near = np.abs(np.arange(width - 2) + 1.5 - seams[:, None]) < 1 + width / 16
+        shows = (edges * near).max(axis=1) > _LEAST_SEAM * edges.max(axis=1)
         inside = np.abs(seams / width - 0.5) < 0.4
-        near = np.abs(edges.argmax(axis=1) + 1.5 - seams) < 1 + width / 16
-        if inside.any() and near[inside].mean() >= 0.6:
+        if shows[inside].sum() > 0.7 * inside.sum():
             yield max(0, start - 1), end + 1

@@ -39,8 +39,11 @@ _MOST_KNOWN = 0.85
 _GREY = np.full(3, 1 / 3, np.float32)
 
 
-def find_transitions(pictures: Pictures) -> Flags:
-    """Marks which of these consecutive frames belong to a dissolve, a fade, a wipe or a slide."""
+def find_transitions(pictures: Pictures, new: Indices) -> Flags:
+    """Marks which of these consecutive frames belong to a dissolve, a fade, a wipe or a slide.
+
+    `new` lists the frames that do not merely repeat the one before.
+    """
     pictures = _without_border(pictures)
     small = _halved(pictures)
     grey, colours = small @ _GREY, small.reshape(len(small), -1)
@@ -52,8 +55,8 @@ def find_transitions(pictures: Pictures) -> Flags:
     changes = np.diff(blurred, axis=0, prepend=blurred[:1])
 
     found = np.zeros(len(pictures), bool)
-    for start, end in find_slides(pictures[..., 1].astype(np.float32)):
-        found[start:end] = True
+    for start, end in find_slides(pictures[new, ..., 1].astype(np.float32)):
+        found[new[start] : new[:end][-1] + 1] = True
 
     def unexplained(firsts: Indices, width: int, least_unmoved: float) -> Indices:
         """Keeps the windows whose change is due to neither the camera nor a known transition."""
