@@ -56,7 +56,7 @@ def flow_between(before: Grey, after: Grey) -> Flow:
     return Flow(
         before,
         after,
-        places=corners + (_BLOCK - side) / 2,
+        places=corners + np.float64(_BLOCK - side) / 2,
         shifts=_SHIFTS[best] + fractions[..., 0].clip(-1, 1),
         moved=left < costs[:, len(_SHIFTS) // 2] / 2,
         certainty=np.linalg.solve(structure + doubt, structure),

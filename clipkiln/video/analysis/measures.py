@@ -100,8 +100,8 @@ def _frozen(clip: _Clip) -> float:
         cells = np.diff(luma, axis=0)
         for axis in (1, 2):
             starts = np.arange(0, cells.shape[axis], _REPEAT_CELL)
-            cells = np.add.reduceat(cells, starts, axis) / _REPEAT_CELL
-        largest.append(np.abs(cells).max(axis=(1, 2)))
+            cells = np.add.reduceat(cells, starts, axis)
+        largest.append(np.abs(cells).max(axis=(1, 2)) / _REPEAT_CELL**2)
     changes = np.concatenate(largest)
     beside = sliding_window_view(np.pad(changes, 1), 3).max(axis=1)
     return float(np.mean(changes <= np.clip(beside / 4, _REPEAT_LEVELS, _REFINED_LEVELS)))

@@ -61,7 +61,7 @@ def _shifts(planes: Planes) -> Planes:
     width = planes.shape[2]
     reach = width // 3
     # The squared difference of each column from each column of the picture before.
-    squares = np.vecdot(planes, planes, axis=1)
+    squares = np.square(planes).sum(axis=1)
     costs = squares[1:, :, None] + squares[:-1, None] - 2 * planes[1:].mT @ planes[:-1]
     offsets = np.arange(width) - np.arange(width)[:, None]
     diagonals = offsets.reshape(-1, 1) == np.arange(-reach, reach + 1)

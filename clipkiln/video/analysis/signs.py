@@ -38,6 +38,13 @@ def is_overlay(box: Box, sample: Sample, samples: Sequence[Sample], only_one_vie
     for text in sample.texts:
         is_scenery[cells_of(grown(text, 0.015, 0.025), own.shape)] = 0
 
+    def text_likeness(other: Edges) -> float:
+        """Leaves out the lines that run right through the box, such as the edge of a bar."""
+        both = np.array([own[inside], other[inside]])
+        for axis in (1, 2):
+            both -= np.median(both, axis, keepdims=True).astype(np.int8)
+        return likeness(*both)
+
     def scenery_likeness(other: Edges) -> list[float]:
         """Compares the text's surroundings, and then the whole picture."""
         parts = (near, np.s_[::3, ::3])
@@ -50,12 +57,12 @@ def is_overlay(box: Box, sample: Sample, samples: Sequence[Sample], only_one_vie
 
     left, top, right, bottom = box
     height, width = own[inside].shape[:2]
-    is_steady = any(likeness(own[inside], other[inside]) > _STAYED for other in sample.partners)
+    is_steady = any(text_likeness(other) > _STAYED for other in sample.partners)
     in_corner = (right < 0.3 or left > 0.7) and (bottom < 0.2 or top > 0.8) and width > 1.5 * height
     if is_steady and (is_subtitle(box) or (in_corner and only_one_view)):
         return True
     for other in (*sample.partners, *(other.edges for other in samples)):
-        same = likeness(own[inside], other[inside])
+        same = text_likeness(other)
         if same > _STAYED and has_changed(other):
             return True
         can_go = sample.is_footage and is_steady and width > 2.5 * height

@@ -66,7 +66,7 @@ def find_transitions(pictures: Pictures, new: Indices) -> Flags:
             _dot(sums[firsts + width] - sums[firsts], steps) / (_dot(steps, steps) + 1e-6)
             for sums in (unmoved, known)
         )
-        return firsts[(not_moved > least_unmoved) & (not_new < _MOST_KNOWN)]
+        return firsts.compress((not_moved > least_unmoved) & (not_new < _MOST_KNOWN))
 
     for width in _WIPE_WINDOWS:
         likeness = _dot(directions[: -width : width // 4], directions[width :: width // 4])

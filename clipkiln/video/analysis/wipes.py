@@ -58,5 +58,5 @@ def wipe_within(jumps: Planes) -> tuple[int, int] | None:
 
 @functools.lru_cache(maxsize=8)
 def _quadratic_terms(height: int, width: int) -> NDArray[np.float64]:
-    y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)  # type: ignore[misc]
+    y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
     return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=1)
