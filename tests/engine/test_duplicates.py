@@ -112,7 +112,7 @@ def test_random_edits_end_where_a_fresh_build_would(build, folder):
 
 def test_the_index_finds_noisy_copies_without_comparing_all_pairs(monkeypatch):
     rng = np.random.default_rng(0)
-    originals = rng.integers(20, 236, (1000, 704))
+    originals = rng.integers(20, 236, (1000, duplicates.signature.SIZE))
     noisy = originals + rng.integers(-6, 7, originals.shape)
     outcomes = [
         Outcome(
