@@ -8,9 +8,10 @@ from clipkiln.annotations.base import SourceAnnotator, Values
 from clipkiln.store.views import Part, View
 from clipkiln.video.analysis import measures
 from clipkiln.video.analysis.analyst import Analyst
+from clipkiln.video.analysis.thumbnails import SIDE
 from clipkiln.video.timeline import FrameIndices
 
-_GRID = 48
+_MIRRORED: dict[Any, str] = {"pan_left": "pan_right", "pan_right": "pan_left"}
 
 
 class Measure(SourceAnnotator):
@@ -20,17 +21,24 @@ class Measure(SourceAnnotator):
         self.name, self.columns = name, (name,)
 
     def identity(self) -> Any:
-        return self.name, 1
+        return self.name, measures.REVISION
 
     def part_seen(self, part: Part) -> Part:
         """Snaps the part inwards to a grid, so that a score does not depend on the stored size."""
-        left, top = (min(math.ceil(edge * _GRID - 0.01), _GRID - 1) for edge in part[:2])
-        right, bottom = (math.floor(edge * _GRID + 0.01) for edge in part[2:])
-        return left / _GRID, top / _GRID, max(right, left + 1) / _GRID, max(bottom, top + 1) / _GRID
+        left, top = (min(math.ceil(edge * SIDE - 0.01), SIDE - 1) for edge in part[:2])
+        right, bottom = (math.floor(edge * SIDE + 0.01) for edge in part[2:])
+        return left / SIDE, top / SIDE, max(right, left + 1) / SIDE, max(bottom, top + 1) / SIDE
 
     def annotate_source(
         self, analyst: Analyst, clips: Sequence[tuple[FrameIndices, View]]
     ) -> Sequence[Values]:
         thumbnails = analyst.thumbnails
         thumbnails.load(*(frames for frames, _ in clips))  # in one pass
-        return [measures.score(thumbnails, frames, [self.name]) for frames, view in clips]
+        found = [measures.score(thumbnails, f, [self.name], view.part) for f, view in clips]
+        return [
+            {
+                name: _MIRRORED.get(value, value) if view.flipped else value
+                for name, value in each.items()
+            }
+            for each, (_, view) in zip(found, clips, strict=True)
+        ]

@@ -55,14 +55,14 @@ def _refresh_command(storage: Storage) -> str:
 def _report_straddling(storage: Storage, version: Version) -> None:
     from clipkiln.engine.compare.duplicates import straddling
     from clipkiln.filters import Filters
-    from clipkiln.store import tables
+    from clipkiln.store import tables, upgrade
 
     latest = notes.latest(storage, version)  # hashes may have been added since it was published
     assert latest is not None
     filters = latest.config.get("filter", {})
     distance = filters.get("duplicate_distance", Filters.duplicate_distance)
-    count = 0
-    for one, other in straddling(tables.read_outcomes(storage, latest.records), distance):
+    outcomes, count = map(upgrade.upgraded, tables.read_outcomes(storage, latest.records)), 0
+    for one, other in straddling(outcomes, distance):
         count += 1
         if count <= _MOST_LISTED:
             how = one.likeness(other)

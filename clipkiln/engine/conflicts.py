@@ -16,6 +16,7 @@ from clipkiln.store.columns import OF_SOURCE
 from clipkiln.transforms import Compose
 from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.transforms.named import TorchvisionTransform
+from clipkiln.video.analysis.measures import TEXT_MEASURES
 
 
 def check_settings(settings: Settings, sampler: Sampler, steps: Sequence[object]) -> None:
@@ -65,7 +66,14 @@ def check_fields(settings: Settings, fields: Sequence[Field]) -> None:
 
 
 def check_curation(curation: Curation, reads_source: bool) -> None:
-    """Refuses annotators and filters that need a video, where none is read."""
+    """Refuses a range on a word, and what needs a video where none is read."""
+    for name in (
+        c.key for c in curation.conditions if c.key.removeprefix("scores.") in TEXT_MEASURES
+    ):
+        raise UsageError(
+            f"filter.{name} is a range, but that score is a word. Write a condition such as "
+            "\"filter.where=camera <> 'static'\"."
+        )
     if reads_source:
         return
     if curation.annotators:

@@ -53,7 +53,7 @@ class _Recoloured(Source):
         self.path, self.probe, self.holds_frames = source.path, source.probe, source.holds_frames
         self.decoder, self.frame_names = source.decoder, source.frame_names
         self.embedded, self.corrections = source.embedded, source.corrections
-        self.interlaced, self.deep = source.interlaced, source.deep
+        self.interlaced, self.deep, self.alpha = source.interlaced, source.deep, source.alpha
         self.colour = source.colour if settings.hdr == "keep" else "sdr"
 
     def frames(self, indices: Sequence[int]) -> Iterator[VideoFrame]:

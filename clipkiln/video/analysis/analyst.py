@@ -83,6 +83,8 @@ class Analyst:
         """Returns the perceptual hash by which copies of these frames are found."""
         frames = usable[signature.signature_frames(self.source.timeline.select(usable))]
         (found,) = self.remembered(
-            ("signature", 1), [frames], lambda _: [signature.sign(self.thumbnails, frames)]
+            ("signature", signature.REVISION),
+            [frames],
+            lambda _: [signature.sign(self.thumbnails, frames)],
         )
         return bytes(found)
