@@ -18,7 +18,7 @@ class Record:
     """One manifest entry."""
 
     source: str
-    """The video, image or frame folder, as the manifest wrote it."""
+    """The video, image or frame folder, as written, less secrets and private folders."""
     path: str
     """The absolute path or URL of `source`."""
     manifest: str = ""
@@ -36,7 +36,9 @@ class Record:
     split: str | None = None
     segments: tuple[Segment, ...] = ()
     files: dict[str, str] = field(default_factory=dict)
-    """Other files or folders that the record is built from, by role (such as `masks`)."""
+    """Other files or folders that the record is built from, by role (`masks`, `subtitles`)."""
+    subtitles_stamp: str = ""
+    """Changes whenever the file `files["subtitles"]` may have changed."""
     extra: dict[str, Any] = field(default_factory=dict)
     """The manifest's other columns, as JSON values."""
 

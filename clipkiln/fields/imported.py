@@ -1,8 +1,8 @@
 """Text embeddings and latents that were computed elsewhere, from `.npy` files."""
 
-import os
+import posixpath
 import tokenize
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,49 @@ def embedding_members(rows: NDArray[Any], masks: NDArray[Any]) -> Members:
     }
 
 
+class _Finder:
+    """Finds each video's file, and refuses to give one file to two videos of the same name."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, tuple[str, str]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Finder, ()  # Workers look for no files.
+
+    def find(self, place: str, record: Record) -> str | None:
+        paths = _paths(place, record)
+        if (path := next(filter(files.exists, paths), None)) is None:
+            return None
+        source, video = self._owners.setdefault(path, (record.source, record.path))
+        if video != record.path and not (files.is_url(video) and source == record.source):
+            raise UsageError(
+                f"{source} and {record.source} would both get {files.redact(path)}. Give each a "
+                f"file under its own path, such as {files.redact(paths[0])}."
+            )
+        return path
+
+    def require(self, place: str, record: Record, what: str) -> str:
+        if path := self.find(place, record):
+            return path
+        wanted = _paths(place, record)[1]
+        raise BadInput("missing", f"it has no {what}: {wanted} does not exist. Add the file.")
+
+
+def _paths(place: str, record: Record) -> list[str]:
+    """Lists where a record's file may be: first in the source's own subfolder, then at the top."""
+    folder = "" if files.is_url(record.source) else posixpath.dirname(record.source)
+    own = [posixpath.join(folder, name(record.source)) for name in (files.name, stem)]
+    pattern = place if _NAME in place else files.join(place, f"{_NAME}.npy")
+    return [pattern.replace(_NAME, name) for name in (*own, stem(record.source))]
+
+
 @dataclass(frozen=True)
 class ImportedEmbeddings(FileField):
     """Text embeddings read from files, with a place for each caption variant. One must exist."""
 
     places: list[str]
     mask_places: list[str]
+    _finder: _Finder = field(default_factory=_Finder, repr=False, compare=False)
 
     @classmethod
     def of(cls, embeddings: str | list[str], masks: str | list[str]) -> list[Field]:
@@ -51,11 +88,15 @@ class ImportedEmbeddings(FileField):
     def files(self, record: Record) -> Files:
         found = {}
         for number, place in enumerate(self.places):
-            if path := _find(place, record):
+            if path := self._finder.find(place, record):
                 found[f"embedding {number}"] = path
                 if self.mask_places:
-                    found[f"mask {number}"] = _require(self.mask_places[number], record, "mask")
-        return found or {"embedding 0": _require(self.places[0], record, "text embedding")}
+                    found[f"mask {number}"] = self._finder.require(
+                        self.mask_places[number], record, "mask"
+                    )
+        return found or {
+            "embedding 0": self._finder.require(self.places[0], record, "text embedding")
+        }
 
     def encode(self, record: Record, files: Files) -> Members:
         paths = {role: path for role, path in files.items() if role.startswith("embedding")}
@@ -81,6 +122,7 @@ class ImportedEmbeddings(FileField):
 class ImportedLatents(FileField):
     place: str
     read: ReadSpec
+    _finder: _Finder = field(default_factory=_Finder, repr=False, compare=False)
 
     def identity(self) -> Any:
         return self.read.sampling
@@ -89,7 +131,7 @@ class ImportedLatents(FileField):
         return suffix(record.path) in IMAGE_SUFFIXES
 
     def files(self, record: Record) -> Files:
-        return {"latents": _require(self.place, record, "latents")}
+        return {"latents": self._finder.require(self.place, record, "latents")}
 
     def encode(self, record: Record, files: Files) -> Members:
         path = files["latents"]
@@ -111,27 +153,6 @@ class ImportedLatents(FileField):
         except Filtered:
             return False
         return bool(windows) and frames >= len(windows[0])
-
-
-def _paths(place: str, record: Record) -> list[str]:
-    """Lists where a record's file may be: first in the source's own subfolder, then at the top."""
-    names = [stem(record.source)]
-    if not (os.path.isabs(record.source) or files.is_url(record.source)):
-        names.insert(0, os.path.join(os.path.dirname(record.source), names[0]))
-    pattern = place if _NAME in place else files.join(place, f"{_NAME}.npy")
-    return [pattern.replace(_NAME, name) for name in dict.fromkeys(names)]
-
-
-def _find(place: str, record: Record) -> str | None:
-    return next(filter(files.exists, _paths(place, record)), None)
-
-
-def _require(place: str, record: Record, what: str) -> str:
-    if path := _find(place, record):
-        return path
-    raise BadInput(
-        "missing", f"it has no {what}: {_paths(place, record)[0]} does not exist. Add the file."
-    )
 
 
 def _read(path: str, *axes: str) -> NDArray[Any]:

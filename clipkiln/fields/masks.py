@@ -64,7 +64,8 @@ class ObjectMasks(ClipField):
     def inputs(self, record: Record) -> Any:
         if "tracks" in record.files:  # One file has every video's masks, under its name.
             return record.source
-        return [name(path) for path in record.files.values()]  # an object's folder is its id
+        # An object's folder is its id.
+        return [name(path) for role, path in record.files.items() if role != "subtitles"]
 
     def files(self, record: Record) -> Files:
         if "tracks" in record.files:
@@ -77,6 +78,8 @@ class ObjectMasks(ClipField):
                 f"it has no masks: no Annotations/{own}, {own}_manual.json or {own}.json was "
                 "found. Add them, or set masks.root=FOLDER.",
             )
+        if CVAT_MASKS[0] in path.split("/")[-2:]:
+            return {"renumbered": path}
         return {"object" if "masks" in record.files else "masks": path}
 
     def usable_frames(self, record: Record, source: Source, files: Files) -> FrameIndices:
@@ -149,7 +152,7 @@ def _read(field: ObjectMasks, source: Source, video: str, role: str, path: str) 
         if in_objects or role == "object":
             return masks.read_object_folders(path, names, size, resize_masks=resize)
         keep = field.training is None if keep is None else keep
-        return masks.read_palette(
+        found = masks.read_palette(
             path,
             names,
             size,
@@ -158,6 +161,7 @@ def _read(field: ObjectMasks, source: Source, video: str, role: str, path: str) 
             colours=settings.colours or any(one in path.split("/")[-2:] for one in CVAT_MASKS),
             keep_void=settings.keep_void,
         )
+        return masks.linked(found) if role == "renumbered" else found
     if source.timeline.still:
         limits = {
             "max_area_share": settings.max_area_share,

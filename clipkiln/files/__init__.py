@@ -1,16 +1,22 @@
-"""Users' files, on disk or at a URL, behind one set of functions. None is ever changed."""
+"""Users' files, on disk, at a URL or in an archive, behind one set of functions.
+
+None is ever changed. A tar or a zip counts as a folder, so `shard.tar/a.mp4` is a path.
+"""
 
 import errno
 import functools
 import glob as globbing
 import os
 import stat
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
+from clipkiln.files.archives.paths import is_archive_name as is_archive_name
+from clipkiln.files.archives.paths import possible_splits
 from clipkiln.files.paths import absolute as absolute
 from clipkiln.files.paths import join as join
 from clipkiln.files.paths import name as name
@@ -19,19 +25,38 @@ from clipkiln.files.urls import UNSURE as UNSURE
 from clipkiln.files.urls import is_url as is_url
 from clipkiln.files.urls import is_web as is_web
 from clipkiln.files.urls import redact as redact
-from clipkiln.util.hashing import fingerprint
+from clipkiln.util.hashing import content_digest, fingerprint, stream_digest
 
 if TYPE_CHECKING:
+    from clipkiln.files.archives.reading import Inside
     from clipkiln.files.stamps import RemoteStamper
 
 T = TypeVar("T")
 _STAMP_THREADS = 16
 
-# The other modules here load fsspec, so they are imported only once a URL is met.
+# The other modules here load fsspec or SQLite, so they are imported only once they are needed.
+
+
+def inside(path: str, or_top: bool = False) -> "Inside | None":
+    """Returns the place in an archive that `path` names. With `or_top`, it may be the archive."""
+    for location, member in possible_splits(path):
+        from clipkiln.files.archives import index, reading
+
+        if (member or or_top) and (archive := index.find(location)):
+            return reading.Inside(archive, member)
+    return None
+
+
+def forget_archives(new_scan: bool = False) -> None:
+    """Makes later calls see archives as they are now. Until then, each is looked at only once."""
+    if index := sys.modules.get("clipkiln.files.archives.index"):
+        index.forget(new_scan)
 
 
 def open_binary(path: str) -> BinaryIO:
     """Opens a file or URL for reading, as a seekable stream."""
+    if member := inside(path):
+        return member.open()
     if not is_url(path):
         return open(path, "rb")
     from clipkiln.files import fetching
@@ -39,7 +64,19 @@ def open_binary(path: str) -> BinaryIO:
     return fetching.open_kept(path)
 
 
+def open_parts(path: str) -> BinaryIO:
+    """Opens a file of which little will be read, without downloading all of it."""
+    if not is_url(path) or inside(path):
+        return open_binary(path)
+    from clipkiln.files import objects
+    from clipkiln.files.archives import streams
+
+    return streams.open_ranges(path, objects.stat(path).size)
+
+
 def exists(path: str) -> bool:
+    if member := inside(path):
+        return member.exists()
     if not is_url(path):
         return os.path.exists(path)
     from clipkiln.files import objects
@@ -48,6 +85,8 @@ def exists(path: str) -> bool:
 
 
 def is_dir(path: str) -> bool:
+    if member := inside(path, or_top=is_archive_name(path)):
+        return member.is_dir()
     if not is_url(path):
         return os.path.isdir(path)
     from clipkiln.files import objects
@@ -56,7 +95,9 @@ def is_dir(path: str) -> bool:
 
 
 def walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Walks a folder or URL like `os.walk`, following links."""
+    """Walks a folder or URL like `os.walk`, following links. It enters no further archive."""
+    if member := inside(folder, or_top=True):
+        return member.walk()
     if not is_url(folder):
         return os.walk(folder, followlinks=True)
     from clipkiln.files import objects
@@ -82,6 +123,9 @@ class Stamp:
 class Stamper:
     """Stamps files and folders for one run. Raises OSError for those that cannot be read."""
 
+    def __init__(self) -> None:
+        forget_archives()
+
     @functools.cached_property
     def _remote(self) -> "RemoteStamper":
         from clipkiln.files.stamps import RemoteStamper
@@ -94,7 +138,7 @@ class Stamper:
         threads = ThreadPoolExecutor(_STAMP_THREADS)
         try:
             for item in items:
-                if is_web(path := path_of(item)):
+                if is_web(path := path_of(item)) and not any(possible_splits(path)):
                     self._remote.ask_ahead(path, threads)
                 waiting.append(item)
                 if len(waiting) > 4 * _STAMP_THREADS:
@@ -104,6 +148,8 @@ class Stamper:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def stamp(self, path: str) -> Stamp:
+        if member := inside(path):
+            return Stamp(*member.stamp())
         if is_url(path):
             return Stamp(*self._remote.stamp(path))
         status = os.stat(path)
@@ -119,9 +165,31 @@ class Stamper:
 
 
 def local_copy(path: str, scratch: str) -> str:
-    """Returns a local path as it is, and downloads a URL under `scratch`, keeping its name."""
+    """Returns a plain local path as it is, and copies any other under `scratch`, by its name."""
+    if member := inside(path, or_top=is_archive_name(path)):
+        return member.copy_under(scratch)
     if not is_url(path):
         return path
     from clipkiln.files import fetching
 
     return fetching.local_copy(path, scratch)
+
+
+def is_in_place(path: str) -> bool:
+    """Whether `path` is a member that FFmpeg can read where it lies in a local archive."""
+    return (member := inside(path)) is not None and bool(member.byte_range())
+
+
+def ffmpeg_url(path: str) -> str:
+    """Names a local file, or a member that `is_in_place`, for FFmpeg's `file` or `subfile`."""
+    if (member := inside(path)) and (where := member.byte_range()):
+        return f"subfile,,start,{where.start},end,{where.stop},,:file:{member.archive.path}"
+    return f"file:{path}"
+
+
+def digest(path: str) -> str:
+    """Hashes a local file or folder, or a member that `is_in_place`. Equal bytes hash alike."""
+    if not inside(path):
+        return content_digest(path)
+    with open_binary(path) as stream:
+        return stream_digest(stream)

@@ -56,6 +56,12 @@ def read_range(url: str, offset: int, size: int) -> bytes:
     return data[offset : offset + size] if len(data) > size else data
 
 
+def reads_ranges(url: str) -> bool:
+    """Whether the server sends a part of a file when asked. `url` must have two bytes or more."""
+    system, path = locate(url)
+    return not urls.is_web(url) or len(retrying(url, lambda: system.cat_file(path, 0, 1))) == 1
+
+
 def local_copy(url: str, scratch: str) -> str:
     folder = tempfile.mkdtemp(dir=scratch)
     name = paths.name(url).replace("\0", "")[-_LONGEST_NAME:]

@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote
 
+from clipkiln.util.hashing import fingerprint
+
 UNSURE = "?"
 """Begins the stamp of a URL whose server gives no way to tell that it has changed."""
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
@@ -25,6 +27,14 @@ _SIGNING = re.compile(
     r"|s[veptrsi]|spr|sip|srt|sdd|ses|sk[tesv]|sk[ot]id|s[au]oid|scid|rsc[cdelt]"
 )
 _OPAQUE = re.compile(r"[\w=%-]{20,}")
+_WEB_URL = re.compile(
+    r"""https?://[^\s?#"<>][^?#"<>\n]*[?#][^\s"<>]*[^\s'"<>.,:;)]""", re.IGNORECASE
+)
+_NAMING = re.compile(
+    r"v|t|id|vid|(video|clip|file|asset|media)?[-_]?(id|name|path)?|key|list|index|start|end"
+    r"|format|quality|version|download|raw|dl"
+)
+_FILE_NAME = re.compile(r"[^?&=]+\.[a-zA-Z][a-zA-Z0-9]{1,3}")
 
 
 def is_url(path: str) -> bool:
@@ -54,6 +64,28 @@ def redact(text: str) -> str:
     if "@" in text:
         text = _USERINFO.sub(_store_name, text)
     return _QUERY.sub(lambda url: url[1] + _public(url[2]), text) if "?" in text else text
+
+
+def public(url: str) -> tuple[str, str]:
+    """Returns a URL as it may be passed on, and a hash of any doubtful parameters that it lost.
+
+    No list has every name for a secret, so only parameters that plainly name a video stay.
+    """
+    bare, query = split_query(redact(url))
+    kept, doubtful = "", []
+    for mark, pair in re.findall(r"([?&#])([^&#]*)", query):
+        name, value = _parameter(pair)
+        is_short = len(value) < 20 or _FILE_NAME.fullmatch(unquote(value))
+        if (_NAMING.fullmatch(name) and is_short) or re.fullmatch("[0-9]{1,3}", value):
+            kept += (mark if mark == "#" else "&" if kept else "?") + pair
+        else:
+            doubtful.append(pair)
+    return bare + kept, fingerprint(ascii(doubtful))[:8] if doubtful else ""
+
+
+def public_text(text: str) -> str:
+    """Makes each URL in `text` fit to be passed on."""
+    return _WEB_URL.sub(lambda url: public(url[0])[0], redact(text)) if "://" in text else text
 
 
 def _store_name(user: re.Match[str]) -> str:

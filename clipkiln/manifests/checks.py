@@ -1,17 +1,16 @@
 """What every entry goes through, whichever reader made it."""
 
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 
 from clipkiln import files
 from clipkiln.errors import BadInput
-from clipkiln.files.urls import is_web
-from clipkiln.manifests import locate
+from clipkiln.files import sharing
+from clipkiln.manifests import locate, splits
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.options import pasteable
-from clipkiln.manifests.paired import with_paired_files
+from clipkiln.manifests.paired import paired_files
 from clipkiln.records import Record, Rejection
 
 FIRST_ENTRIES = 5
@@ -20,57 +19,61 @@ FIRST_ENTRIES = 5
 _GARBLED = BadInput(
     "bad_encoding", "The entry holds bytes that are not text. Save it as UTF-8, or set encoding=."
 )
+_encode = msgspec.json.Encoder().encode
 
 
 class Checks:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         self._first: list[Record | Rejection] = []
+        self._stamp = files.Stamper().stamp
 
     def of(self, entries: Entries) -> Entries:
-        """Gives each entry its place and paired files, and removes its secrets."""
-        manifest, encode = self.manifest, msgspec.json.Encoder().encode
+        """Gives each entry its place, its split and its other files, and removes its secrets."""
+        manifest = self.manifest
         for position, entry in enumerate(entries, 1):
             if not entry.manifest:
                 entry = replace(entry, manifest=manifest.name, line=entry.line or position)
-            if manifest.options.paired and isinstance(entry, Record):
-                entry = with_paired_files(manifest, entry)
             try:
-                if b"://" in encode(entry):
-                    entry = _without_secrets(entry)
-            except UnicodeEncodeError:
-                entry = manifest.reject(entry.line, entry.source, _GARBLED)
+                data = _encode(entry)
+                if isinstance(entry, Record):
+                    entry = self._completed(entry)
+                # Records have two absolute paths of their own.
+                if (
+                    b"://" in data
+                    or b'"~/' in data
+                    or data.count(b'"/') > 2
+                    or entry.source[:1] == "/"
+                ):
+                    entry = sharing.fit_to_share(entry, manifest.top)
+            except (UnicodeEncodeError, BadInput) as error:
+                fault = error if isinstance(error, BadInput) else _GARBLED
+                entry = manifest.reject(entry.line, entry.source, fault)
             if len(self._first) < FIRST_ENTRIES:
                 self._first.append(entry)
             yield entry
 
+    def _completed(self, record: Record) -> Record:
+        manifest = self.manifest
+        if (split := splits.spelled(record.split) or manifest.split) != record.split:
+            record = replace(record, split=split)
+        if (path := manifest.or_member(record.source, record.path)) != record.path:
+            record = replace(record, path=path)
+        if manifest.options.paired:
+            record = replace(record, files=record.files | paired_files(manifest, record))
+        # Listing a bucket for the sake of a few rows could cost far more than they do.
+        is_listed = not (files.is_url(path) and manifest.is_file)
+        if is_listed and (found := manifest.locator.subtitles.beside(path)) and files.exists(found):
+            others = record.files | {"subtitles": found}
+            record = replace(record, files=others, subtitles_stamp=self._stamp(found).token)
+        return record
+
     def finish(self) -> None:
         """Notes that the manifest was empty, or that its files are elsewhere."""
         manifest = self.manifest
-        records = [one for one in self._first if isinstance(one, Record)]
+        records = [entry for entry in self._first if isinstance(entry, Record)]
         if not self._first:
             manifest.note("nothing was found in it.")
         elif manifest.is_file and (root := locate.find_root(manifest.path, records)):
             remedy = pasteable({"root": root})
             manifest.note(f"its files seem to lie in another folder. Set {remedy}")
-
-
-def _without_secrets(entry: Record | Rejection) -> Record | Rejection:
-    """Removes URL credentials from everything but `path` and `files`, which are never stored."""
-    if isinstance(entry, Rejection):
-        return replace(entry, source=_redacted(entry.source), message=_redacted(entry.message))
-    source = files.redact(entry.source)
-    if "?" in source and is_web(entry.path) and not files.is_url(source):
-        source = files.redact(f"https://root/{source}").removeprefix("https://root/")
-    caption, extra = _redacted(entry.caption), _redacted(entry.extra)
-    if (source, caption, extra) == (entry.source, entry.caption, entry.extra):
-        return entry
-    return replace(entry, source=source, caption=caption, extra=extra)
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_redacted(inner) for inner in value]
-    return files.redact(value) if isinstance(value, str) else value

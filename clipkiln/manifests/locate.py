@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from clipkiln import files
 from clipkiln.errors import BadInput
+from clipkiln.files.companions import SubtitleFinder
 from clipkiln.manifests.media import IMAGE_SUFFIXES, SOURCE_SUFFIXES, is_hidden, suffix
 from clipkiln.records import Record
 
@@ -36,6 +37,7 @@ class Locator:
     def __init__(self) -> None:
         self._listings: dict[str, _Listing] = {}
         self._listed = 0
+        self.subtitles = SubtitleFinder()
 
     def path(self, root: str, source: str) -> str:
         """Resolves `source` against `root`, without touching the disk if it is plain ASCII."""

@@ -7,10 +7,12 @@ from typing import Any, Protocol, TypeVar
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError
-from clipkiln.manifests import text
+from clipkiln.files import listing
+from clipkiln.files.companions import MemberFinder
+from clipkiln.manifests import splits, text
 from clipkiln.manifests.locate import Locator
-from clipkiln.manifests.media import is_hidden, suffix
-from clipkiln.manifests.options import ScanOptions
+from clipkiln.manifests.media import MEDIA_SUFFIXES, is_hidden, suffix
+from clipkiln.manifests.options import Purpose, ScanOptions
 from clipkiln.records import Record, Rejection
 
 T = TypeVar("T")
@@ -28,7 +30,8 @@ class Manifest:
     classes: dict[str, int] = field(default_factory=dict)
     locator: Locator = field(default_factory=Locator)
     questions: list[str] = field(default_factory=list)
-    """Doubts that stop a first build, since the records would be wrong."""
+    """Doubts that stop a build, since the records would be wrong."""
+    purpose: Purpose = field(default_factory=Purpose)
     expected: tuple[str, ...] = ()
     """Column names, besides the usual ones, by which a header is recognised."""
     _known: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False)
@@ -47,8 +50,39 @@ class Manifest:
         return files.absolute(self.options.root) if self.options.root else files.parent(self.path)
 
     @cached_property
+    def top(self) -> str:
+        """The folder that sources are named from."""
+        if listing.is_glob(self.path):
+            return listing.glob_base(self.path)
+        if self.is_file and self.suffix not in MEDIA_SUFFIXES:
+            return self.root
+        is_folder = not (self.is_file or files.is_archive_name(self.path))
+        return self.path.rstrip("/") if is_folder else files.parent(self.path)
+
+    @cached_property
+    def split(self) -> str | None:
+        """The split of the records that name none."""
+        is_listing = self.is_file and self.suffix not in MEDIA_SUFFIXES
+        is_listing |= files.is_archive_name(self.path) and not listing.is_glob(self.path)
+        path = self.path if is_listing else self.top
+        split = splits.of_input(path, is_listing) if self.purpose.names_give_splits else None
+        self.explain({"split": f"its name, which says {split}"} if split else {})
+        return split
+
+    @cached_property
+    def members(self) -> MemberFinder | None:
+        """Finds files in the archives at a table's root, if there are any."""
+        finder = MemberFinder(self.root, MEDIA_SUFFIXES) if self.is_file else None
+        return finder if finder and finder.archives else None
+
+    def or_member(self, source: str, path: str) -> str:
+        """Returns `path`, or if it does not exist, the member of an archive that `source` names."""
+        return (self.members and not self.locator.has(path) and self.members.find(source)) or path
+
+    @cached_property
     def is_file(self) -> bool:
-        return files.exists(self.path) and not files.is_dir(self.path)
+        path = self.path
+        return not listing.is_glob(path) and files.exists(path) and not files.is_dir(path)
 
     @cached_property
     def head(self) -> bytes:
@@ -64,23 +98,15 @@ class Manifest:
 
     @cached_property
     def encoding(self) -> str:
-        if self.options.encoding:
-            return self.options.encoding
-        encoding = text.confirmed(self.path, text.guess_encoding(self.path))
-        if encoding != "utf-8":
-            name = "Windows-1252" if encoding == "cp1252" else encoding
-            self.note(f"not UTF-8, so read as {name}. If accents look wrong, set encoding=.")
+        encoding = self.options.encoding or text.guess_encoding(self.path)
+        if not (self.options.encoding or encoding.startswith("utf")):
+            self.note(f"not UTF-8, so read as {encoding}. If accents look wrong, set encoding=.")
         return encoding
 
     @cached_property
     def siblings(self) -> list[str]:
-        """The names of the files in the manifest's folder."""
-        try:
-            for _, _, names in files.walk(files.parent(self.path)):
-                return sorted(name for name in names if not is_hidden(name))
-        except OSError:  # A web server need not list its folders.
-            pass
-        return []
+        """The names in the manifest's folder."""
+        return sorted(n for n in self.locator.names(files.parent(self.path)) if not is_hidden(n))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         return text.read_lines(self.path, self.encoding)
@@ -104,6 +130,9 @@ class Manifest:
         note = f"{self.name}: {message}"
         if note not in self.notes:
             self.notes.append(note)
+
+    def ask(self, question: str) -> None:
+        self.questions.append(f"{self.name}: {question}")
 
     def explain(self, origins: Mapping[str, str]) -> None:
         """Notes where each role came from, unless an earlier manifest was read the same way."""

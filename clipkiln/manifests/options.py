@@ -20,6 +20,16 @@ def pasteable(settings: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
+class Purpose:
+    """What the build does with the records, which decides what is worth stopping to ask about."""
+
+    captions: bool = True
+    """Whether samples would lack their text if the input's captions went unused."""
+    names_give_splits: bool = True
+    """False if the user has named the split, which then counts for more than a file's name."""
+
+
+@dataclass(frozen=True)
 class ScanOptions:
     """Each option is set by the config key of the same name."""
 
@@ -48,7 +58,7 @@ class ScanOptions:
     """What times are counted in: `seconds` (the default), `ms` or `frames`."""
     caption_files: str | None = None
     """For a folder of videos, a table of their captions or a folder of caption files."""
-    merge_spellings: bool = False
+    merge_spellings: bool = True
     """Whether labels or splits that differ only in case, width or a final stop become one."""
     limit: int | None = None
     """How many sources to keep, chosen by a hash of their names."""

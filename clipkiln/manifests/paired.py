@@ -1,11 +1,9 @@
 """What the columns that `paired` names mean, and what their media are called in a sample."""
 
 import re
-from dataclasses import replace
 
-from clipkiln.errors import BadInput
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.records import Record, Rejection
+from clipkiln.records import Record
 
 PREFIX = "paired."
 
@@ -20,15 +18,11 @@ def is_mask(column: str) -> bool:
     return re.search("mask|seg", column, re.IGNORECASE) is not None
 
 
-def with_paired_files(manifest: Manifest, record: Record) -> Record | Rejection:
+def paired_files(manifest: Manifest, record: Record) -> dict[str, str]:
     """Finds the files in the record's paired columns, as its source was found."""
     cells = {column: record.extra.get(column) for column in manifest.options.paired}
-    try:
-        found = {
-            member_stem(column): manifest.locate(cell.strip())
-            for column, cell in cells.items()
-            if isinstance(cell, str) and cell.strip()
-        }
-    except BadInput as error:
-        return manifest.reject(record.line, record.source, error)
-    return replace(record, files=record.files | found)
+    return {
+        member_stem(column): manifest.or_member(cell.strip(), manifest.locate(cell.strip()))
+        for column, cell in cells.items()
+        if isinstance(cell, str) and cell.strip()
+    }

@@ -11,51 +11,36 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, TextIO
 
 from clipkiln import files
-from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.errors import ClipkilnError
 from clipkiln.manifests.media import suffix
 
 MAX_CELL = 1_000_000
 MAX_LINE = 16 * MAX_CELL
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_OTHER_SCRIPTS = ["gb18030", "cp932", "cp949", "big5hkscs", "cp1251"]
-_BEYOND_ASCII = re.compile(rb"[\x00\x80-\xff].*")
-_WORD_BEYOND_ASCII = re.compile(rb"[\x80-\xff]{2}")
+_ENCODINGS = [
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp932", "cp949",
+    "big5hkscs", "cp874", *(f"cp125{number}" for number in range(9)),
+]  # fmt: skip
 
 
 def guess_encoding(*paths: str) -> str:
-    """Names the likeliest encoding of files that were saved alike."""
-    if not (sample := b"".join(map(_excerpt, paths))):
+    """Names the encoding of files that were saved alike, from a megabyte of each."""
+    data = b""
+    for path in paths:
+        with open_bytes(path) as stream:
+            blocks = iter(lambda: stream.read(1 << 20), b"")
+            data += next((b for b in blocks if b"\0" in b or not b.isascii()), b"")
+    # For one stray byte, chardet would take all the rest of a UTF-8 file for another code page.
+    beyond_ascii = re.sub("[\1-\x7f]+", "", data.decode(errors="replace")).replace("\0", "\ufffd")
+    if 2 * beyond_ascii.count("\ufffd") < max(len(beyond_ascii), 1):
         return "utf-8"
     import chardet
 
-    # A few lone accents are too little for chardet, which would often take them for Cyrillic.
-    choices = [*_UNICODE, "cp1252", *(_OTHER_SCRIPTS if _WORD_BEYOND_ASCII.search(sample) else ())]
-    found = chardet.detect(sample, include_encodings=choices, compat_names=False)["encoding"]
-    return "utf-8" if found in (None, "ascii", "utf-8-sig") else str(found)
-
-
-def _excerpt(path: str) -> bytes:
-    """Cuts out the first line that is more than ASCII, so that a stray byte later fails one row."""
-    with open_bytes(path) as stream:
-        while block := stream.read(1 << 20):
-            if (b"\0" in block or not block.isascii()) and (line := _BEYOND_ASCII.search(block)):
-                # UTF-16 and UTF-32 may only be cut at every fourth byte.
-                return block[max(line.start() - 48, 0) & ~3 : (line.end() + 4) & ~3]
-    return b""
-
-
-def confirmed(path: str, guess: str) -> str:
-    """Returns a guess of Unicode or Windows-1252. Any other is too unsure to use unasked."""
-    if guess in _OTHER_SCRIPTS:
-        lines = _excerpt(path).decode(guess, "replace").split("\n")
-        line = files.redact(next((one.strip() for one in lines if not one.isascii()), ""))
-        raise UsageError(
-            f"{files.redact(path)} is not UTF-8, so name its encoding (Western text is cp1252). "
-            f"If it says {line[-60:]!r}, set encoding={guess}"
-        )
-    return guess
+    found = chardet.detect(
+        data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False
+    )
+    return str(found["encoding"] or "utf-8")
 
 
 def unpacked_name(path: str) -> str:
@@ -87,9 +72,9 @@ def open_text(path: str, encoding: str) -> Iterator[TextIO]:
             ) from None
 
 
-def read_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
-    """Yields each line, with its ending, and its number from 1."""
-    with open_text(path, encoding) as stream:
+def read_lines(path: str, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """Yields each line, with its ending, and its number from 1. The encoding may be guessed."""
+    with open_text(path, encoding or guess_encoding(path)) as stream:
         number = 0
         while line := stream.readline(MAX_LINE):
             number += 1

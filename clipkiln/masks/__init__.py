@@ -5,6 +5,7 @@ from clipkiln.masks.model import Masks
 from clipkiln.masks.png import read_object_folders, read_palette
 from clipkiln.masks.resample import apply_geometry
 from clipkiln.masks.samplers import EvaluationSampler, Selection, TrainingSampler
+from clipkiln.masks.tracking import linked
 
 __all__ = [
     "EvaluationSampler",
@@ -12,6 +13,7 @@ __all__ = [
     "Selection",
     "TrainingSampler",
     "apply_geometry",
+    "linked",
     "read_object_folders",
     "read_palette",
     "read_sa1b",

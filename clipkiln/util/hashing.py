@@ -1,7 +1,7 @@
 """Fingerprints: short digests that say whether work can be reused."""
 
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import xxhash
@@ -21,11 +21,15 @@ def content_digest(path: str) -> str:
     if os.path.isdir(path):
         names = sorted(name for name in os.listdir(path) if not _is_aside(name))
         return fingerprint([(name, content_digest(os.path.join(path, name))) for name in names])
-    digest = xxhash.xxh3_128()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 18):
-            digest.update(block)
-            beat()
+        return stream_digest(file)
+
+
+def stream_digest(stream: BinaryIO) -> str:
+    digest = xxhash.xxh3_128()
+    while block := stream.read(1 << 18):
+        digest.update(block)
+        beat()
     return digest.hexdigest()[:24]
 
 

@@ -9,15 +9,15 @@ from clipkiln.records import Record, Rejection
 
 
 class Scanned:
-    def __init__(self, *inputs: Path | str, **options: Any) -> None:
-        scan = Scan([str(each) for each in inputs], ScanOptions(**options))
+    def __init__(self, *inputs: Path | str, purpose: Any = None, **options: Any) -> None:
+        scan = Scan([str(each) for each in inputs], ScanOptions(**options), purpose)
         entries = list(scan)
         self.records = [entry for entry in entries if isinstance(entry, Record)]
         self.rejections = [entry for entry in entries if isinstance(entry, Rejection)]
         self.format = ", ".join(scan.formats.values())
         self.classes = scan.classes
         self.questions = scan.questions
-        self.notes = "\n".join(scan.notes)
+        self.notes = "\n".join([*scan.notes, *scan.questions])
 
     def get(self, *names: str) -> list[Any]:
         rows = [tuple(getattr(record, name) for name in names) for record in self.records]
@@ -26,6 +26,11 @@ class Scanned:
     @property
     def failed(self) -> list[tuple[int, str]]:
         return [(each.line, each.reason) for each in self.rejections]
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
 @pytest.fixture(scope="session")

@@ -22,17 +22,15 @@ def table(tmp_path):
     return write
 
 
-def test_unused_times_stop_only_a_first_build(cli, table, tmp_path):
+def test_unused_times_stop_a_build(cli, table, tmp_path):
     output, rows = f"output={tmp_path / 'ds'}", "path,Clip's in,Clip's out\n0.mp4,0,0.5\n"
     twice = table("twice.csv", rows + "0.mp4,0.5,1\n")
     status, _, errors = cli("build", twice, output, *SMALL)
     assert status == 2
-    remedy = shlex.split(errors.partition(" Set ")[2].partition(" to use")[0])
+    remedy = shlex.split(errors.partition("To use that, set ")[2])
     status, printed, _ = cli("plan", twice, output, *SMALL, *remedy)
     assert (status, "start from column Clip's in" in printed) == (0, True)
-    assert cli("build", table("once.csv", rows), output, *SMALL)[0] == 0
-    status, printed, errors = cli("build", twice, output, *SMALL)
-    assert (status, "several rows name 0.mp4" in printed + errors) == (0, True)
+    assert cli("plan", twice, output, *SMALL, "columns.span=")[0] == 0
 
 
 def test_an_evaluation_set_takes_its_ids_from_a_dataset(cli, table, tmp_path):

@@ -147,8 +147,6 @@ ADVISED = {
     "a span in each line": ("m.txt", f"v1.mp4 0.5-2.5 {A}\nv1.mp4 3-5.5 {B}", TIMED),
     "uncut Kinetics": ("m.csv", "label,youtube_id,time_start,time_end\nrowing,v1,5,15",
         [("v1.mp4", None, 5, 15)]),
-    "another script": ("m.csv", "path,text\nv1.mp4,一只狗在海滩上奔跑".encode("gbk"),
-        [("v1.mp4", "一只狗在海滩上奔跑", None, None)]),
 }
 FOLDERS = {
     "JSON beside each": {"d/v1.json": {"caption": A}, "d/v2.json": {"text": B}},
@@ -220,22 +218,22 @@ def test_frame_numbers_as_a_span(scan, put):
     assert result.get("caption", "start", "first_frame", "frame_count") == [(A, None, 5, 20)]
 
 
-def test_times_beside_cut_files_set_no_span(scan, put):
+def test_times_beside_files_that_may_be_cut_are_a_question(scan, put):
     row = {"YoutubeID": ID, "Start_timestamp": "0:00:01", "End_timestamp": "0:00:02", "n": 1}
     for path, options in [
         (put("a.jsonl", lines(row | {"path": "cut.mp4"})), {}),
         (put("b.jsonl", lines(row)), {"columns": {"path": "{YoutubeID}_{n}.mp4"}}),
     ]:
         result = scan(path, **options)
-        assert (result.get("start", "end"), result.questions) == ([(None, None)], [])
-        assert "columns.start=Start_timestamp" in result.notes
+        assert result.get("start", "end") == [(None, None)]
+        assert "columns.start=Start_timestamp" in result.questions[0]
+        assert scan(path, columns=options.get("columns", {}) | {"span": ""}).questions == []
 
 
-def test_one_video_with_different_unused_times_is_a_question(scan, put):
+def test_unused_times_are_a_question(scan, put):
     rows = "".join(f"{n}.mp4,1,2\n" for n in range(300))
     path = put("m.csv", f"path,t_from,t_to\n{rows}7.mp4,3,4\n")
     (question,) = scan(path).questions
-    assert "m.csv:302" in question
     assert scan(path, **pasted(question)).get("start", "end")[-1] == (3, 4)
     assert scan(path, columns={"span": ""}).questions == []
 
@@ -297,8 +295,8 @@ def test_labels_without_a_header(scan, put):
     ]
     assert scan(put("m.csv", "```\na.mp4,3\nb.mp4,3,4\n```")).get("labels") == [(3,), (3, 4)]
     ava = put("ava.csv", f"{ID},0902,0.1,0.2,0.6,0.9,11,0,\n")
-    assert scan(ava).get("source", "labels", "start") == [(ID, (11,), None)]
-    assert advised(scan, ava).get("start", "end") == [(902, 903)]
+    assert scan(ava).get("source", "labels", "start") == [(ID, (11,), 902)]
+    assert (scan(ava).get("end"), scan(ava).questions) == ([903], [])
 
 
 def test_hmdb_numbers_are_splits(scan, put):
@@ -334,12 +332,13 @@ def test_ids_that_a_file_gives_are_kept(scan, put):
     assert "clash" in result.notes
 
 
-def test_spellings_are_reported_and_can_be_merged(scan, put):
+def test_spellings_are_merged(scan, put):
     text = (
         "path,label,split\na.mp4,Row,Train\nb.mp4,row.,train\nc.mp4,\uff52ow,TRAIN\nd.mp4,row,val"
     )
-    result = advised(scan, put("m.csv", text))
+    result = scan(path := put("m.csv", text))
     assert result.get("labels", "split") == [(("row",), s) for s in ("train",) * 3 + ("val",)]
+    assert len(set(scan(path, merge_spellings=False).get("labels"))) == 4
 
 
 def test_pickles_as_input(scan, put, tmp_path):
@@ -360,9 +359,7 @@ def test_gbk_captions_are_never_read_as_western(scan, put, tmp_path):
     for name, caption in zip("ab", captions, strict=True):
         put(f"{name}.mp4")
         put(f"{name}.txt", caption.encode("gbk"))
-    first, second = scan(tmp_path).rejections
-    assert "b.txt" in second.message
-    assert scan(tmp_path, **pasted(first.message)).get("caption") == captions
+    assert scan(tmp_path).get("caption") == captions
 
 
 @pytest.mark.parametrize("ending", ['"\n', "\n"])

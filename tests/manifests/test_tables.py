@@ -59,13 +59,18 @@ def test_titles_totals_and_repeated_headers(scan, put):
 
 @pytest.mark.parametrize(
     ("caption", "encoding"),
-    [("собака бежит", "cp1251"), ("犬が浜辺を走る", "cp932"), ("一只狗在海滩上奔跑", "gb18030")],
+    [
+        ("собака бежит", "cp1251"),
+        ("犬が浜辺を走る", "cp932"),
+        ("一只狗在海滩上奔跑", "gb18030"),
+        ("Pies biegnie przez trawę", "cp1250"),
+        ("Kız ağaca tırmanıyor", "cp1254"),
+    ],
 )
-def test_other_scripts_need_their_encoding_named(scan, put, caption, encoding):
+def test_code_pages_are_read_in_tables_and_beside_videos(scan, put, caption, encoding):
     path = put("m.csv", f"path,caption\na.mp4,{caption}\n".encode(encoding))
-    with pytest.raises(UsageError, match=f"{caption}', set encoding={encoding}"):
-        scan(path)
-    assert scan(path, encoding=encoding).get("caption") == [caption]
+    put("d/a.txt", caption.encode(encoding))
+    assert scan(path, put("d/a.mp4").parent).get("caption") == [caption, caption]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])

@@ -5,7 +5,9 @@ from helpers import rejected, write_csv
 
 import clipkiln
 from clipkiln.errors import UsageError
+from clipkiln.fields.imported import ImportedEmbeddings
 from clipkiln.models.floats import narrowed, widened
+from clipkiln.records import Record
 
 
 def save(path, array):
@@ -101,3 +103,14 @@ def test_bfloat16_rounds_as_torch_does_and_overflow_is_a_failure():
     np.testing.assert_array_equal(widened(stored), values.bfloat16().float())
     with pytest.raises(clipkiln.BadInput, match="Set dtype=bfloat16 or float32"):
         narrowed(np.array([7e4]), "float16", "it", "dtype")
+
+
+def test_namesakes_never_share_a_file(tmp_path):
+    save(tmp_path / "001.npy", np.ones((2, 4), "f4"))
+    (field,) = ImportedEmbeddings.of(str(tmp_path), [])
+    cat, dog = (
+        Record(source=f"{name}/001.mp4", path=f"/{name}/001.mp4") for name in ("cat", "dog")
+    )
+    assert field.files(cat) == field.files(cat) == {"embedding 0": f"{tmp_path}/001.npy"}
+    with pytest.raises(UsageError, match=r"cat/001\.mp4 and dog/001\.mp4 would both get"):
+        field.files(dog)

@@ -1,6 +1,14 @@
 """Every format by name, in the order in which detection tries them."""
 
-from clipkiln.manifests.formats import documents, folders, linked, lists, segmentation, tables
+from clipkiln.manifests.formats import (
+    cutlists,
+    documents,
+    folders,
+    linked,
+    lists,
+    segmentation,
+    tables,
+)
 from clipkiln.manifests.manifest import Reader
 
 # These say where their rows are, and would otherwise be taken for ActivityNet or a list of paths.
@@ -15,11 +23,13 @@ FORMATS: dict[str, Reader] = {
     "frames": folders.Folder(images="frames"),
     "images": folders.Folder(images="stills"),
     **_FIRST,
+    "label_studio": documents.LabelStudio(),
     "youtube_vis": segmentation.YouTubeVis(),
     "activitynet_captions": documents.ActivityNetCaptions(),
     "activitynet": documents.ActivityNet(),
     "msrvtt": documents.MsrVtt(),
     "json_map": tables.ById("json"),
+    "cut_list": cutlists.CutList(),
     "open_sora_plan_list": linked.AnnotationIndex(),
     "ucf101": lists.Ucf101("video_list"),
     "video_list": lists.PathList("video_list"),

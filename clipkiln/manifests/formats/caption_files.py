@@ -1,102 +1,131 @@
-"""Reads a text or JSON file that holds the captions of one video."""
+"""Reads the files that describe one video: a text of its caption, or a JSON file of columns."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
+from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError
 from clipkiln.manifests import media, text
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.manifests.options import pasteable
-from clipkiln.manifests.roles import lookalikes
+from clipkiln.manifests.roles import advice, lookalikes, rows
+from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.tabular import cells, columns, times
 from clipkiln.manifests.tabular.grid import Row
+from clipkiln.records import Record
 
 TEXTS = (".txt", ".caption")
 TRIED = 20
 """How many files or places are looked at, to tell what the others are like."""
+_PATH = "\0path"
 
 
 class CaptionFiles:
     def __init__(self, manifest: Manifest, others: list[str]) -> None:
         """`others` are all the files of the folder that are no media."""
         self._manifest, self._others = manifest, others
-        self._without_caption: list[Row] = []
-        self._with_several: list[Row] = []
+        self._unclear: list[Row] = []
+        # A JSON file describes the video as it is, so its times only say where that came from.
+        layouts = (
+            Layout({"start": "", "end": ""}, fixed={"path": _PATH} | off)
+            for off in ({}, {"caption": ""})
+        )
+        self._binders = [rows.binder(manifest, layout) for layout in layouts]
 
-    def read(self, path: str) -> list[str] | None:
-        """Returns None for a JSON file without captions, since those often hold other things."""
-        found = self._json(path) if path.endswith(".json") else [self._text(path)]
-        return [caption for caption in found if caption] if found else None
+    def read(self, path: str) -> Row:
+        """Returns a JSON file's columns, or any other file's text as the column `caption`."""
+        if not path.endswith(".json"):
+            return {"caption": self.text(path)}
+        if len(written := self._text(path)) > text.MAX_CELL:  # Such as masks.
+            return {}
+        if isinstance(row := cells.nested(written), list):
+            return {"caption": row} if all(isinstance(item, str) for item in row) else {}
+        if not isinstance(row, dict):
+            if written.startswith(("{", "[")):
+                raise BadInput("bad_row", f"{files.name(path)} is damaged JSON. Repair it.")
+            return {}
+        if path.endswith(".info.json"):  # A downloader also notes its requests and their cookies.
+            kept = (key for key in row if key != "cookies" and "{" not in str(row[key])[:2])
+            # Its description is about the upload.
+            return {key.replace("description", "upload_description"): row[key] for key in kept}
+        return row
 
-    def advise(self) -> bool:
-        """Reports what the JSON files hold unused. Returns whether that includes captions."""
-        manifest, chosen = self._manifest, self._manifest.options.columns
-        if "span" not in chosen and any(map(_has_listed_spans, self._with_several)):
-            manifest.questions.append(
-                f"{manifest.name}: the JSON files give a video several captions with times, but "
-                "each would get the whole video. List path, caption, start and end in a table. "
-                "For whole videos, give columns.span an empty value."
-            )
-        key = lookalikes.caption(lookalikes.values(self._without_caption))
-        if not key or "caption" in chosen:
-            return False
-        remedy = pasteable({"columns.caption": key})
-        manifest.note(f"the JSON files beside the videos hold sentences. Set {remedy}")
-        return True
+    def captions(self, row: Row) -> list[str]:
+        choice = self._manifest.options.columns.get("caption") if "caption" not in row else None
+        choice = choice or next(iter(columns.usual("caption", row)), "")
+        with suppress(BadInput):
+            return cells.captions(columns.getter(choice, row)(row)) if choice else []
+        return []
+
+    def records(self, record: Record, captions: list[str] | None, row: Row) -> Iterator[Record]:
+        """Adds the columns of `row` to a record. `captions`, unless None, replace the row's own."""
+        if {"frame_indices", "source", "extra"} <= row.keys():
+            record, captions, row = _own_sample(record, row), None, _own_columns(row)
+        elif captions and captions == [row.get("caption")]:
+            del row["caption"]
+        if not row:
+            yield from rows.with_captions(self._manifest, record, captions or [])
+            return
+        binding = self._binders[captions is not None]((*row, _PATH))
+        parts = binding.parts(row | {_PATH: "a.mp4"})
+        made = [new for part in parts for new in binding.records(record.line, part)]
+        if row and captions is None and (len(made) > 1 or not made[0].caption):
+            self._unclear += [row] if len(self._unclear) < TRIED else []
+        for new in made:
+            labels, split = new.labels or record.labels, new.split or record.split
+            new = replace(new, source=record.source, path=record.path, labels=labels, split=split)
+            yield from rows.with_captions(self._manifest, new, captions or [])
+
+    def ask(self) -> bool:
+        """Asks about the JSON files' unused captions and times. Returns whether it has."""
+        found, chosen = lookalikes.values(self._unclear), self._manifest.options.columns
+        wanted = {
+            role: name
+            for role, name in ({} if "span" in chosen else lookalikes.span(found)).items()
+            if role not in chosen and ("[]" in name or times.listed_spans(found[name][0]))
+        }
+        roles = (self._binders[0]((*row, _PATH)).roles for row in self._unclear)
+        used = {name for some in roles for name in some.values()}
+        key = lookalikes.caption({n: v for n, v in found.items() if n.split("[")[0] not in used})
+        wanted |= {"caption": key} if key and "caption" not in chosen else {}
+        settings = {f"columns.{role}": name for role, name in wanted.items()}
+        advice.ask(self._manifest, settings, " in the JSON files beside the videos")
+        return bool(wanted)
+
+    def text(self, path: str) -> str:
+        if len(written := self._text(path)) > text.MAX_CELL:
+            raise cells.too_long()
+        return written
 
     def _text(self, path: str) -> str:
         try:
-            encoding = self._manifest.options.encoding or self._encoding(path)
+            encoding = self._manifest.options.encoding or text.guess_encoding(path)
+            if not (self._manifest.options.encoding or encoding.startswith("utf")):
+                encoding = self._code_page or encoding
+                self._manifest.note(f"captions that are not UTF-8 are read as {encoding}.")
             with text.open_text(path, encoding) as stream:
-                caption = stream.read(text.MAX_CELL + 1)
+                return stream.read(text.MAX_CELL + 2).lstrip("\ufeff").strip()
         except (OSError, ClipkilnError) as error:
             raise BadInput("bad_caption", f"The caption cannot be read: {error}") from None
-        if len(caption) > text.MAX_CELL:
-            raise cells.too_long()
-        return caption.lstrip("\ufeff").strip()
-
-    def _encoding(self, path: str) -> str:
-        if (own := text.guess_encoding(path)).startswith("utf"):
-            return own
-        encoding = text.confirmed(path, self._code_page or own)
-        self._manifest.note(
-            "captions that are not UTF-8 are read as Windows-1252. If accents look wrong, set "
-            "encoding=."
-        )
-        return encoding
 
     @cached_property
     def _code_page(self) -> str | None:
         """The encoding of the captions that are not Unicode. One alone is too short to show it."""
-        found = []
-        for path in self._others:
-            with suppress(OSError):
-                if media.suffix(path) in TEXTS and not text.guess_encoding(path).startswith("utf"):
-                    found.append(path)
-            if len(found) == TRIED:
-                break
-        return text.guess_encoding(*found) if found else None
-
-    def _json(self, path: str) -> list[str]:
-        found: list[str] = []
-        with suppress(BadInput):
-            row = cells.nested(self._text(path))
-            if not isinstance(row, dict):
-                return cells.captions(row) if isinstance(row, list) else []
-            # In a downloader's .info.json, the description is about the upload.
-            usual = [] if path.endswith(".info.json") else columns.usual("caption", row)
-            choice = self._manifest.options.columns.get("caption") or next(iter(usual), "")
-            with suppress(BadInput):
-                found = cells.captions(columns.getter(choice, row)(row)) if choice else []
-            alike = self._with_several if found else self._without_caption
-            if len(found) != 1 and len(alike) < TRIED:
-                alike.append(row)
-        return found
+        texts = (path for path in self._others if media.suffix(path) in TEXTS)
+        with suppress(OSError):
+            found = [*islice((p for p in texts if "utf" not in text.guess_encoding(p)), TRIED)]
+            return text.guess_encoding(*found) if found else None
+        return None
 
 
-def _has_listed_spans(row: Row) -> bool:
-    found = lookalikes.values([row])
-    return any(
-        "[]" in name or times.listed_spans(found[name][0])
-        for name in lookalikes.span(found).values()
-    )
+def _own_sample(record: Record, meta: Row) -> Record:
+    """Names a sample of a clipkiln dataset by its key, since its shard's name may change."""
+    return replace(record, source=f"{media.stem(meta['source'])}/{files.name(record.path)}")
+
+
+def _own_columns(meta: Row) -> Row:
+    own = {key: meta[key] for key in ("caption", "split", "fps", "segments") if key in meta}
+    own |= {"label": meta["label_names"], "label_id": meta["labels"][0]} if "labels" in meta else {}
+    return meta["extra"] | meta.get("scores", {}) | own | {"original_source": meta["source"]}

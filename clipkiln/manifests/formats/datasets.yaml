@@ -88,10 +88,7 @@ ava:
   header: [video_id, second, x1, y1, x2, y2, action_id, person_id]
   has: [x1]
   when: to_number(x1) < to_number(x2) && to_number(x2) <= `1` && to_number(y2) <= `1`
-  columns: {label: action_id}
-  note: >-
-    each row labels one person at one second, but its record is the whole video. For that second
-    alone, set columns.start=second 'columns.duration=`1`'
+  columns: {label: action_id, start: second, duration: "`1`"}
 hmdb51:
   file: '(?P<label>.+)_test_split[123]\.txt'
   lines: '\S+\.\w+\s+[012]'

@@ -1,8 +1,10 @@
-"""Reads the JSON documents that no layout can describe: ActivityNet's and MSR-VTT's."""
+"""Reads the JSON that no layout can describe: ActivityNet's, MSR-VTT's, Label Studio's."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote
 
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Entries, Manifest
@@ -11,9 +13,14 @@ from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.roles.rows import read_rows
 from clipkiln.manifests.tabular import cells, grid, jsons, times
 from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, is_source
+from clipkiln.manifests.tabular.opening import open_table
 from clipkiln.records import Record, Segment
 
-_ACTIVITYNET = Layout({"path": "{video_id}.mp4", "span": ""}, fallback={"label": ""}, prefix="v_")
+_ACTIVITYNET = Layout(
+    {"path": "{video_id}.mp4", "start": "", "end": "", "span": ""},
+    fallback={"label": ""},
+    prefix="v_",
+)
 _CAPTIONS = Layout(
     {"path": "{video_id}.mp4", "span": "timestamps", "caption": "sentences"}, prefix="v_"
 )
@@ -21,6 +28,8 @@ _MSRVTT = Layout(
     {"path": "{video_id}.mp4", "start": "", "end": ""},
     folders=("", "videos", "videos/all", "TrainValVideo", "TestVideo"),
 )
+_SERVED = re.compile(r"/data/(?:upload/[0-9]+/|local-files/\?d=)(.+)")
+_HISTORY = ("created_at", "updated_at", "lead_time")
 
 
 def _members(manifest: Manifest) -> dict[str, Any]:
@@ -65,6 +74,9 @@ class ActivityNet:
         items = [item for some in lists for item in some if isinstance(item, dict)]
         if items and not any("segment" in item for item in items):
             return False
+        match entries:
+            case [{"annotation": [{"segment": _, "label": _}, *_]}, *_]:  # COIN
+                return True
         return any("annotations" in one or "duration_second" in one for one in entries)
 
     def read(self, manifest: Manifest) -> Entries:
@@ -77,7 +89,7 @@ class ActivityNet:
 
 def _with_segments(manifest: Manifest, record: Record) -> Record:
     extra = dict(record.extra)
-    annotations = extra.pop("annotations", None) or []
+    annotations = extra.pop("annotations", None) or extra.pop("annotation", None) or []
     annotations = annotations if isinstance(annotations, list) else [annotations]
     segments = tuple(map(_segment, annotations))
     for segment, annotation in zip(segments, annotations, strict=True):
@@ -152,3 +164,60 @@ class MsrVtt:
         for name in sorted(by_video.keys() - listed):
             for line, _ in by_video[name]:
                 yield line, BadRow(f"The sentence's video {name} is not among the videos.", name)
+
+
+class LabelStudio:
+    """Reads Label Studio's exports as one record per labelled range, or else per video."""
+
+    def detect(self, manifest: Manifest) -> bool:
+        shape = manifest.once(jsons.outline)
+        table = manifest.once(open_table) if shape or manifest.suffix == ".csv" else None
+        names = set(table.columns if table and not manifest.options.rows else ())
+        return {"annotation_id", "annotator"} <= names or {"data", "annotations", "id"} <= names
+
+    def read(self, manifest: Manifest) -> Entries:
+        tasks = manifest.once(open_table)
+
+        def rows() -> Rows:
+            for line, task in tasks.rows() if tasks else ():
+                found = _task_rows(manifest, task) if isinstance(task, dict) else [task]
+                yield from ((line, row) for row in found)
+
+        layout = Layout({role: role for role in ("path", "first_frame", "frame_count")})
+        return read_rows(manifest, grid.ragged("json", rows), layout)
+
+
+def _task_rows(manifest: Manifest, task: Row) -> Iterator[Row]:
+    task = {name: cells.nested(cell) for name, cell in task.items()}
+    match task:
+        case {"data": dict(row), "annotations": list(done)}:
+            kept = (one for one in done if isinstance(one, dict) and not one.get("was_cancelled"))
+            values = [result.get("value") for one in kept for result in one.get("result") or ()]
+        case _:
+            values = [item for cell in task.values() if type(cell) is list for item in cell]
+            row = {n: v for n, v in task.items() if "{" not in str(v)[:2] and n not in _HISTORY}
+    name = next((name for name in row if is_source(row[name])), "video")
+    path = (
+        unquote(uploaded[1]) if (uploaded := _SERVED.match(str(row.get(name)))) else row.get(name)
+    )
+    if uploaded and not manifest.locator.has(manifest.locate(str(path))):
+        path = re.sub("^[0-9a-f]{8}-", "", str(path))  # which an upload gets before its name
+    row = {key: cell for key, cell in row.items() if key != name} | {"path": path}
+    spans: list[Row] = []
+    for value in values:
+        match value:
+            case {"ranges": list(ranges), "timelinelabels": labels}:
+                # Its frames count from 1, and a range includes its end.
+                ends = ((int(span["start"]), int(span["end"])) for span in ranges)
+                spans += [
+                    {"first_frame": a - 1, "frame_count": b - a + 1, "label": labels}
+                    for a, b in ends
+                ]
+            case {"start": start, "end": end, "labels": labels}:
+                spans.append({"start": start, "end": end, "label": labels})
+            case {"choices": labels}:
+                row["label"] = labels
+            case {"text": captions}:
+                row["caption"] = captions
+    row |= {"label": row.pop("choice")} if "choice" in row and "label" not in row else {}
+    yield from (row | span for span in spans or [{}])

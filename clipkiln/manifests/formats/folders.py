@@ -1,90 +1,36 @@
-"""Folders, globs and single files, with sidecar captions and a class per folder."""
+"""Folders, archives, globs and single files, with sidecar captions and a class per folder."""
 
-import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
-from clipkiln.files.urls import is_web
-from clipkiln.manifests import media
-from clipkiln.manifests.formats.caption_files import TEXTS
+from clipkiln.files import listing
+from clipkiln.files.urls import split_query
+from clipkiln.manifests import media, splits
 from clipkiln.manifests.formats.sidecars import Captions
+from clipkiln.manifests.formats.tables import AnyTable
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.media import SPLITS
 from clipkiln.manifests.roles import classes
-from clipkiln.manifests.roles.rows import with_captions
-from clipkiln.manifests.tabular import cells
+from clipkiln.manifests.tabular import cells, sheets
 from clipkiln.manifests.tabular.opening import open_table
 from clipkiln.records import Record
 
-_NOT_CLASSES = SPLITS | {"videos", "video", "clips", "images", "frames", "rawframes", "data"}
+_NOT_CLASSES = re.compile(r"videos?|clips|images|frames|rawframes|data|.*\.(tar|zip)", re.I)
 _SHARD = re.compile(r"[0-9]{5,6}(_[0-9]{5,6})?|(shard|part|chunk)[-_]?[0-9]+")
-_MAGIC = re.compile(r"[*?\[]")
 
 
-def is_glob(path: str) -> bool:
-    return not is_web(path) and _MAGIC.search(path) is not None and not files.exists(path)
-
-
-def _base(pattern: str) -> str:
-    """The longest leading part of `pattern` that is a folder."""
-    base = pattern.rpartition("/")[0]
-    while _MAGIC.search(base) and not files.is_dir(base):
-        base = base.rpartition("/")[0]
-    return base
-
-
-def matches(pattern: str) -> list[str]:
-    """Lists the matches of a glob, except hidden ones and those in another match or a dataset."""
-    base = _base(pattern)
-    escaped = _MAGIC.sub(r"[\g<0>]", base) + pattern[len(base) :]
-    found = {path.rstrip("/") for path in files.glob(escaped)}
-    ignored: dict[str, bool] = {}
-
-    def is_ignored(folder: str) -> bool:
-        if folder not in ignored:
-            ignored[folder] = folder in found or (
-                len(folder) > len(base)
-                and (
-                    media.is_hidden(files.name(folder))
-                    or files.exists(f"{folder}/.clipkiln")
-                    or is_ignored(folder.rpartition("/")[0])
-                )
-            )
-        return ignored[folder]
-
-    visible = (path for path in found if not media.is_hidden(files.name(path)))
-    return sorted((p for p in visible if not is_ignored(p.rpartition("/")[0])), key=media.natural)
-
-
-def subfolders(path: str) -> list[str]:
-    _, names, _ = next(iter(files.walk(path)), ("", [], []))
-    return sorted(name for name in names if not media.is_hidden(name))
-
-
-def walk(manifest: Manifest, top: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields each folder with its visible files, in natural order, skipping datasets and loops."""
-    above: list[tuple[str, str]] = []
-    for folder, folders, names in files.walk(top):
-        while above and not folder.startswith(above[-1][0].rstrip("/") + "/"):
-            above.pop()
-        real = folder if files.is_url(folder) else os.path.realpath(folder)
-        if ".clipkiln" in names or any(real == seen for _, seen in above):
-            folders.clear()
-            continue
-        above.append((folder, real))
-        folders[:] = sorted((n for n in folders if not media.is_hidden(n)), key=media.natural)
-        for name in () if files.is_url(folder) else folders:
-            if not os.access(path := files.join(folder, name), os.R_OK | os.X_OK):
-                manifest.note(f"{path} is skipped, as you have no permission to read it.")
-        yield folder, sorted((n for n in names if not media.is_hidden(n)), key=media.natural)
+@dataclass
+class _Contents:
+    sources: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Each video, still or frame folder, with the other media of its sample by column."""
+    archives: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Folder:
-    """Reads a folder. Its images are `frames` of one clip, `stills`, or judged by name (`auto`)."""
+    """Reads a folder. Its images are `frames` of one clip, `stills`, or judged (`auto`)."""
 
     images: str = "auto"
 
@@ -96,70 +42,115 @@ class Folder:
     def read(self, manifest: Manifest) -> Entries:
         if manifest.is_file and not self.detect(manifest):
             raise UsageError(f"{manifest.name} is not a folder, a video or an image.")
-        if is_glob(manifest.path):
-            base, tops = _base(manifest.path), matches(manifest.path)
-        else:
-            base = files.parent(manifest.path) if manifest.is_file else manifest.path.rstrip("/")
-            tops = [manifest.path]
-        others: list[str] = []
-        paths = [path for top in tops for path in self._sources(manifest, top, others)]
-        paths = paths or [path for path in others if media.suffix(path) == ".pkl"]
-        sources = [files.redact(one)[len(files.redact(base)) :].strip("/") or "." for one in paths]
+        base, found = manifest.top, self._contents(manifest)
+        paths = [*found.sources] or [path for path in found.others if media.suffix(path) == ".pkl"]
+        sources = [_relative(path, base) for path in paths]
         level = _class_level(manifest, {source.rpartition("/")[0] for source in sources})
-        captions = Captions(manifest, base, paths, others)
+        captions = Captions(manifest, base, paths, found.others)
         for line, (source, path) in enumerate(zip(sources, paths, strict=True), 1):
-            folders = source.split("/")[:-1]
             try:
+                folders = _class_folders(source.rpartition("/")[0])[level]
                 record = Record(
-                    source=source,
-                    path=path,
-                    manifest=manifest.name,
-                    line=line,
-                    labels=classes.named(
-                        manifest, _class_folders(source.rpartition("/")[0])[level]
-                    ),
-                    split=next((name for name in folders if name.lower() in SPLITS), None),
-                )
-                yield from with_captions(manifest, record, captions.of(path))
+                    source=source, path=path, manifest=manifest.name, line=line,
+                    labels=classes.named(manifest, folders), split=_split(manifest, source),
+                )  # fmt: skip
+                yield from list(captions.records(record, found.sources.get(path, {})))
             except BadInput as error:
                 yield manifest.reject(line, source, error)
-        captions.report()
+        for path in found.archives:
+            yield from _from_archive(manifest, path)
+        captions.report(has_classes=level != slice(0))
 
-    def _sources(self, manifest: Manifest, top: str, others: list[str]) -> Iterator[str]:
-        """Yields the videos, stills and frame folders at `top`. Other files go into `others`."""
-        if not files.is_dir(top):
-            if media.suffix(top) in media.MEDIA_SUFFIXES:
-                yield top
+    def _contents(self, manifest: Manifest) -> _Contents:
+        found, top = _Contents(), manifest.path
+        tops = listing.matches(top) if listing.is_glob(top) else [top]
+        if files.exists(files.join(top, listing.DATASET_MARK)) and not manifest.is_file:
+            tops = [files.join(top, shard) for shard in classes.dataset_shards(manifest)]
+        for top in tops:
+            if files.is_archive_name(top) or not files.is_dir(top):
+                is_media = media.suffix(top) in media.MEDIA_SUFFIXES
+                found.sources.update({top: {}} if is_media else {})
+                found.others += [] if is_media else [top]
             else:
-                others.append(top)
-            return
-        for folder, names in walk(manifest, top):
-            sources = [name for name in names if media.suffix(name) in media.MEDIA_SUFFIXES]
-            others += [files.join(folder, name) for name in sorted({*names} - {*sources})]
-            if self._is_clip(folder, sources, [one for one in names if media.suffix(one) in TEXTS]):
-                if self.images == "auto":
-                    manifest.note(
-                        "each folder of numbered images is one clip; format=images reads stills."
-                    )
-                yield folder
-                sources = [name for name in sources if media.suffix(name) in media.VIDEO_SUFFIXES]
-            yield from (files.join(folder, name) for name in sources)
+                self._add(manifest, top, found)
+        loose = {files.name(path) for path in found.sources}
+        for path in [path for path in found.others if path.endswith(media.ARCHIVES) or "?" in path]:
+            self._add_archive(manifest, path, found, loose)
+        if packed := [path for path in found.others if media.is_packed_tar(path)]:
+            if not (found.sources or found.archives):
+                raise UsageError(media.unpacking_advice(packed[0]))
+            manifest.note(media.unpacking_advice(packed[0]))
+        return found
 
-    def _is_clip(self, folder: str, sources: list[str], sidecars: list[str]) -> bool:
-        frames = media.frame_names(sources)
-        if self.images != "auto":
-            return self.images == "frames" and bool(frames)
-        stems = {name.rpartition(".")[0] for name in frames}
-        shapes = {re.sub(r"[0-9]+(?=[^0-9]*$)", "/", stem) for stem in stems}
-        # A video or a caption named like an image makes that image a thumbnail or a still.
-        others = {name.rpartition(".")[0] for name in {*sources, *sidecars}.difference(frames)}
-        is_numbered = len(stems) > 1 and len(shapes) == 1 and others.isdisjoint({*stems, *frames})
-        return is_numbered and not media.is_animated(files.join(folder, frames[0]))
+    def _add_archive(
+        self, manifest: Manifest, path: str, found: _Contents, loose: set[str]
+    ) -> None:
+        """Adds an archive's members, unless the `loose` files are its unpacked copy."""
+        if files.is_archive_name(path):
+            self._add(manifest, path, inner := _Contents())
+            if inner.sources and loose.issuperset(map(files.name, inner.sources)):
+                return manifest.note(f"{files.name(path)} is skipped, as it is unpacked already.")
+            found.sources |= inner.sources
+            found.others += inner.others
+        elif media.suffix(path) != ".parquet" or not sheets.is_archive(path):
+            return None
+        return found.archives.append(path)
+
+    def _add(self, manifest: Manifest, top: str, found: _Contents) -> None:
+        for folder, names in listing.walk(top, manifest.note):
+            sources = [name for name in names if media.suffix(name) in media.MEDIA_SUFFIXES]
+            others = sorted({*names} - {*sources})
+            found.others += [files.join(folder, name) for name in others]
+            is_member = files.inside(folder, or_top=True) is not None
+            samples = media.samples(sources, others, is_member)
+            frames = media.frame_names(list(samples))
+            if self.images != "auto":
+                is_clip = self.images == "frames" and bool(frames)
+            elif is_clip := media.are_frames(folder, frames, others, is_member):
+                manifest.note(
+                    "each folder of numbered images is a clip; format=images reads stills."
+                )
+            found.sources.update({folder: {}} if is_clip else {})
+            for name, rest in samples.items():
+                if not is_clip or media.suffix(name) in media.VIDEO_SUFFIXES:
+                    more = {column: files.join(folder, other) for column, other in rest.items()}
+                    found.sources[files.join(folder, name)] = more
+
+
+def _from_archive(manifest: Manifest, path: str) -> Entries:
+    """Yields what is wrong with an archive as a whole, or else a Parquet file's rows."""
+    name, top = _relative(path, manifest.top), files.inside(path, or_top=True)
+    faults = top.archive.faults() if top else []
+    for fault in faults:
+        yield manifest.reject(0, name, BadInput("bad_archive", f"{name} {fault}."))
+    for entry in () if faults or files.is_dir(path) else AnyTable("").read(manifest.other(path)):
+        if isinstance(entry, Record):
+            source = _relative(entry.path, manifest.top) if files.inside(entry.path) else ""
+            split = entry.split or _split(manifest, f"{name}/")
+            entry = replace(entry, source=source or entry.source, split=split)
+        yield entry
+
+
+def _relative(path: str, base: str) -> str:
+    shown = split_query(path)[0] if files.inside(path, or_top=True) else path
+    return files.redact(shown)[len(files.redact(base)) :].strip("/") or "."
+
+
+def _split(manifest: Manifest, source: str) -> str | None:
+    for name in source.split("/")[:-1]:
+        if name.endswith(media.ARCHIVES):
+            split = splits.of_file(name) if manifest.purpose.names_give_splits else None
+        else:
+            split = splits.of_folder(name)
+        if split:
+            return split
+    return None
 
 
 def _class_folders(folder: str) -> tuple[str, ...]:
-    names = (name for name in folder.split("/") if name and name.lower() not in _NOT_CLASSES)
-    return tuple(map(cells.class_name, names))
+    names = (name for name in folder.split("/") if name and not _NOT_CLASSES.fullmatch(name))
+    is_shard = re.fullmatch(r"shards/[0-9a-f]{32}\.tar", folder)
+    return tuple(cells.class_name(n) for n in names if not (is_shard or splits.of_folder(n)))
 
 
 def _class_level(manifest: Manifest, folders: set[str]) -> slice:
@@ -168,18 +159,16 @@ def _class_level(manifest: Manifest, folders: set[str]) -> slice:
     if chosen == "" or (chosen and chosen.isdecimal()):
         return slice(max(int(chosen or 0) - 1, 0), int(chosen or 0))
     chains = [chain for chain in map(_class_folders, folders) if chain]
-    level = 0
-    for depth in range(min(map(len, chains), default=0)):
-        if len({chain[depth] for chain in chains}) > 1:
-            level = depth
-            break
+    depths = range(min(map(len, chains), default=0))
+    level = next((depth for depth in depths if len({chain[depth] for chain in chains}) > 1), 0)
     names = sorted({chain[level] for chain in chains})
     if names and all(map(_SHARD.fullmatch, names)):
         manifest.note(
             f"folders such as {names[0]}/ are taken for shards. If they are classes, set "
             f"columns.label={level + 1}"
         )
-        return slice(0)
-    if names:
+    # An archive's only folder is what was packed, and no class.
+    elif names[1:] or (names and not any(map(files.is_archive_name, min(folders).split("/")))):
         manifest.explain({"label": f"folders such as {'/'.join(min(chains)[: level + 1])}/"})
-    return slice(level, level + 1)
+        return slice(level, level + 1)
+    return slice(0)

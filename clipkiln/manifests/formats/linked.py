@@ -6,9 +6,10 @@ from itertools import islice
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError
-from clipkiln.manifests.formats import folders, tables
+from clipkiln.files.listing import is_glob, subfolders
+from clipkiln.manifests import splits
+from clipkiln.manifests.formats import tables
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.media import SPLITS
 from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.roles.rows import read_rows
 from clipkiln.manifests.tabular import cells, columns
@@ -33,7 +34,7 @@ def _pair(manifest: Manifest) -> tuple[str, str] | None:
         names = manifest.siblings
     else:
         folder, own = manifest.path, None
-        names = next(iter(files.walk(folder)), ("", [], []))[2] if files.is_dir(folder) else []
+        names = next(iter(files.walk(folder)), ("", [], []))[2]
     pairs = [
         (videos.string, prompts.string)
         for videos in filter(None, map(_VIDEOS.fullmatch, names))
@@ -124,16 +125,16 @@ def _metadata(manifest: Manifest) -> list[Manifest]:
     if manifest.is_file:
         found = [manifest] if files.name(manifest.path) in _METADATA else []
         return [each for each in found if "filename" in each.once(tables.column_keys)]
-    if not files.is_dir(manifest.path):
+    if is_glob(manifest.path) or not files.is_dir(manifest.path):
         return []
     # Repositories on the Hugging Face hub often keep their splits under data/.
-    below = folders.subfolders(manifest.path)
-    splits = [name for name in below if name.lower() in SPLITS]
-    if below == ["data"]:
-        inner = folders.subfolders(files.join(manifest.path, "data"))
-        splits = [f"data/{name}" for name in inner if name.lower() in SPLITS] or below
+    below = subfolders(manifest.path)
+    parts = list(filter(splits.of_folder, below))
+    if below == ["data"] or (len(below) == 1 and files.is_archive_name(manifest.path)):
+        inner = subfolders(files.join(manifest.path, below[0]))
+        parts = [f"{below[0]}/{name}" for name in inner if splits.of_folder(name)] or below
     found = []
-    for folder in ["", *splits]:
+    for folder in ["", *parts]:
         for name in _METADATA:
             table = manifest.other(files.join(manifest.path, f"{folder or '.'}/{name}"))
             if table.is_file and table.once(tables.column_keys) & set(columns.FILE_COLUMNS):
@@ -141,7 +142,7 @@ def _metadata(manifest: Manifest) -> list[Manifest]:
                 break
         if found and not folder:
             return found
-    for name in splits:
+    for name in parts:
         if found and not any(files.join(manifest.path, name) in one.path for one in found):
             manifest.note(f"{name}/ has no metadata file and is skipped. Give it as an input too.")
     return found
@@ -164,6 +165,6 @@ class VideoFolder:
                 if prefix:  # Splits often reuse each other's file names.
                     entry = replace(entry, source=f"{prefix}/{entry.source}")
                 if isinstance(entry, Record) and entry.split is None:
-                    top = entry.source.removeprefix("data/" if prefix else "").partition("/")[0]
-                    entry = replace(entry, split=top if top.lower() in SPLITS else None)
+                    named = map(splits.of_folder, entry.source.split("/")[:-1][:2])
+                    entry = replace(entry, split=next(filter(None, named), None))
                 yield entry

@@ -87,8 +87,8 @@ def _ask_about_times(manifest: Manifest) -> None:
     pairs = {(one.source, *one.numbers) for one in sample if len(one.numbers) == 2}
     is_repeated = len(sample) == len(pairs) > len({one.source for one in sample})
     if is_repeated and "{start}" in (template := lookalikes.line(manifest)):
-        manifest.questions.append(
-            f"{manifest.name}: several lines name one video with different numbers, which are "
+        manifest.ask(
+            "several lines name one video with different numbers, which are "
             f"read as labels; format=video_list confirms that. If they are times, set "
             f"{pasteable({'line': template})}"
         )

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from clipkiln import files
 from clipkiln.errors import BadInput, UsageError
-from clipkiln.manifests import media
-from clipkiln.manifests.formats.folders import subfolders, walk
+from clipkiln.files.listing import subfolders, walk
+from clipkiln.manifests import media, splits
 from clipkiln.manifests.manifest import Entries, Manifest
-from clipkiln.manifests.media import SPLITS
 from clipkiln.manifests.tabular import jsons
 from clipkiln.records import Record
 
@@ -53,11 +52,7 @@ class Segmentation:
     single_object: bool = False
 
     def detect(self, manifest: Manifest) -> bool:
-        if manifest.is_file or not files.is_dir(manifest.path):
-            return False
-        for _, folders, _ in files.walk(manifest.path):
-            return _is_dataset(folders)
-        return False
+        return not manifest.is_file and _is_dataset(subfolders(manifest.path))
 
     def read(self, manifest: Manifest) -> Entries:
         base = manifest.path.rstrip("/")
@@ -68,13 +63,11 @@ class Segmentation:
             return
         if manifest.is_file:
             raise UsageError(f"{manifest.name} is not a folder. To read a table, set format=null")
-        if CVAT_MASKS[0] in inside:
-            if not _is_dataset(inside):
-                raise UsageError(f"{manifest.name} has no frames. Export it with 'Save images' on.")
-            manifest.note(f"masks come from {CVAT_MASKS[0]}/, where each frame is numbered anew.")
+        if CVAT_MASKS[0] in inside and not _is_dataset(inside):
+            raise UsageError(f"{manifest.name} has no frames. Export it with 'Save images' on.")
         for line, path in enumerate(self._sources(manifest, base), 1):
             source = path[len(base) :].strip("/") or files.name(path)
-            split = next((name for name in source.split("/")[:-1] if name in SPLITS), None)
+            split = next(filter(None, map(splits.of_folder, source.split("/")[:-1])), None)
             masks = find_masks(path, None) if self.single_object else None
             objects = [name for name in subfolders(masks) if name.isdecimal()] if masks else []
             for name in sorted(objects) or [""]:
@@ -89,7 +82,7 @@ class Segmentation:
                 )
 
     def _sources(self, manifest: Manifest, base: str) -> Iterator[str]:
-        for folder, names in walk(manifest, base):
+        for folder, names in walk(base, manifest.note):
             if any(f"/{name}" in folder[len(base) :] for name in (_MASKS, *CVAT_MASKS)):
                 continue
             annotated = self._annotated(names)

@@ -10,21 +10,24 @@ from itertools import islice
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError
+from clipkiln.files.urls import split_query
 from clipkiln.manifests import media
 from clipkiln.manifests.formats.caption_files import TEXTS, TRIED, CaptionFiles
+from clipkiln.manifests.formats.cutlists import CutList
 from clipkiln.manifests.formats.tables import AnyTable
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.manifests.options import pasteable
+from clipkiln.manifests.options import ScanOptions, pasteable
 from clipkiln.manifests.roles import lookalikes
 from clipkiln.manifests.tabular import columns
+from clipkiln.manifests.tabular.grid import Row
 from clipkiln.manifests.tabular.opening import open_table
 from clipkiln.records import Record, record_span
 
-_BESIDE = ((*TEXTS, ".TXT"), (".json", ".info.json"))
+_TEXTS = (*TEXTS, ".TXT", ".caption.txt")
+_JSONS = (".json", ".info.json", ".meta.json", ".metadata.json")
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".txt")
 _USUAL_PLACE = re.compile(r".*?/((captions?|prompts|texts)(?=/)|captions\.json$)", re.IGNORECASE)
 _PLAIN_TEXTS = (*TEXTS, ".cap", ".prompt", ".text")
-_SUBTITLES = (".srt", ".vtt")
 
 
 class Captions:
@@ -34,6 +37,7 @@ class Captions:
 
     def __init__(self, manifest: Manifest, base: str, paths: list[str], others: list[str]) -> None:
         """`paths` are the sources under the folder `base`, and `others` are its other files."""
+        base, paths, others = _bare(base), list(map(_bare, paths)), list(map(_bare, others))
         self._manifest, self._base, self._paths, self._unused = manifest, base, paths, set(others)
         self._folders = {path.rpartition("/")[0] for path in others}
         self._usual: dict[str, set[str]] = defaultdict(set)
@@ -48,22 +52,28 @@ class Captions:
         if chosen and not _is_template(chosen) and not files.exists(chosen):
             raise UsageError(f"caption_files={files.redact(chosen)} does not exist. Check it.")
 
-    def of(self, path: str) -> list[str]:
-        path = files.redact(path)
-        chosen = self._manifest.options.caption_files
-        if self._manifest.options.columns.get("caption") == "":
-            return []
-        found = self._from(chosen, path) if chosen else None
-        if found is None and (found := self._beside(path)) is not None:
+    def records(self, record: Record, more_media: Row) -> Iterator[Record]:
+        """Gives a record its captions, and the columns of the files that are named after it."""
+        path, options = _bare(record.path), self._manifest.options
+        row = self._files.read(sidecar) if (sidecar := self._beside(path, _JSONS)) else {}
+        if sidecar := self._beside(path, (".cls",)):
+            row["label"] = self._files.text(sidecar)
+        found = self._from(options.caption_files, path) if options.caption_files else None
+        if options.columns.get("caption") == "":
+            found = []
+        elif found is None and (sidecar := self._beside(path, _TEXTS)):
+            found = [caption] if (caption := self._files.text(sidecar)) else []
             self._origins["files beside the videos"] = None
-        folder = path
-        while found is None and self._usual and len(folder) > len(self._base):
+        folder, has_own = path, self._files.captions(row)
+        while found is None and not has_own and self._usual and len(folder) > len(self._base):
             folder = folder.rpartition("/")[0]
             places = sorted(self._usual.get(folder, ()))
             found = next(filter(None, (self._from(place, path) for place in places)), None)
-        if found is None and len(self._uncaptioned) < TRIED:
+        if found is None and has_own:
+            self._origins["JSON files beside the videos"] = None
+        elif found is None and len(self._uncaptioned) < TRIED:
             self._uncaptioned.append(path)
-        return found or []
+        return self._files.records(record, found, row | more_media)
 
     @cached_property
     def _shared(self) -> set[str]:
@@ -76,13 +86,14 @@ class Captions:
         if _is_template(place):
             sidecar = self._filled(place, path)
             self._unused.discard(sidecar)
-            found = self._files.read(sidecar) if self._manifest.locator.has(sidecar) else None
+            found = self._read(self._manifest.locator.spelling(sidecar))
             self._origins.update({files.name(place): None} if found else {})
             return found
         exact = path.removeprefix(files.parent(place) + "/")
         tails = [one for one in _tails(path) if one == exact or one not in self._shared]
         if place not in self._tables and files.is_dir(place):
-            answers = (self._beside(f"{place}/{tail}") for tail in tails if tail[:1] != "/")
+            named = (f"{place}/{tail}" for tail in tails if tail[:1] != "/")
+            answers = (self._read(self._beside(name, _TEXTS + _JSONS)) for name in named)
         else:
             if place not in self._tables:
                 self._tables[place] = self._read_table(place)
@@ -97,62 +108,79 @@ class Captions:
         """Reads the captions of each name in a table. One that was not asked for may be unfit."""
         manifest = self._manifest
         options = replace(manifest.options, captions="each", format=None, classes="")
-        found = defaultdict(list)
+        found, is_timed = defaultdict(list), False
         try:
             entries = AnyTable("").read(Manifest(path, options, locator=manifest.locator))
             for entry in islice(entries, self.most_rows):
                 if not isinstance(entry, Record):
                     manifest.note(f"some captions are skipped, as {files.name(path)} has bad rows.")
                 elif entry.caption:
-                    if any(record_span(entry)):
-                        manifest.note(
-                            f"the times in {files.name(path)} are not used. If the files are not "
-                            "cut already, give it as the input instead."
-                        )
+                    is_timed |= any(record_span(entry))
                     found[entry.source.replace("\\", "/").removeprefix("./")].append(entry.caption)
         except ClipkilnError as error:
             if options.caption_files:
                 raise
             manifest.note(f"{files.name(path)} gives no captions. {error}")
+        if is_timed and "span" not in options.columns:
+            remedy = pasteable({"input": files.redact(path)})
+            manifest.ask(
+                f"the times in {files.name(path)} are not used. If the files are cut already, add "
+                f"columns.span= to say so. To use them, set {remedy}"
+            )
         return found
 
-    def _beside(self, path: str) -> list[str] | None:
-        """Reads the caption file that is named after `path`; returns None if there is none."""
-        is_file = media.suffix(path) in media.SOURCE_SUFFIXES
-        stems = [path, path.rpartition(".")[0]] if is_file else [path]
-        stems += [f"{path}/caption"] if path in self._folders else []
-        names = (stem + end for endings in _BESIDE for stem in stems for end in endings)
-        for sidecar in filter(None, map(self._manifest.locator.spelling, names)):
-            self._unused.discard(sidecar)
-            if (found := self._files.read(sidecar)) is not None:
-                return found
-        return None
+    def _beside(self, path: str, endings: tuple[str, ...]) -> str | None:
+        """Finds the file that is named after `path`, and has the first possible of `endings`."""
+        folder, _, name = path.rpartition("/")
+        stems = [name, media.stem(name), *([f"{name}/caption"] if path in self._folders else [])]
+        stems += [name.partition(".")[0]] if files.inside(path) else []
+        names = (f"{folder}/{stem}{end}" for stem in dict.fromkeys(stems) for end in endings)
+        found = next(filter(None, map(self._manifest.locator.spelling, names)), None)
+        self._unused.discard(found or "")
+        return found
 
-    def report(self) -> None:
+    def _read(self, path: str | None) -> list[str] | None:
+        return (self._files.captions(self._files.read(path)) or None) if path else None
+
+    def report(self, has_classes: bool) -> None:
         manifest = self._manifest
         manifest.explain({"caption": " and ".join(self._origins)} if self._origins else {})
-        if not self._files.advise() and "caption" not in manifest.options.columns:
+        if not self._files.ask() and "caption" not in manifest.options.columns:
             self._suggest()
-        tables = [one for one in self._unused if files.parent(one) == self._base]
-        for path in sorted(one for one in tables if media.suffix(one) in _TABLES[:-1])[:TRIED]:
-            manifest.note(f"{files.name(path)} is not read. It could be the input instead.")
+        tables = (path for path in self._unused if media.suffix(path) in (*_TABLES[:-1], ".edl"))
+        for path in sorted(path for path in tables if files.parent(path) == self._base)[:TRIED]:
+            if not manifest.options.format and self._says_more(path, has_classes):
+                manifest.ask(
+                    f"{files.name(path)} has times, labels or splits for these videos. To ignore "
+                    f"it, add format=folder. To use it, set {pasteable({'input': path})}"
+                )
         if spare := [path for path in self._unused if media.suffix(path) in TEXTS]:
             manifest.note(
                 f"{len(spare)} caption files have no video or image of the same name, "
-                f"such as {files.redact(min(spare))}."
+                f"such as {min(spare)}."
             )
 
+    def _says_more(self, path: str, has_classes: bool) -> bool:
+        table = Manifest(path, ScanOptions(), locator=self._manifest.locator)
+        with suppress(ClipkilnError, OSError):
+            reader = CutList() if CutList().detect(table) else AnyTable("")
+            return any(
+                (any(record_span(row)) or row.split or (row.labels and not has_classes))
+                for row in islice(reader.read(table), 100)
+                if isinstance(row, Record) and row.path in self._paths
+            )
+        return False
+
     def _suggest(self) -> None:
+        manifest = self._manifest
         for place in islice(self._places(), TRIED) if self._uncaptioned else ():
             with suppress(ClipkilnError, BadInput, OSError):
                 if settings := self._settings_for(place):
-                    named = {self._filled(place, one) for one in self._paths} | {place}
-                    self._unused = {
-                        one for one in self._unused - named if files.parent(one) != place
-                    }
-                    self._manifest.note(
-                        f"{files.name(place)} is not used, but seems to hold captions of these "
-                        f"videos. To use it, set {pasteable(settings)}"
+                    named = {self._filled(place, path) for path in self._paths}
+                    self._unused = {p for p in self._unused - named if files.parent(p) != place}
+                    (manifest.ask if manifest.purpose.captions else manifest.note)(
+                        f"{files.name(place)} seems to caption these videos. To go without, "
+                        f"add columns.caption= instead. To use it, set {pasteable(settings)}"
                     )
                     return
 
@@ -171,12 +199,7 @@ class Captions:
         folder, stem = files.parent(video), media.stem(video)
         is_alone = [files.parent(one) for one in self._paths].count(folder) == 1
         for name in sorted(files.name(one) for one in self._unused if files.parent(one) == folder):
-            if media.suffix(name) in _SUBTITLES and name.startswith(stem):
-                self._manifest.note(
-                    f"subtitles such as {name} are not read. To use them, list path, caption, "
-                    "start and end in a table."
-                )
-            elif media.suffix(name) in _PLAIN_TEXTS and (stem in name or is_alone):
+            if media.suffix(name) in _PLAIN_TEXTS and (stem in name or is_alone):
                 yield f"{self._base}/{{folder}}/{name.replace(stem, '{name}', 1)}"
 
     def _filled(self, template: str, video: str) -> str:
@@ -198,6 +221,10 @@ class Captions:
         trial = Captions(quiet, self._base, self._paths, [])
         trial.most_rows = 10_000
         return settings if any(trial._from(place, one) for one in self._uncaptioned) else {}
+
+
+def _bare(path: str) -> str:
+    return split_query(files.redact(path))[0]
 
 
 def _is_template(place: str) -> bool:

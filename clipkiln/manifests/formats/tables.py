@@ -1,7 +1,7 @@
 """Reads any table with usual column names, and the public datasets in datasets.yaml."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -148,7 +148,7 @@ class PublicDataset(Layout):
     def open(self, manifest: Manifest) -> tuple[Table, Layout]:
         table = _required(manifest, open_table(manifest, self.rows, self.line))
         if match := self._in_name(manifest):
-            table = _with_columns(table, match.groupdict())
+            table = table.mapped(lambda row: row | match.groupdict())
         table = _named(table, self.header)
         if self.note:
             manifest.note(self.note)
@@ -170,22 +170,7 @@ def _named(table: Table, header: list[str]) -> Table:
         return table
     if any(row.get(name) for row in table.sample for name in table.columns[len(header) :]):
         return table
-
-    def rows() -> grid.Rows:
-        for line, row in table.rows():
-            yield (
-                line,
-                dict(zip(header, row.values(), strict=False)) if isinstance(row, dict) else row,
-            )
-
-    return replace(table, columns=header, rows=rows, ragged=True)
-
-
-def _with_columns(table: Table, added: dict[str, str]) -> Table:
-    def rows() -> grid.Rows:
-        return ((n, row | added if isinstance(row, dict) else row) for n, row in table.rows())
-
-    return replace(table, columns=[*table.columns, *added], rows=rows, ragged=True)
+    return table.mapped(lambda row: dict(zip(header, row.values(), strict=False)))
 
 
 DATASETS = msgspec.yaml.decode(

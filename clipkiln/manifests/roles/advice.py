@@ -2,10 +2,8 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
-from clipkiln import files
 from clipkiln.errors import BadInput, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import TIME_ROLES, pasteable
@@ -13,38 +11,39 @@ from clipkiln.manifests.roles import lookalikes, naming
 from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.tabular import columns, nesting
 from clipkiln.manifests.tabular.grid import Row, Table, most, names_a_file
-from clipkiln.records import Record
 
 _TIME_KEYS = {"time_unit", *(f"columns.{role}" for role in TIME_ROLES)}
 
 
-@dataclass
-class UnusedTimes:
-    """Watches for rows that name the same video and differ in times that set no span."""
+def ask(
+    manifest: Manifest, wanted: dict[str, str], where: str = "", captioned: bool = False
+) -> None:
+    """Asks about the unused values that samples would be wrong without, and notes the others."""
+    takes_captions = manifest.purpose.captions
+    matters = {
+        "span": not _TIME_KEYS.isdisjoint(key for key in wanted if wanted[key]),
+        "caption": "columns.caption" in wanted and takes_captions,
+        "label": "columns.label" in wanted
+        and not (takes_captions and (captioned or "columns.caption" in wanted)),
+    }
+    names = ", ".join(sorted(name for key, name in wanted.items() if name and key != "time_unit"))
+    remedy = f"To use that, set {pasteable(dict(sorted(wanted.items())))}"
+    if without := " ".join(f"columns.{role}=" for role in matters if matters[role]):
+        reason = "the files are cut already" if matters["span"] else "that is right"
+        manifest.ask(f"not used{where}: {names}. If {reason}, add {without} to say so. {remedy}")
+    elif wanted:
+        manifest.note(f"not used{where}: {names}. {remedy}")
 
-    manifest: Manifest
-    getters: list[columns.Getter]
-    remedy: str
-    seen: dict[int, int] = field(default_factory=dict)
 
-    def check(self, record: Record, row: Row) -> None:
-        times = hash(repr([get(row) for get in self.getters]))
-        if self.getters and self.seen.setdefault(hash(record.source), times) != times:
-            self.getters = []
-            self.manifest.questions.append(
-                f"{self.manifest.name}:{record.line}: several rows name "
-                f"{files.redact(record.source)} with different times, but each would get the "
-                f"whole video. Set {self.remedy} to use the times. For whole videos, give "
-                "columns.span an empty value."
-            )
+def review(manifest: Manifest, table: Table, layout: Layout, are_found: bool) -> None:
+    """Notes each role's column, and asks about what is unused. Raises if no path can be read.
 
-
-def review(manifest: Manifest, table: Table, layout: Layout) -> UnusedTimes | None:
-    """Notes each role's column and what is left unused. Raises if the table cannot be read yet."""
-    _check_choices(manifest, table)
+    `are_found` is whether the first rows' files exist, so that no other column need name them.
+    """
+    _check_choices(manifest, table, layout)
     sample = table.sample
     roles = layout.roles(manifest.options.columns, table.columns)
-    wanted = suggest(manifest, sample, layout, table.under)
+    wanted = suggest(manifest, sample, layout, table.under, are_found)
     if table.columns and (table.other_lists or not roles.get("path")):
         cause = f"has no column of paths among: {', '.join(table.columns):.300}"
         if table.other_lists:
@@ -60,26 +59,16 @@ def review(manifest: Manifest, table: Table, layout: Layout) -> UnusedTimes | No
             manifest.note(
                 f"the {role} is read from {found[0]}; columns.{role} can name {found[1]}."
             )
-    timed = {key: name for key, name in wanted.items() if key in _TIME_KEYS and name}
-    # Rows that lie deeper have their own columns, so those settings only work together.
-    parts = [wanted] if "rows" in wanted else [dict(wanted.items() - timed.items()), timed]
-    for part in filter(None, parts):
-        names = ", ".join(sorted(name for key, name in part.items() if name and key != "time_unit"))
-        when = "If the files are not cut already" if part is timed else "To use that"
-        manifest.note(f"not used: {names}. {when}, set {pasteable(dict(sorted(part.items())))}")
-    if "rows" in wanted or not timed:
-        return None
-    if not lookalikes.span(lookalikes.values(sample), roles.get("start")):
-        return None  # Numbers that merely rise are too weak a sign to stop a build.
-    getters = [columns.getter(name, table.columns) for name in timed.values()]
-    return UnusedTimes(manifest, getters, pasteable(wanted))
+    ask(manifest, wanted, captioned=bool(roles.get("caption")))
 
 
 def _described(choice: str, table: Table) -> str:
     return f"column {choice}" if columns.find(choice, table.columns) == choice else choice
 
 
-def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -> dict[str, str]:
+def suggest(
+    manifest: Manifest, sample: list[Row], layout: Layout, under: str, are_found: bool = False
+) -> dict[str, str]:
     """Returns the settings that would give empty or unreadable roles a likely column."""
     names = list(dict.fromkeys(name for row in sample for name in row))
     chosen, found = manifest.options.columns, lookalikes.values(sample)
@@ -90,13 +79,15 @@ def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -
         ):
             del roles[role]
     picked = {}
-    if path := _better_path(manifest, sample, found, roles.get("path", "")):
+    if path := not are_found and _better_path(manifest, sample, found, roles.get("path", "")):
         picked["path"] = path
         # A file that is named after its times is cut already.
         named = set(columns.named_in(path))
         picked |= {role: "" for role in ("start", "end") if roles.get(role) in named}
     sources = _cells(sample, path or roles.get("path", ""))
-    if "path" in picked or "path" in chosen:  # Only a dataset's own files are known to be cut.
+    if "path" in picked or (
+        "path" in chosen and not layout.fixed
+    ):  # Only a dataset's own files are known to be cut.
         unsure = {"start", "end"} - chosen.keys()
         roles = {role: name for role, name in roles.items() if name or role not in unsure}
     taken = (roles | picked).values()
@@ -112,13 +103,13 @@ def suggest(manifest: Manifest, sample: list[Row], layout: Layout, under: str) -
             inner = [row for one in inner for row in nesting.unnested(one, name)][:100]
         if inner:
             deeper = f"{under}.{step}".lstrip(".")
-            return {"rows": deeper} | suggest(manifest, inner, layout, deeper)
+            return {"rows": deeper} | suggest(manifest, inner, layout, deeper, are_found)
     picked |= times
     for role, pick in (("caption", lookalikes.caption), ("label", lookalikes.label)):
         rest = {name: some for name, some in free.items() if name not in picked.values()}
         if role not in roles and (best := pick(rest)):
             picked[role] = best
-    if label := picked.get("label") or roles.get("label"):
+    if not layout.one_hot and (label := picked.get("label") or roles.get("label")):
         picked["label"] = lookalikes.split_labels(label, found.get(label, []), label in names)
     settings = {f"columns.{role}": name for role, name in picked.items() if roles.get(role) != name}
     if times and (unit := lookalikes.unit(next(iter(times.values())))) != "seconds":
@@ -199,9 +190,9 @@ def _likeliest_id(names: list[str]) -> str:
     return next(name for hint in hints for name in names if hint in columns.key(name))
 
 
-def _check_choices(manifest: Manifest, table: Table) -> None:
+def _check_choices(manifest: Manifest, table: Table, layout: Layout) -> None:
     for role, choice in manifest.options.columns.items():
-        for name in columns.named_in(choice):
+        for name in () if role in layout.fixed else columns.named_in(choice):
             if not columns.find(name, table.columns) and not _has_value(table, name):
                 raise UsageError(
                     f"columns.{role}: {manifest.name} has no column {name!r}. "

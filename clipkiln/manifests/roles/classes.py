@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import pasteable
 from clipkiln.manifests.tabular import cells, columns, grid, jsons
+
+if TYPE_CHECKING:
+    from clipkiln.store.index import Version
 
 _USUAL = re.compile(
     r"classind\.txt|(label_?map.*|classes|class_?names)\.(txt|json)|(.*something.*)labels\.json",
@@ -77,11 +80,23 @@ def is_dataset(path: str | None) -> bool:
     return bool(path) and files.exists(files.join(files.absolute(path or ""), "index.json"))
 
 
-def _of_dataset(manifest: Manifest, path: str) -> ClassList:
+def dataset_shards(manifest: Manifest) -> list[str]:
+    """Lists the current shards of the dataset that is the input, and takes over its class ids."""
+    version = _version(manifest.path)
+    for name, class_id in version.classes.items():
+        keep_id(manifest, name, class_id)
+    return [shard.url for shard in version.shardlist]
+
+
+def _version(path: str) -> "Version":
     from clipkiln.store.index import open_version
     from clipkiln.store.opening import open_storage
 
-    ids = open_version(open_storage(path)).classes
+    return open_version(open_storage(path))
+
+
+def _of_dataset(manifest: Manifest, path: str) -> ClassList:
+    ids = _version(path).classes
     if not ids:
         raise UsageError(f"The dataset {files.redact(path)} names no classes. Leave classes= out.")
     for name, class_id in ids.items():

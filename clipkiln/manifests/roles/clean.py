@@ -13,13 +13,15 @@ import pyarrow.compute as pc
 
 from clipkiln import files
 from clipkiln.errors import BadInput
+from clipkiln.files.sharing import public_folder
 from clipkiln.manifests.columnar import SCHEMA, Clean
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIX_PATTERN
 from clipkiln.manifests.options import TIME_ROLES
-from clipkiln.manifests.roles import advice, classes
+from clipkiln.manifests.roles import classes
 from clipkiln.manifests.roles.layout import Layout
-from clipkiln.manifests.roles.rows import Binding, make_records
+from clipkiln.manifests.roles.rows import Binding, make_records, reviewed
+from clipkiln.manifests.splits import spelled
 from clipkiln.manifests.tabular import cells
 from clipkiln.manifests.tabular.blocks import SPACES, Block, blocks, mask
 from clipkiln.manifests.tabular.grid import Table
@@ -29,7 +31,7 @@ _NAME = r"[\w-][\w !$%&'()+,.;=\[\]~-]*"
 _START = r"/|\./|[a-z][a-z0-9]+://(?:[\w.-]+:[0-9]+/)?"
 _SOURCE = rf"^(?:{_START})?(?:{_NAME}/)*{_NAME}{SOURCE_SUFFIX_PATTERN}$"
 """A path that is found without the disk, and has neither secrets nor parts to normalise."""
-_CONTROL_OR_SECRET = r"(?s)[\x00-\x08\x0b\x0c\x0e-\x1f]|://.*[@?]"
+_CONTROL_OR_SECRET = r"(?s)[\x00-\x08\x0b\x0c\x0e-\x1f]|://.*[@?#]|^(?:~?/|file:)"
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 
@@ -37,22 +39,23 @@ def read_clean(
     manifest: Manifest, table: Table, layout: Layout, by_row: int
 ) -> Iterator[tuple[Clean | None, Entries]]:
     """Yields each block's clean rows and its other entries. The first `by_row` count as others."""
-    unused_times = advice.review(manifest, table, layout)
+    layout = reviewed(manifest, table, layout)
     binding = Binding(manifest, layout, tuple(table.columns), table.decimal_comma)
-    found = None if unused_times or not _is_simple(binding, table) else blocks(manifest, table)
+    found = blocks(manifest, table) if _is_simple(binding, table) else None
     if found is None:
-        yield None, make_records(manifest, table, layout, table.rows(), unused_times)
+        yield None, make_records(manifest, table, layout, table.rows())
     for block in found or ():
         rows = _Rows(binding, block, table.columns)
         first = np.flatnonzero(rows.kept)[:by_row]
         rows.kept[first], by_row = False, by_row - len(first)
         rest = iter(block.rest(rows.kept))
-        yield rows.clean(), make_records(manifest, table, layout, rest, None)
+        yield rows.clean(), make_records(manifest, table, layout, rest)
 
 
 def _is_simple(binding: Binding, table: Table) -> bool:
     return (
         not (binding.rewrites or binding.label_id or binding.layout.prefer)
+        and not (binding.layout.one_hot or binding.manifest.members)
         and TIME_ROLES & binding.roles.keys() <= {"start", "end"}
         and binding.unit == "seconds"
         and "".join([binding.manifest.path, binding.manifest.root, *table.columns]).isprintable()
@@ -81,6 +84,7 @@ class _Rows:
         self._source = self._text(of["path"])
         self._keep(pc.match_substring_regex(self._source, _SOURCE))
         self._keep(pc.string_is_ascii(self._source))
+        self._path, self._source = self._located(self._source)
         self._caption = self._text(of.get("caption", nothing))
         self._drop(pc.match_substring_regex(self._caption, r"^[\[#]"))
         start, end = (self._seconds(of.get(role, nothing)) for role in ("start", "end"))
@@ -90,9 +94,12 @@ class _Rows:
             self._drop(pc.equal(columns[name], ""))
         extra = [(f",{_json(name)}:", self._value(one)) for name, one in self._extra.items()]
         caption, start, end = map(self._encoded, (self._caption, start, end))
-        self._splits = self._by_value(of.get("split"), lambda one: cells.text(one, "split"))
+        self._splits = self._by_value(
+            of.get("split", nothing),
+            lambda cell: spelled(cells.text(cell, "split")) or self._manifest.split,
+        )
         self._labels = self._by_value(
-            of.get("label"), lambda one: classes.named(self._manifest, cells.labels(one))
+            of.get("label", nothing), lambda one: classes.named(self._manifest, cells.labels(one))
         )
         self._fields = {
             "caption": caption,
@@ -109,12 +116,6 @@ class _Rows:
         if not self.kept.any():
             return None
         manifest, source = self._manifest, self._source
-        before, _, after = files.join(manifest.root, "\0").partition("\0")
-        relative = pc.if_else(
-            pc.starts_with(source, "./"), pc.utf8_replace_slice(source, 0, 2, ""), source
-        )
-        is_whole = pc.match_substring_regex(source, "^/|:")
-        path = pc.if_else(is_whole, source, _joined(before, relative, after))
         fields = [
             pc.fill_null(_joined(f',"{name}":', one), "")
             for name, one in self._fields.items()
@@ -122,7 +123,7 @@ class _Rows:
         ]
         content = _joined("{", pc.ascii_ltrim(_joined(*fields), ","), "}")
         name = pa.repeat(manifest.name, len(source))
-        rows = pa.table([source, path, name, self._lines, content], schema=SCHEMA)
+        rows = pa.table([source, self._path, name, self._lines, content], schema=SCHEMA)
         labels, splits = (
             [values[index] for index in np.unique(indices[self.kept])]
             for values, indices in (self._labels, self._splits)
@@ -134,6 +135,25 @@ class _Rows:
             extra_columns=set(self._extra),
             uncaptioned=int(np.count_nonzero(self.kept & mask(self._caption.is_null()))),
         )
+
+    def _located(self, source: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """Returns the paths and the shortened sources. It leaves out folders with subtitles."""
+        manifest = self._manifest
+        before, _, after = files.join(manifest.root, "\0").partition("\0")
+        relative = pc.replace_substring_regex(source, r"^\./", "")
+        is_whole = pc.match_substring_regex(source, "^/|:")
+        path = pc.if_else(is_whole, source, _joined(before, relative, after))
+        parts = pc.split_pattern(pc.if_else(self.kept, path, "//"), "/", max_splits=1, reverse=True)
+        coded = pc.list_element(parts, 0).dictionary_encode()
+        folders = [name or "/" for name in coded.dictionary.to_pylist()]
+        listed = manifest.locator.subtitles.in_folder
+        self._drop(
+            pa.array([f[0] == "/" and bool(listed(f)) for f in folders], "bool").take(coded.indices)
+        )
+        if not pc.any(is_absolute := pc.starts_with(source, "/")).as_py():
+            return path, source
+        public = pa.array([public_folder(f, manifest.top) for f in folders]).take(coded.indices)
+        return path, pc.if_else(is_absolute, _joined(public, pc.list_element(parts, 1)), source)
 
     def _keep(self, flags: pa.Array) -> None:
         self.kept &= mask(flags)
@@ -186,13 +206,9 @@ class _Rows:
                 written = pc.replace_substring(written, character, escaped)
         return _joined('"', written, '"')
 
-    def _by_value(
-        self, column: pa.Array | None, read: Callable[[Any], Any]
-    ) -> tuple[list[Any], Any]:
+    def _by_value(self, column: pa.Array, read: Callable[[Any], Any]) -> tuple[list[Any], Any]:
         """Reads each distinct cell once. Returns the results, and each row's index into them."""
         indices = np.zeros(len(self.kept), np.int32)
-        if column is None:
-            return [None], indices
         coded = column.filter(self.kept).dictionary_encode(null_encoding="encode")
         indices[self.kept] = np.asarray(coded.indices) + 1
         values: list[Any] = [None]

@@ -30,6 +30,10 @@ class Layout:
     """For each column, the pieces of text to replace before it is read."""
     lists_follow_spans: bool = False
     """Whether every list in a row has an item for each span, and not only captions and labels."""
+    fixed: dict[str, str] = field(default_factory=dict)
+    """The columns for roles that no setting changes."""
+    one_hot: list[str] = field(default_factory=list)
+    """The columns of 0 and 1 that are named after the classes, or the one column of vectors."""
 
     def roles(self, chosen: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
         """Maps roles to columns, templates or queries. A role that is turned off maps to ""."""
@@ -39,7 +43,7 @@ class Layout:
             roles.pop("path", None)
         if not TIME_ROLES.isdisjoint(chosen):
             roles.pop("span", None)
-        roles |= chosen
+        roles |= {**chosen, **self.fixed}
         taken = {columns.find(choice, names) for choice in roles.values() if "{" not in choice}
         for role in columns.USUAL:
             is_covered = role in roles or (role in TIME_ROLES and roles.get("span"))

@@ -191,6 +191,8 @@ def _seconds(value: Any) -> float | None:
     try:
         # A timecode is a time too, though its frames cannot be read without a rate.
         is_timecode = isinstance(value, str) and times.TIMECODE.fullmatch(value)
-        return times.seconds(f"{value[:8]}.{value[9:]}" if is_timecode else value, "time")
+        return times.seconds(
+            f"{value[:-3]}.{value[-2:]}".replace(";", ":") if is_timecode else value, "time"
+        )
     except BadInput:
         return None

@@ -1,22 +1,24 @@
 """Turns a table's rows into records."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from clipkiln import files
 from clipkiln.errors import BadInput
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIXES, VIDEO_SUFFIXES, suffix
 from clipkiln.manifests.options import TIME_ROLES
-from clipkiln.manifests.roles import advice, classes
+from clipkiln.manifests.roles import advice, classes, implied
 from clipkiln.manifests.roles.layout import Layout
-from clipkiln.manifests.tabular import cells, columns, times
-from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, Table
+from clipkiln.manifests.tabular import cells, columns, timecodes, times
+from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, Table, most
 from clipkiln.records import Record
 
 _TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
+_WHOLE = (None, None, None, None)
 
 
 def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> list[Record]:
@@ -28,22 +30,29 @@ def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> li
 
 
 def read_rows(manifest: Manifest, table: Table, layout: Layout) -> Entries:
-    yield from make_records(
-        manifest, table, layout, table.rows(), advice.review(manifest, table, layout)
+    yield from make_records(manifest, table, reviewed(manifest, table, layout), table.rows())
+
+
+def reviewed(manifest: Manifest, table: Table, layout: Layout) -> Layout:
+    """Completes the layout, says how the table is read, and asks about what that leaves unused."""
+    layout = implied.completed(manifest, table, layout)
+    quiet = replace(manifest, notes=[])
+    first = make_records(quiet, table, layout, enumerate(map(dict, table.sample[:5])))
+    found = (
+        isinstance(r, Record) and not files.is_url(r.path) and files.exists(r.path) for r in first
     )
+    advice.review(manifest, table, layout, bool(table.media or manifest.members) or most(found))
+    return layout
 
 
-def make_records(
-    manifest: Manifest,
-    table: Table,
-    layout: Layout,
-    rows: Rows,
-    unused_times: advice.UnusedTimes | None,
-) -> Entries:
-    @lru_cache(256)
-    def bind(names: tuple[str, ...]) -> Binding:
-        return Binding(manifest, layout, names, table.decimal_comma)
+def binder(
+    manifest: Manifest, layout: Layout, decimal_comma: bool = False
+) -> Callable[[tuple[str, ...]], "Binding"]:
+    return lru_cache(256)(lambda names: Binding(manifest, layout, names, decimal_comma))
 
+
+def make_records(manifest: Manifest, table: Table, layout: Layout, rows: Rows) -> Entries:
+    bind = binder(manifest, layout, table.decimal_comma)
     binding = bind(tuple(table.columns))
     for line, row in rows:
         if isinstance(row, BadInput):
@@ -58,10 +67,7 @@ def make_records(
             continue
         for part in parts:
             try:
-                records = binding.records(line, part)
-                if unused_times and records:
-                    unused_times.check(records[0], part)
-                yield from records
+                yield from binding.records(line, part)
             except BadInput as error:
                 yield manifest.reject(line, binding.source_if_any(part), error)
 
@@ -91,6 +97,7 @@ class Binding:
             self.used.remove(path)
         self.has_times = not TIME_ROLES.isdisjoint(self.roles)
         self.rewrites = bool(self.computed or layout.replace or "span" in self.roles)
+        self.clock = lru_cache(1024)(timecodes.clock)
         self.label_id = classes.id_column(self.roles.get("label"), names)
 
     def parts(self, row: Row) -> list[Row]:
@@ -152,15 +159,22 @@ class Binding:
         captions = cells.captions(by_role["caption"]) if "caption" in by_role else []
         if source[0] == '"':  # Every cell was quoted twice.
             source, captions = cells.unquoted(source), list(map(cells.unquoted, captions))
-        labels = cells.labels(by_role["label"]) if "label" in by_role else ()
+        labels = self._one_hot(row) if self.layout.one_hot else cells.labels(by_role.get("label"))
         if self.label_id and len(labels) == 1:
             classes.keep_id(manifest, labels[0], row.get(self.label_id))
+        path = self._path(source, row)
+
+        def timecode(cell: str, is_length: bool) -> float:
+            return self.clock(manifest.or_member(source, path)).seconds(cell, is_length)
+
         start, end, first_frame, frame_count = (
-            times.span(by_role, self.unit, self.decimal_comma) if self.has_times else (None,) * 4
+            times.span(by_role, self.unit, self.decimal_comma, timecode)
+            if self.has_times
+            else _WHOLE
         )
         record = Record(
             source=source,
-            path=self._path(source, row),
+            path=path,
             manifest=manifest.name,
             line=line,
             caption=captions[0] if captions else None,
@@ -173,6 +187,15 @@ class Binding:
             extra={name: value for name, value in row.items() if name not in used},
         )
         return [record] if len(captions) < 2 else with_captions(manifest, record, captions)
+
+    def _one_hot(self, row: Row) -> tuple[str | int, ...]:
+        names = self.layout.one_hot
+        value = [row.get(name) for name in names] if names[1:] else row.get(names[0]) or []
+        if (flags := cells.flags(value)) is None:
+            raise BadInput("bad_row", f"The labels are {value!r:.60}. Write each as 0 or 1.")
+        for class_id, name in enumerate(names if names[1:] else ()):
+            classes.keep_id(self.manifest, name, class_id)
+        return tuple(names[n] if names[1:] else n for n, flag in enumerate(flags) if flag)
 
     def _path(self, source: str, row: Row) -> str:
         manifest, ending, prefix = self.manifest, suffix(source), self.layout.prefix

@@ -23,6 +23,9 @@ _COUNT = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
 _EXPONENT = re.compile(r"[0-9]+(\.[0-9]+)?[eE]\+?[0-9]{1,2}")
 _LIST = re.compile(r"""\[\s*(?:[-\['"0-9].*)?\]""", re.DOTALL)
 _STRING = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")(\s+(?=['"]))?""")
+_FLAGS = {"0": 0, "0.": 0, "0.0": 0, "false": 0, "": 0, "none": 0} | dict.fromkeys(
+    ("1", "1.", "1.0", "true"), 1
+)
 _SHEET_ERRORS = frozenset({"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"})
 
 
@@ -142,6 +145,13 @@ def _labels(value: Any) -> tuple[str | int, ...]:
 
 
 _recent_labels = lru_cache(4096)(_labels)
+
+
+def flags(value: Any) -> list[int] | None:
+    """Reads a list of zeros and ones, also as NumPy prints it; returns None for anything else."""
+    items = re.findall(r"[^][(),\s]+", value) if isinstance(value, str) else value
+    found = [_FLAGS.get(str(item).lower()) for item in items] if isinstance(items, list) else [None]
+    return None if None in found else [flag or 0 for flag in found]
 
 
 def count(value: Any, role: str) -> int | None:

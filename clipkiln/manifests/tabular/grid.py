@@ -1,7 +1,7 @@
 """The table that every kind of file is opened as, and tests for cells that name files."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -45,6 +45,8 @@ class Table:
     """The value of `rows=` that leads to these rows."""
     other_lists: list[str] = field(default_factory=list)
     """The other keys that could hold the rows, so that the user must choose."""
+    media: list[str] = field(default_factory=list)
+    """The columns whose cells were videos or images, and now hold their paths. Videos are first."""
 
     @property
     def decimal_comma(self) -> bool:
@@ -53,6 +55,12 @@ class Table:
     @cached_property
     def sample(self) -> list[Row]:
         return [row for _, row in islice(self.rows(), SAMPLE_ROWS) if isinstance(row, dict)]
+
+    def mapped(self, change: Callable[[Row], Row]) -> "Table":
+        def rows() -> Rows:
+            return ((n, change(row) if isinstance(row, dict) else row) for n, row in self.rows())
+
+        return replace(ragged(self.kind, rows, self.under), separator=self.separator)
 
 
 def ragged(kind: str, rows: Callable[[], Rows], under: str = "") -> Table:

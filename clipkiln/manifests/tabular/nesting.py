@@ -6,7 +6,8 @@ from typing import Any
 
 from clipkiln.errors import BadInput, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
-from clipkiln.manifests.media import SPLITS, VIDEO_SUFFIXES, suffix
+from clipkiln.manifests.media import VIDEO_SUFFIXES, suffix
+from clipkiln.manifests.splits import SPLITS
 from clipkiln.manifests.tabular import cells, columns, grid, jsons
 from clipkiln.manifests.tabular.grid import Row, Rows, Table
 

@@ -21,11 +21,7 @@ def open_table(
     table: Table | None
     if manifest.head.startswith(b"PAR1") or manifest.suffix == ".parquet":
         table = sheets.open_parquet(manifest)
-    elif manifest.head.startswith(b"PK\x03\x04") and manifest.suffix not in (
-        ".zip",
-        ".ods",
-        ".pkl",
-    ):
+    elif manifest.head.startswith(b"PK\x03\x04") and manifest.suffix not in (".ods", ".pkl"):
         table = sheets.open_xlsx(manifest)
     elif manifest.suffix == ".pkl":
         table = sheets.open_pickle(manifest)

@@ -13,6 +13,7 @@ from typing import Any
 from clipkiln import files
 from clipkiln.errors import BadInput, ClipkilnError, UsageError, did_you_mean
 from clipkiln.manifests.manifest import Manifest
+from clipkiln.manifests.media import IMAGE_SUFFIXES, suffix
 from clipkiln.manifests.options import pasteable
 from clipkiln.manifests.tabular import cells, grid, headers
 from clipkiln.manifests.tabular.jsons import as_row
@@ -39,17 +40,41 @@ def parquet_file(manifest: Manifest) -> Iterator[Any]:
             raise _damaged(manifest, "Parquet", error) from None
 
 
+def is_archive(path: str) -> bool:
+    """Whether a Parquet file holds videos or images, or is too damaged to tell."""
+    top = files.inside(path, or_top=True)
+    return bool(top and not top.name and (top.archive.cells() or top.archive.faults()))
+
+
 def open_parquet(manifest: Manifest) -> grid.Table:
+    """Opens a Parquet file. A cell that holds a video is read as that video's path."""
+    from clipkiln.files.archives import parquet
+
     with parquet_file(manifest) as file:
-        # pandas' row numbers would tie a record to its position.
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        schema = file.schema_arrow
+    # pandas' row numbers would tie a record to its position.
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    top = files.inside(manifest.path, or_top=True) if parquet.binary_columns(schema) else None
+    members = top.archive.cells() if top and not top.name else {}
+    class_names = parquet.class_names(schema)
+    for class_id, name in class_names.get("label", {}).items():
+        manifest.declare(name, class_id)
 
     def rows() -> grid.Rows:
         with parquet_file(manifest) as file:
-            batches = file.iter_batches(4096, columns=names, use_threads=False)
-            yield from enumerate((as_row(row) for each in batches for row in each.to_pylist()), 1)
+            wanted = [f"{name}.path" if name in members else name for name in names]
+            batches = file.iter_batches(4096, columns=wanted, use_threads=False)
+            for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
+                for name, found in members.items():
+                    linked = (row.get(name) or {}).get("path")
+                    row[name] = (
+                        files.join(manifest.path, found[number]) if number in found else linked
+                    )
+                row |= {name: ids.get(row[name], row[name]) for name, ids in class_names.items()}
+                yield number + 1, as_row(row)
 
-    return grid.Table("parquet", names, rows)
+    media = sorted(members, key=lambda name: suffix(min(members[name].values())) in IMAGE_SUFFIXES)
+    return grid.Table("parquet", names, rows, media=media, ragged=bool(class_names))
 
 
 def open_pickle(manifest: Manifest) -> grid.Table | None:

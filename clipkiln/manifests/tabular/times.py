@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -18,8 +19,8 @@ _CLOCK = re.compile(
     r"([0-5]?[0-9](?:[.,][0-9]+)?)"
 )
 _ISO = re.compile(rf"(?:p(?:({_PART})d)?(?:t|$))?(?:({_PART})h)?(?:({_PART})m)?(?:({_PART})s)?")
-TIMECODE = re.compile(r"[0-9]{2}(?:[:;][0-9]{2}){3}")
-_BETWEEN = re.compile(r"\s*(?:-->|[-\u2013~;]|_(?=[0-9]+\.)|\bto\b)\s*|,?\s+|,")
+TIMECODE = re.compile(r"[0-9]{1,2}(?:[:;][0-5][0-9]){2}[:;][0-9]{2}")
+_BETWEEN = re.compile(r"\s*(?:-->|[-\u2013~]|(?<!:..:..);|_(?=[0-9]+\.)|\bto\b)\s*|,?\s+|,")
 
 Span = tuple[float | None, float | None, int | None, int | None]
 """The start and end in seconds, the first frame and the number of frames."""
@@ -93,15 +94,18 @@ def listed_spans(value: Any) -> list[Any] | None:
     return items if not items or any(is_span) else None
 
 
-def span(values: dict[str, Any], unit: str, decimal_comma: bool) -> Span:
+def span(
+    values: dict[str, Any], unit: str, decimal_comma: bool, timecode: Callable[[str, bool], float]
+) -> Span:
     """Reads a span from the cells of the time roles. In frames, the end is left out."""
     if values.get("span") is not None:
         values["start"], values["end"] = pair(values["span"])
+    for role in ("start", "end", "duration"):
+        if isinstance(cell := values.get(role), str) and TIMECODE.fullmatch(cell):
+            values[role], unit = timecode(cell, role == "duration"), "seconds"
     start = seconds(values.get("start"), "start", decimal_comma)
     end = seconds(values.get("end"), "end", decimal_comma)
-    length = (
-        seconds(values["duration"], "duration", decimal_comma) if "duration" in values else None
-    )
+    length = seconds(values.get("duration"), "duration", decimal_comma)
     if end is None and length is not None:
         end = float(Decimal(str(start or 0)) + Decimal(str(length)))
     if unit == "frames":
