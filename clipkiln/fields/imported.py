@@ -45,7 +45,7 @@ class _Finder:
         if video != record.path and not (files.is_url(video) and source == record.source):
             raise UsageError(
                 f"{source} and {record.source} would both get {files.redact(path)}. Give each a "
-                f"file under its own path, such as {files.redact(paths[0])}."
+                f"file under its own path, such as {files.redact(paths[paths[0] != path])}."
             )
         return path
 

@@ -69,11 +69,11 @@ def _is_ours(path: str) -> bool:
 
 
 def _expanded(base: str, pattern: str) -> Iterator[str]:
-    from braceexpand import UnbalancedBracesError, braceexpand
+    from braceexpand import braceexpand
 
     try:
         rests = braceexpand(pattern) if _BRACES.search(pattern) else [pattern]
-    except UnbalancedBracesError:
+    except ValueError:  # A name may have a brace of its own.
         rests = [pattern]
     for number, rest in enumerate(rests):
         if number == _MOST_EXPANDED:

@@ -18,7 +18,6 @@ IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".
 MEDIA_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 SOURCE_SUFFIXES = MEDIA_SUFFIXES | {".pkl"}
 SOURCE_SUFFIX_PATTERN = rf"\.(?i:{'|'.join(sorted(each[1:] for each in SOURCE_SUFFIXES))})"
-ARCHIVES = (".tar", ".zip", ".parquet", ".TAR", ".ZIP")
 
 _THUMBNAIL = re.compile(r"[-_.](thumb(nail)?|poster|cover|fanart|preview)$", re.IGNORECASE)
 _CAMERA = re.compile(r"(IMG|PXL|DJI|_MG)[-_][0-9_]+|_?DSC[FN_]?[0-9]+|(P|GOPR|CIMG)[0-9]{4,}")
@@ -56,7 +55,7 @@ def is_plain_video(name: str) -> bool:
 
 
 def is_packed_tar(path: str) -> bool:
-    return re.search(r"(?i)\.(tar\.(gz|bz2|xz|zst)|tgz)$", files.name(path)) is not None
+    return re.search(r"(?i)\.(tar\.(gz|bz2|xz|zst)|tgz)($|\?)", path) is not None
 
 
 def unpacking_advice(path: str) -> str:

@@ -52,7 +52,7 @@ def respellings(names: Iterable[object], declared: Iterable[str] = ()) -> dict[s
     for name in {*names, *declared}:
         if isinstance(name, str):
             groups[unicodedata.normalize("NFKC", name).casefold().rstrip(".\u3002 ")].append(name)
-    found = {}
+    found: dict[str, str] = {}
     for plain, same in groups.items():
         best = min(same, key=lambda name: (name not in declared, name != plain, name))
         found |= {name: best for name in same if name != best and name not in declared}

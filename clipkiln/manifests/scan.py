@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import msgspec
+
 from clipkiln import files
 from clipkiln.errors import ClipkilnError, UsageError, did_you_mean
 from clipkiln.files import listing
@@ -16,6 +18,7 @@ from clipkiln.manifests.manifest import Entries, Manifest, Reader
 from clipkiln.manifests.options import Purpose, ScanOptions
 from clipkiln.manifests.roles import classes
 from clipkiln.manifests.splits import SPLITS
+from clipkiln.manifests.tabular import sheets
 from clipkiln.records import Record, Rejection
 from clipkiln.util.targets import instantiate
 
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
+_USUAL = SPLITS | {None}
 
 
 class Scan:
@@ -52,8 +56,10 @@ class Scan:
         self._inputs = {given: _expand(given) for given in inputs}
 
     def __iter__(self) -> Entries:
-        for entry in self._held_back(self._entries()):
-            yield self._respelled(entry) if isinstance(entry, Record) else entry
+        encode, decode = msgspec.json.encode, msgspec.json.Decoder(Record).decode
+        items = (encode(e) if isinstance(e, Record) else e for e in self._entries())
+        for item in self._held_back(items):  # Bytes are held much faster than records.
+            yield self._respelled(decode(item)) if isinstance(item, bytes) else item
 
     def tables(self) -> Iterator["pa.Table | Rejection"]:
         """Yields the records as the rows of tables, in order, which `columnar.to_record` reads."""
@@ -165,9 +171,6 @@ class Scan:
                     ) from None
 
 
-_USUAL = SPLITS | {None}
-
-
 def _expand(given: str) -> list[str]:
     """Expands a glob that matches manifests into their paths; any other input stays whole."""
     path = files.absolute(given)
@@ -179,7 +182,7 @@ def _expand(given: str) -> list[str]:
     if all(map(media.is_packed_tar, found)):
         raise UsageError(media.unpacking_advice(found[0]))
     has_media = any(media.suffix(p) in media.SOURCE_SUFFIXES or files.is_dir(p) for p in found)
-    return [path] if has_media else found
+    return [path] if has_media or (found[1:] and all(map(sheets.is_archive, found))) else found
 
 
 def _detect(manifest: Manifest) -> tuple[str, Reader]:

@@ -14,6 +14,7 @@ import pytest
 
 from clipkiln import files
 from clipkiln.errors import UsageError
+from clipkiln.files import fetching
 from clipkiln.files.archives import index
 
 MP4 = b"\0\0\0\x18ftypisom"
@@ -216,3 +217,21 @@ def test_members_build_as_files_do_and_a_dataset_is_an_input(build, scan, put, t
     frames = files.local_copy(record.path, str(tmp_path))
     assert Path(frames, "003.jpg").read_bytes() == built["s.tar/a.mp4"]["003.jpg"]
     assert len(os.listdir(frames)) == len(helpers.meta(built["0.mp4"])["frame_indices"])
+
+
+def test_only_a_members_own_bytes_are_fetched_from_a_bucket(
+    scan, s3, bucket, tmp_path, monkeypatch
+):
+    videos = {f"{number}.mp4": bytes([number]) * 500_000 for number in range(3)}
+    s3.pipe({f"{bucket}/a.tar": tar(videos), f"{bucket}/b.zip": zipped({"b.mp4": "B"})})
+    sizes, original = [], fetching.read_range
+    monkeypatch.setattr(fetching, "read_range", lambda *a: sizes.append(a[2]) or original(*a))
+    _, second, _, last = scan(bucket).get("path")
+    copies = [Path(files.local_copy(path, str(tmp_path))).read_bytes() for path in (second, last)]
+    assert copies == [videos["1.mp4"], b"B"]
+    assert 500_000 < sum(sizes) < 1_000_000
+
+
+def test_thumbnails_in_a_parquet_table_are_not_its_sources(scan, tmp_path):
+    pq.write_table(pa.table({"path": ["a.mp4"], "thumb": [b"\x89PNG"]}), tmp_path / "m.parquet")
+    assert scan(tmp_path / "m.parquet").get("source") == ["a.mp4"]

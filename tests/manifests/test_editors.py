@@ -154,6 +154,8 @@ def test_one_hot_labels(scan, put):
         [("row",), ("row", "fire"), ()],
         {"row": 0, "fire": 1},
     )
+    dirty = scan(put("d.csv", "video,row,fire\na.mp4,x,0\nb.mp4,1e+00,0\nc.mp4,0,1\n"))
+    assert (dirty.get("labels"), dirty.failed) == ([("row",), ("fire",)], [(2, "bad_row")])
     vectors = put("b.csv", 'video,label\na.mp4,"[1, 0, 0]"\nb.mp4,[0. 1. 1.]\n')
     assert scan(vectors).get("labels") == [(0,), (1, 2)]
     assert scan(put("c.csv", "video,text,night,rain\na.mp4,x,1,0\n")).get("labels") == [()]

@@ -10,6 +10,7 @@ import pytest
 
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.manifests import locate
+from clipkiln.manifests.tabular.opening import table_rows
 from clipkiln.records import Record
 
 
@@ -255,3 +256,8 @@ def test_a_merged_cell_holds_for_all_its_rows(scan, tmp_path):
     book.active.merge_cells("B2:B3")
     book.save(tmp_path / "m.xlsx")
     assert scan(tmp_path / "m.xlsx").get("labels") == [("run",), ("run",), ()]
+
+
+def test_rows_of_units_and_totals_are_no_rows_of_a_users_table(put):
+    path = put("edits.csv", "source,start\n,(s)\n007,1.5\nTotal,1.5\n")
+    assert list(table_rows(str(path), "source")) == [(3, {"source": "007", "start": "1.5"})]

@@ -86,4 +86,5 @@ def open_member(stream: BinaryIO, member: Member, owns: bool = True) -> BinaryIO
     entry = zipfile.ZipInfo(member.name)
     entry.compress_type = zipfile.ZIP_DEFLATED if member.kind == DEFLATED else zipfile.ZIP_STORED
     entry.file_size, entry.compress_size, entry.CRC = member.size, member.packed_size, member.crc
-    return cast(BinaryIO, _CheckedMember(stream, "r", entry, None, owns))
+    opened = _CheckedMember(stream, "r", entry, None, owns)  # type: ignore[call-overload]
+    return cast(BinaryIO, opened)

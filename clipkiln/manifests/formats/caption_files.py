@@ -126,6 +126,6 @@ def _own_sample(record: Record, meta: Row) -> Record:
 
 
 def _own_columns(meta: Row) -> Row:
-    own = {key: meta[key] for key in ("caption", "split", "fps", "segments") if key in meta}
+    own: Row = {key: meta[key] for key in ("caption", "split", "fps", "segments") if key in meta}
     own |= {"label": meta["label_names"], "label_id": meta["labels"][0]} if "labels" in meta else {}
-    return meta["extra"] | meta.get("scores", {}) | own | {"original_source": meta["source"]}
+    return {**meta["extra"], **meta.get("scores", {}), **own, "original_source": meta["source"]}

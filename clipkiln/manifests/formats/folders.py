@@ -64,37 +64,32 @@ class Folder:
     def _contents(self, manifest: Manifest) -> _Contents:
         found, top = _Contents(), manifest.path
         tops = listing.matches(top) if listing.is_glob(top) else [top]
-        if files.exists(files.join(top, listing.DATASET_MARK)) and not manifest.is_file:
+        if not files.is_web(top) and files.exists(files.join(top, listing.DATASET_MARK)):
             tops = [files.join(top, shard) for shard in classes.dataset_shards(manifest)]
         for top in tops:
-            if files.is_archive_name(top) or not files.is_dir(top):
-                is_media = media.suffix(top) in media.MEDIA_SUFFIXES
-                found.sources.update({top: {}} if is_media else {})
-                found.others += [] if is_media else [top]
-            else:
+            if files.is_dir(top) and not files.is_archive_name(top):
                 self._add(manifest, top, found)
+            elif media.suffix(top) in media.MEDIA_SUFFIXES:
+                found.sources[top] = {}
+            else:
+                found.others.append(top)
         loose = {files.name(path) for path in found.sources}
-        for path in [path for path in found.others if path.endswith(media.ARCHIVES) or "?" in path]:
-            self._add_archive(manifest, path, found, loose)
-        if packed := [path for path in found.others if media.is_packed_tar(path)]:
+        for path in list(found.others):
+            if files.is_archive_name(path):
+                self._add(manifest, path, inner := _Contents())
+                if inner.sources and loose.issuperset(map(files.name, inner.sources)):
+                    manifest.note(f"{files.name(path)} is skipped, as it is unpacked already.")
+                    continue
+                found.sources |= inner.sources
+                found.others += inner.others
+                found.archives.append(path)
+            elif sheets.is_archive(path):
+                found.archives.append(path)
+        for path in [path for path in found.others if media.is_packed_tar(path)][:1]:
             if not (found.sources or found.archives):
-                raise UsageError(media.unpacking_advice(packed[0]))
-            manifest.note(media.unpacking_advice(packed[0]))
+                raise UsageError(media.unpacking_advice(path))
+            manifest.note(media.unpacking_advice(path))
         return found
-
-    def _add_archive(
-        self, manifest: Manifest, path: str, found: _Contents, loose: set[str]
-    ) -> None:
-        """Adds an archive's members, unless the `loose` files are its unpacked copy."""
-        if files.is_archive_name(path):
-            self._add(manifest, path, inner := _Contents())
-            if inner.sources and loose.issuperset(map(files.name, inner.sources)):
-                return manifest.note(f"{files.name(path)} is skipped, as it is unpacked already.")
-            found.sources |= inner.sources
-            found.others += inner.others
-        elif media.suffix(path) != ".parquet" or not sheets.is_archive(path):
-            return None
-        return found.archives.append(path)
 
     def _add(self, manifest: Manifest, top: str, found: _Contents) -> None:
         for folder, names in listing.walk(top, manifest.note):
@@ -110,7 +105,8 @@ class Folder:
                 manifest.note(
                     "each folder of numbered images is a clip; format=images reads stills."
                 )
-            found.sources.update({folder: {}} if is_clip else {})
+            if is_clip:
+                found.sources[folder] = {}
             for name, rest in samples.items():
                 if not is_clip or media.suffix(name) in media.VIDEO_SUFFIXES:
                     more = {column: files.join(folder, other) for column, other in rest.items()}
@@ -138,7 +134,7 @@ def _relative(path: str, base: str) -> str:
 
 def _split(manifest: Manifest, source: str) -> str | None:
     for name in source.split("/")[:-1]:
-        if name.endswith(media.ARCHIVES):
+        if files.is_archive_name(name) or name.endswith(".parquet"):
             split = splits.of_file(name) if manifest.purpose.names_give_splits else None
         else:
             split = splits.of_folder(name)

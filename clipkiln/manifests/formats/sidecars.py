@@ -131,10 +131,14 @@ class Captions:
 
     def _beside(self, path: str, endings: tuple[str, ...]) -> str | None:
         """Finds the file that is named after `path`, and has the first possible of `endings`."""
-        folder, _, name = path.rpartition("/")
-        stems = [name, media.stem(name), *([f"{name}/caption"] if path in self._folders else [])]
-        stems += [name.partition(".")[0]] if files.inside(path) else []
-        names = (f"{folder}/{stem}{end}" for stem in dict.fromkeys(stems) for end in endings)
+        stems = (
+            [path, path.rpartition(".")[0]]
+            if media.suffix(path) in media.SOURCE_SUFFIXES
+            else [path]
+        )
+        stems += [f"{path}/caption"] if path in self._folders else []
+        stems += [re.sub(r"(?<=[^/])\.[^/]*$", "", path)] if files.inside(path) else []
+        names = (stem + ending for stem in stems for ending in endings)
         found = next(filter(None, map(self._manifest.locator.spelling, names)), None)
         self._unused.discard(found or "")
         return found

@@ -17,7 +17,6 @@ from clipkiln.manifests.tabular import cells, columns, timecodes, times
 from clipkiln.manifests.tabular.grid import BadRow, Row, Rows, Table, most
 from clipkiln.records import Record
 
-_TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
 _WHOLE = (None, None, None, None)
 
 
@@ -152,7 +151,7 @@ class Binding:
         manifest, used = self.manifest, self.used
         source = self.source(row)
         name = source.rpartition(".")[0] if self.guessed_suffix else source
-        if name in _TOTALS and not manifest.locator.has(self._path(source, row)):
+        if name in cells.TOTALS and not manifest.locator.has(self._path(source, row)):
             manifest.note(f"line {line} holds totals, and is skipped.")
             return []
         by_role = {role: row.get(column) for role, column in self.roles.items()}

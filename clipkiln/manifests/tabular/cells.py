@@ -17,15 +17,15 @@ from clipkiln.manifests.text import MAX_CELL
 
 MAX_DEPTH = 64
 MISSING = frozenset({"", "-", "na", "n/a", "nan", "none", "null"})
+TOTALS = frozenset({"Total", "TOTAL", "Total:", "Totals", "Grand Total", "Sum"})
 
 _WHOLE = re.compile(r"(-1|0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
 _COUNT = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
 _EXPONENT = re.compile(r"[0-9]+(\.[0-9]+)?[eE]\+?[0-9]{1,2}")
 _LIST = re.compile(r"""\[\s*(?:[-\['"0-9].*)?\]""", re.DOTALL)
 _STRING = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")(\s+(?=['"]))?""")
-_FLAGS = {"0": 0, "0.": 0, "0.0": 0, "false": 0, "": 0, "none": 0} | dict.fromkeys(
-    ("1", "1.", "1.0", "true"), 1
-)
+_ZERO = re.compile(r"(?i)|false|none|nan|0(\.0*)?(e\+0+)?")
+_ONE = re.compile(r"(?i)true|1(\.0*)?(e\+0+)?")
 _SHEET_ERRORS = frozenset({"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"})
 
 
@@ -150,8 +150,10 @@ _recent_labels = lru_cache(4096)(_labels)
 def flags(value: Any) -> list[int] | None:
     """Reads a list of zeros and ones, also as NumPy prints it; returns None for anything else."""
     items = re.findall(r"[^][(),\s]+", value) if isinstance(value, str) else value
-    found = [_FLAGS.get(str(item).lower()) for item in items] if isinstance(items, list) else [None]
-    return None if None in found else [flag or 0 for flag in found]
+    written = [unicodedata.normalize("NFKC", str(i)) for i in items] if type(items) is list else "?"
+    if all(_ZERO.fullmatch(item) or _ONE.fullmatch(item) for item in written):
+        return [1 if _ONE.fullmatch(item) else 0 for item in written]
+    return None
 
 
 def count(value: Any, role: str) -> int | None:

@@ -110,6 +110,8 @@ def table(manifest: Manifest, kind: str, header: Header, grid: Callable[[], Grid
                 yield line, cells
             elif header.line and cells == header.cells:
                 manifest.note("rows that repeat the header are skipped.")
+            elif header.line and line == header.line + 1 and all(map(_is_unit, cells)):
+                manifest.note("the row of units under the header is skipped.")
             elif len(cells) == len(names) or (len(cells) >= needed and _fits(cells, len(names))):
                 row = dict(zip(names, cells, strict=False))
                 for name in unnamed:
@@ -136,6 +138,10 @@ def _below_titles(manifest: Manifest, grid: Grid) -> Grid:
 
 def _is_comment(cells: list[Any]) -> bool:
     return str(cells[0]).startswith(("#", "```")) and not any(map(is_source, cells))
+
+
+def _is_unit(cell: Any) -> bool:
+    return bool(re.fullmatch(r"[(\[]?(|-|s|secs?|seconds)[)\]]?", str(cell)))
 
 
 def _is_title(cell: str) -> bool:

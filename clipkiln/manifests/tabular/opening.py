@@ -7,7 +7,7 @@ from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.media import MEDIA_SUFFIXES
 from clipkiln.manifests.options import ScanOptions
-from clipkiln.manifests.tabular import delimited, jsons, nesting, sheets
+from clipkiln.manifests.tabular import cells, delimited, jsons, nesting, sheets
 from clipkiln.manifests.tabular.grid import Row, Table
 
 
@@ -45,4 +45,9 @@ def table_rows(path: str, *names: str) -> Iterator[tuple[int, Row | BadInput]]:
     table = open_table(manifest)
     if table is None and manifest.head.strip():
         raise UsageError(f"{manifest.name} holds no table. Save it as CSV.")
-    return table.rows() if table else iter(())
+    rows = table.rows() if table else ()
+    return (
+        (line, row)
+        for line, row in rows
+        if isinstance(row, BadInput) or str(next(iter(row.values()), "")) not in cells.TOTALS
+    )

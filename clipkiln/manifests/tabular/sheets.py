@@ -42,7 +42,7 @@ def parquet_file(manifest: Manifest) -> Iterator[Any]:
 
 def is_archive(path: str) -> bool:
     """Whether a Parquet file holds videos or images, or is too damaged to tell."""
-    top = files.inside(path, or_top=True)
+    top = files.inside(path, or_top=True) if suffix(path) == ".parquet" else None
     return bool(top and not top.name and (top.archive.cells() or top.archive.faults()))
 
 

@@ -95,13 +95,16 @@ def listed_spans(value: Any) -> list[Any] | None:
 
 
 def span(
-    values: dict[str, Any], unit: str, decimal_comma: bool, timecode: Callable[[str, bool], float]
+    values: dict[str, Any],
+    unit: str,
+    decimal_comma: bool,
+    timecode: Callable[[str, bool], float] | None = None,
 ) -> Span:
     """Reads a span from the cells of the time roles. In frames, the end is left out."""
     if values.get("span") is not None:
         values["start"], values["end"] = pair(values["span"])
     for role in ("start", "end", "duration"):
-        if isinstance(cell := values.get(role), str) and TIMECODE.fullmatch(cell):
+        if timecode and isinstance(cell := values.get(role), str) and TIMECODE.fullmatch(cell):
             values[role], unit = timecode(cell, role == "duration"), "seconds"
     start = seconds(values.get("start"), "start", decimal_comma)
     end = seconds(values.get("end"), "end", decimal_comma)
