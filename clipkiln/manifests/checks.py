@@ -72,8 +72,9 @@ class Checks:
         """Notes that the manifest was empty, or that its files are elsewhere."""
         manifest = self.manifest
         records = [entry for entry in self._first if isinstance(entry, Record)]
+        has_path = not any("columns.path=" in note for note in manifest.notes + manifest.questions)
         if not self._first:
             manifest.note("nothing was found in it.")
-        elif manifest.is_file and (root := locate.find_root(manifest.path, records)):
+        elif manifest.is_file and has_path and (root := locate.find_root(manifest.path, records)):
             remedy = pasteable({"root": root})
             manifest.note(f"its files seem to lie in another folder. Set {remedy}")

@@ -202,3 +202,10 @@ def test_photos_are_no_clip(scan, put, tmp_path):
             Image.new("RGB", (size, 8)).save(put(name.format(number)))
     folders = [source.partition("/")[0] for source in scan(tmp_path).get("source")]
     assert folders == ["cam"] * 4 + ["clip"] + ["mixed"] * 4
+
+
+def test_a_class_folder_outranks_a_category_and_objects_stay_columns(scan, put, tmp_path):
+    put("rowing/a.mp4")
+    put("rowing/a.json", json.dumps(meta := {"category": "Sports", "text": {"en": "x"}}))
+    assert scan(tmp_path).get("labels", "caption", "extra") == [(("rowing",), None, meta)]
+    assert scan(tmp_path, columns={"label": "category"}).get("labels") == [("Sports",)]

@@ -47,7 +47,7 @@ class CaptionFiles:
                 raise BadInput("bad_row", f"{files.name(path)} is damaged JSON. Repair it.")
             return {}
         if path.endswith(".info.json"):  # A downloader also notes its requests and their cookies.
-            kept = (key for key in row if key != "cookies" and "{" not in str(row[key])[:2])
+            kept = (key for key in row if key != "cookies" and not _holds_objects(row[key]))
             # Its description is about the upload.
             return {key.replace("description", "upload_description"): row[key] for key in kept}
         return row
@@ -61,17 +61,24 @@ class CaptionFiles:
 
     def records(self, record: Record, captions: list[str] | None, row: Row) -> Iterator[Record]:
         """Adds the columns of `row` to a record. `captions`, unless None, replace the row's own."""
-        if {"frame_indices", "source", "extra"} <= row.keys():
-            record, captions, row = _own_sample(record, row), None, _own_columns(row)
-        elif captions and captions == [row.get("caption")]:
-            del row["caption"]
+        match row:
+            case {"source": str(source), "extra": dict(), "frame_indices": _}:
+                # A clipkiln sample is named by its key, since its shard's name may change.
+                record = replace(record, source=f"{media.stem(source)}/{files.name(record.path)}")
+                captions, row = None, _own_columns(row)
+            case {"caption": caption} if captions == [caption]:
+                del row["caption"]
         if not row:
             yield from rows.with_captions(self._manifest, record, captions or [])
             return
-        binding = self._binders[captions is not None]((*row, _PATH))
+        # Objects stay columns whatever their names are, and so do labels under a class's folder.
+        is_chosen = "label" in self._manifest.options.columns
+        outranked = columns.usual("label", row) if record.labels and not is_chosen else []
+        names = [key for key in row if key not in outranked and not _holds_objects(row[key])]
+        binding = self._binders[captions is not None]((*names, _PATH))
         parts = binding.parts(row | {_PATH: "a.mp4"})
         made = [new for part in parts for new in binding.records(record.line, part)]
-        if row and captions is None and (len(made) > 1 or not made[0].caption):
+        if captions is None and (len(made) > 1 or not made[0].caption):
             self._unclear += [row] if len(self._unclear) < TRIED else []
         for new in made:
             labels, split = new.labels or record.labels, new.split or record.split
@@ -120,9 +127,8 @@ class CaptionFiles:
         return None
 
 
-def _own_sample(record: Record, meta: Row) -> Record:
-    """Names a sample of a clipkiln dataset by its key, since its shard's name may change."""
-    return replace(record, source=f"{media.stem(meta['source'])}/{files.name(record.path)}")
+def _holds_objects(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and dict in map(type, value))
 
 
 def _own_columns(meta: Row) -> Row:

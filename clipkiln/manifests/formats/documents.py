@@ -183,8 +183,15 @@ class LabelStudio:
                 found = _task_rows(manifest, task) if isinstance(task, dict) else [task]
                 yield from ((line, row) for row in found)
 
-        layout = Layout({role: role for role in ("path", "first_frame", "frame_count")})
+        layout = Layout({"frame_range": "frame_range"})
         return read_rows(manifest, grid.ragged("json", rows), layout)
+
+
+def _frame_range(span: Any) -> str:
+    match span:
+        case {"start": int(first), "end": int(last)}:  # Counted from 1, and both included.
+            return f"{max(first - 1, 0)}:{last}"
+    return str(span)
 
 
 def _task_rows(manifest: Manifest, task: Row) -> Iterator[Row]:
@@ -207,12 +214,7 @@ def _task_rows(manifest: Manifest, task: Row) -> Iterator[Row]:
     for value in values:
         match value:
             case {"ranges": list(ranges), "timelinelabels": labels}:
-                # Its frames count from 1, and a range includes its end.
-                ends = ((int(span["start"]), int(span["end"])) for span in ranges)
-                spans += [
-                    {"first_frame": a - 1, "frame_count": b - a + 1, "label": labels}
-                    for a, b in ends
-                ]
+                spans += [{"frame_range": _frame_range(span), "label": labels} for span in ranges]
             case {"start": start, "end": end, "labels": labels}:
                 spans.append({"start": start, "end": end, "label": labels})
             case {"choices": labels}:

@@ -131,11 +131,8 @@ class Captions:
 
     def _beside(self, path: str, endings: tuple[str, ...]) -> str | None:
         """Finds the file that is named after `path`, and has the first possible of `endings`."""
-        stems = (
-            [path, path.rpartition(".")[0]]
-            if media.suffix(path) in media.SOURCE_SUFFIXES
-            else [path]
-        )
+        is_file = media.suffix(path) in media.SOURCE_SUFFIXES
+        stems = [path, path.rpartition(".")[0]] if is_file else [path]
         stems += [f"{path}/caption"] if path in self._folders else []
         stems += [re.sub(r"(?<=[^/])\.[^/]*$", "", path)] if files.inside(path) else []
         names = (stem + ending for stem in stems for ending in endings)

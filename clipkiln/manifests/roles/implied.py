@@ -10,9 +10,7 @@ from clipkiln.manifests.splits import SPLITS
 from clipkiln.manifests.tabular import cells, columns
 from clipkiln.manifests.tabular.grid import Table
 
-_FLAG = re.compile(
-    r"(?i:(is|has|was|use|keep|drop)\b|(.*[_ ])?(id|index)$|unnamed|column_|(is|has)[_A-Z]|[0-9]+$)"
-)
+_NO_CLASS = re.compile(r"(?i)((is|has)[_ ]|unnamed|column_).*|(.*[_ ])?(id|index)|keep|drop|[0-9]+")
 
 
 def completed(manifest: Manifest, table: Table, layout: Layout) -> Layout:
@@ -35,8 +33,7 @@ def completed(manifest: Manifest, table: Table, layout: Layout) -> Layout:
             layout = replace(layout, fallback={"split": name} | layout.fallback)
     if label := columns.find(roles.get("label", ""), table.columns):
         # A single list such as [0, 2] shows that the others hold ids too.
-        lists = [cell for cell in found[label] if str(cell).startswith("[")]
-        vectors = [cells.flags(cell) or [] for cell in lists]
+        vectors = [cells.flags(cell) or [] for cell in found[label]]
         widths = {len(vector) for vector in vectors}
         is_hot = len(widths) == 1 and min(widths) > 1 and any(v != [0, 1] for v in vectors)
         return replace(layout, one_hot=[label]) if is_hot else layout
@@ -45,7 +42,8 @@ def completed(manifest: Manifest, table: Table, layout: Layout) -> Layout:
     names = [
         name
         for name, some in free.items()
-        if len(odd[name]) <= min(1 + len(some) // 20, len(some) // 3) and not _FLAG.match(name)
+        if len(odd[name]) <= min(1 + len(some) // 20, len(some) // 3)
+        and not _NO_CLASS.fullmatch(name)
     ]
     is_wanted = "label" not in roles and not (manifest.purpose.captions and roles.get("caption"))
     if is_wanted and names[1:] and 2 * len(names) > len(free):

@@ -190,7 +190,7 @@ class Binding:
     def _one_hot(self, row: Row) -> tuple[str | int, ...]:
         names = self.layout.one_hot
         value = [row.get(name) for name in names] if names[1:] else row.get(names[0]) or []
-        if (flags := cells.flags(value)) is None:
+        if (flags := cells.flags(value)) is None or len(flags) == 1:
             raise BadInput("bad_row", f"The labels are {value!r:.60}. Write each as 0 or 1.")
         for class_id, name in enumerate(names if names[1:] else ()):
             classes.keep_id(self.manifest, name, class_id)
