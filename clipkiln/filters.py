@@ -129,7 +129,7 @@ def _names(path: str | None) -> set[str]:
     if path is None:
         return set()
     try:
-        lines = text.read_lines(path, text.confirmed(path, text.guess_encoding(path)))
+        lines = text.read_lines(path)
         return {line.strip() for _, line in lines} - {""}
     except OSError as error:
         raise UsageError(f"The list {path} cannot be read: {error.strerror}.") from None

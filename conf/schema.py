@@ -60,7 +60,7 @@ class Settings:
     line: str | None = None
     time_unit: Literal["seconds", "ms", "frames"] | None = None
     caption_files: Path | None = None
-    merge_spellings: bool = False
+    merge_spellings: bool = True
     limit: LargeCount | None = None
     folder_fps: Fps = 24
     split: Splits = field(default_factory=Splits)

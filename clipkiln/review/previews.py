@@ -2,7 +2,7 @@
 
 import io
 import json
-import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
@@ -61,10 +61,13 @@ def _from_source(catalog: Catalog, clip: Clip) -> bytes:
     roots = [config.get("root"), record.manifest, files.parent(record.manifest)]
     local = [root for root in roots if root and not files.is_url(root)]
     paths = (Locator().path(root, record.source) for root in local)
-    path = next(filter(os.path.exists, paths), None)
+    path = next(filter(files.exists, (p for p in paths if not files.is_url(p))), None)
     if path is None:
         raise ClipkilnError("Its frames are not stored, and its source is not on this machine.")
-    with open_source(path, folder_fps=config["folder_fps"]) as source:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        open_source(files.local_copy(path, scratch), folder_fps=config["folder_fps"]) as source,
+    ):
         timeline = source.timeline
         first, last = timeline.shown_at(np.array([clip.span[0], clip.span[1] - 0.003])).tolist()
         indices = _spread(first, max(first, last) + 1)

@@ -5,6 +5,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
+from clipkiln import files
 from clipkiln.errors import BadInput
 
 # Playlists, concat lists and image patterns are left out: they make FFmpeg open other files.
@@ -15,14 +16,14 @@ _DEMUXERS = (
 
 
 def open_container(path: str) -> InputContainer:
-    with open(path, "rb") as file:
+    with files.open_binary(path) as file:
         head = file.read(512)
-    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"}
+    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file,subfile"}
     if _is_mp4(head):
         # An MP4's tables say all that we need, so spare FFmpeg its trial decoding on opening.
         options["codec_whitelist"] = "none"
     try:
-        return av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+        return av.open(files.ffmpeg_url(path), container_options=options, metadata_errors="replace")
     except av.FFmpegError as error:
         raise _diagnose(head, error) from None
 

@@ -14,6 +14,7 @@ from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
+from clipkiln.manifests.options import Purpose
 from clipkiln.manifests.roles.classes import is_dataset
 from clipkiln.records import Record, Rejection, record_span
 from clipkiln.util.hashing import fingerprint
@@ -51,7 +52,11 @@ def open_scan(settings: Settings) -> Scan:
         inputs = [stream_folder(streams[0])]
     if not inputs:
         raise UsageError("No input is given. Add input=clips.csv, or input=FOLDER.")
-    return Scan(inputs, ScanOptions(**options))
+    writes_captions = settings.captioner.model or settings.text.template
+    purpose = Purpose(
+        settings.text.store and not writes_captions, settings.split.default == "train"
+    )
+    return Scan(inputs, ScanOptions(**options), purpose)
 
 
 def format_notes(formats: dict[str, str]) -> list[str]:
