@@ -79,4 +79,7 @@ def _hydra_name(group: str) -> str:
 
 def _defaults(cls: type[Any] | None) -> dict[str, Any]:
     fields = dataclasses.fields(cls) if cls else ()
-    return {f.name: f.default for f in fields if f.init and f.default is not dataclasses.MISSING}
+    # A parameter that is left out of the repr is in the settings, and so in fingerprints, only
+    # where it is given.
+    listed = (field for field in fields if field.init and field.repr)
+    return {f.name: f.default for f in listed if f.default is not dataclasses.MISSING}

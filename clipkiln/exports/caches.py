@@ -1,40 +1,37 @@
 """Finds what trainers have cached about clips that an export no longer holds."""
 
-import re
-import shlex
+import hashlib
+import os
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from clipkiln.exports.folder import ExportFolder
-from clipkiln.util.wording import amount
+from clipkiln.exports.names import clip_name
 
-# musubi-tuner's and the LTX trainers'. Both train on whatever is cached, not on the folder.
-_CACHES = ("cache/*/*.safetensors", ".precomputed/**/*.pt")
-_CLIP_PATH = re.compile(r"(splits/[^/]+/)?.*-\d{5,}-([0-9a-f]{12})(?![0-9a-f])")
-
-
-def stale_cache_notes(folder: ExportFolder) -> list[str]:
-    """Lists the stale cache files for the user to delete, since an export did not write them."""
-    root = Path(folder.root)
-    cached = [
-        str(file.relative_to(root))
-        for top in (root, *root.glob("splits/*"))
-        for pattern in _CACHES
-        for file in top.glob(pattern)
-    ]
-    current = {None, *map(_clip_of, folder.paths())} if cached else set()
-    stale = [root / path for path in cached if _clip_of(path) not in current]
-    listing = folder.state / "stale-caches.txt"
-    if not stale:
-        listing.unlink(missing_ok=True)
-        return []
-    listing.write_text("".join(f"{file}\n" for file in sorted(stale)), "utf-8")
-    return [
-        f"The trainer has cached {amount(len(stale), 'file')} for clips that changed or are gone, "
-        f"and would go on training on them. Run: xargs -d '\\n' rm < {shlex.quote(str(listing))}"
-    ]
+# Files named after a clip. musubi-tuner and the LTX trainers train on whatever these hold.
+_NAMED = (
+    "cache/*/*.safetensors",
+    ".precomputed/**/*.pt",
+    "*/*/_latent_cache/*",  # ai-toolkit's
+    "*/*/_t_e_cache/*",
+)
+_HASHED = "cache/vae/**/*.pt"  # SimpleTuner's, named after the SHA-256 of a clip's name
+# What diffusion-pipe and SimpleTuner keep beside the clips, about all of them together.
+_OF_A_FOLDER = ("cache", "aspect_ratio_bucket_*.json")
 
 
-def _clip_of(path: str) -> tuple[str | None, ...] | None:
-    """Returns the split's folder and the hash in a path, if it is named after a clip."""
-    found = _CLIP_PATH.match(path)
-    return found.groups() if found else None
+def stale_caches(root: Path, current: Collection[str], gone: Collection[str]) -> Iterator[Path]:
+    """Yields the caches that hold a clip other than those among the `current` paths."""
+    for top in (root, *root.glob("splits/*")):
+        named = [file for pattern in _NAMED for file in top.glob(pattern)]
+        hashed = list(top.glob(_HASHED))
+        if not named and not hashed:
+            continue
+        prefix = "" if top == root else f"splits/{top.name}/"
+        inside = (path.removeprefix(prefix) for path in current if path.startswith(prefix))
+        names = {clip_name(path) for path in inside if not path.startswith("splits/")}
+        digests = {hashlib.sha256(name.encode()).hexdigest() for name in names if name}
+        yield from (file for file in named if (name := clip_name(file.name)) and name not in names)
+        yield from (file for file in hashed if file.stem not in digests)
+    for folder in {os.path.dirname(path) for path in gone if clip_name(path)}:
+        if {"videos", "images"} & set(folder.split("/")):
+            yield from (file for pattern in _OF_A_FOLDER for file in (root / folder).glob(pattern))

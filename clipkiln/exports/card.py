@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from clipkiln.store.index import Version
+from clipkiln.exports.selection import Selection
 
 _TYPES: dict[str, Any] = {
     "json": "json",  # free-form, so that a manifest's columns may be null, absent or mixed
@@ -39,8 +39,12 @@ def note_members(known: dict[str, Any], members: Mapping[str, bytes]) -> None:
         known[suffix] = nested if array.ndim else {"dtype": nested}
 
 
-def card(version: Version, splits: Mapping[str, int], members: Mapping[str, Any]) -> str:
+def card(selection: Selection, splits: Mapping[str, int], members: Mapping[str, Any]) -> str:
     """Writes the card. It names none of the builder's paths or URLs, as cards get published."""
+    version, public = selection.version, selection.redactor.value
+    read = {key: value for key, value in version.read.items() if value}
+    if selection.geometries:
+        del read["transform"]  # the export has applied it
     features = [{"name": name, **members[name]} for name in sorted(members) if members[name]]
     features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
     data_files = [{"split": split, "path": f"{split}-*.tar"} for split in splits]
@@ -72,14 +76,14 @@ Its `json` holds its source, frame numbers and times, and the manifest's other c
 ## How the samples were made
 
 ```yaml
-{_yaml(steps)}```
+{_yaml(public(steps))}```
 
 ## What clipkiln's reader adds
 
 The shards hold pixels from 0 to 255, before these steps.
 
 ```yaml
-{_yaml({key: value for key, value in version.read.items() if value})}```
+{_yaml(public(read))}```
 """
 
 

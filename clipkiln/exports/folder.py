@@ -1,7 +1,7 @@
 """An export's folder, in which only the files that an export wrote are ever replaced or removed.
 
-New files wait in a hidden folder until all are ready. A failed export therefore changes nothing,
-and a killed one leaves its finished files for the next.
+New files wait in a hidden folder until all are ready. While they are moved in, the configs and
+indexes are withdrawn, so that no trainer can start on half an export.
 """
 
 import contextlib
@@ -9,40 +9,24 @@ import fcntl
 import filecmp
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 import xxhash
 
 from clipkiln import files
 from clipkiln.errors import ClipkilnError
+from clipkiln.exports.caches import stale_caches
+from clipkiln.exports.inventory import Content, Inventory
+from clipkiln.exports.names import clip_name
 from clipkiln.exports.request import Exported
 
 STATE = ".clipkiln-export"
+LINKS = ".wids/"
+"""The only folder in which an export makes symbolic links."""
 # People edit captions and configs by hand, so a change to one of these is not taken for damage.
 _EDITABLE = (".txt", ".toml", ".json", ".jsonl", ".yaml", ".md")
-_InnerPath = Annotated[str, msgspec.Meta(pattern=r"^(?!/)(?!(.*/)?\.\./)")]
-
-
-class Content(msgspec.Struct, frozen=True, array_like=True):
-    """Identifies a file's bytes."""
-
-    size: int
-    digest: str
-
-    @classmethod
-    def of(cls, data: bytes) -> "Content":
-        return cls(len(data), xxhash.xxh3_64_hexdigest(data))
-
-
-class _Inventory(msgspec.Struct):
-    """The files that exports wrote. `request` and `result` are set once an export has finished."""
-
-    files: dict[_InnerPath, Content] = {}
-    request: str = ""
-    result: Exported | None = None
 
 
 class ExportFolder:
@@ -53,22 +37,20 @@ class ExportFolder:
         if os.path.isfile(self.root):
             raise ClipkilnError(f"{self.root} exists and is not an empty folder. Name a new one.")
         self.state = Path(self.root, STATE)
-        self._inventory = self._read_inventory()
+        self._inventory = Inventory.read(self.state / "files.json")
         self._wanted: dict[str, Content] = {}
         self._waiting: dict[str, str] = {}
         """Where each new file waits, by its final path."""
         self._left_over: dict[str, int] = {}
         """The sizes of the files that a killed export left waiting."""
-        self.edited: list[str] = []
-        """The edited files that `commit` moved out of the way."""
+        self.edited = self.stale = 0
+        """How many edited files and how many caches were moved aside."""
 
     def require_unused(self) -> None:
         """Refuses a folder that holds anything but what a killed export left."""
-        names = os.listdir(self.root) if os.path.isdir(self.root) else []
+        names = set(os.listdir(self.root) if os.path.isdir(self.root) else [])
         ours = {STATE, *(path.partition("/")[0] for path in self._inventory.files)}
-        # Releases up to 0.1 worked in a hidden folder whose name ends in .partial.
-        others = [n for n in names if n not in ours and not Path(n).match(".*.partial")]
-        if others or self._inventory.result:
+        if names - ours or self._inventory.request:
             raise ClipkilnError(
                 f"{self.root} exists and is not an empty folder. Name a new one, or pass --format "
                 "to bring an earlier export up to date."
@@ -79,13 +61,12 @@ class ExportFolder:
         done = self._inventory
         if done.request != request or not all(map(self._is_whole, done.files)):
             return None
-        assert done.result is not None
-        done.result.files = {"written": 0, "kept": len(done.files), "removed": 0}
-        done.result.shards = dict.fromkeys(done.result.shards, 0)
-        return done.result
-
-    def paths(self) -> list[str]:
-        return list(self._inventory.files)
+        if any(stale_caches(Path(self.root), done.files, ())):
+            return None
+        if result := done.result(self.root):
+            result.files = {"written": 0, "kept": len(done.files), "removed": 0}
+            result.shards = dict.fromkeys(result.shards, 0)
+        return result
 
     @contextlib.contextmanager
     def updating(self) -> Iterator[None]:
@@ -98,8 +79,8 @@ class ExportFolder:
                 raise ClipkilnError(
                     f"Another export is writing to {self.root}. Wait for it to end, and try again."
                 ) from None
-            self._inventory = self._read_inventory()
-            self._left_over = {one.path: _size(one.path) for one in os.scandir(self.state / "new")}
+            self._inventory = Inventory.read(self.state / "files.json")
+            self._left_over = {f.path: _size(f.path) for f in os.scandir(self.state / "new")}
             try:
                 yield
             except Exception:
@@ -126,8 +107,10 @@ class ExportFolder:
     def reserve(self, path: str, content: Content) -> str:
         """Makes `path` part of the export, and returns where to write it."""
         self._wanted[path] = content
-        self._waiting[path] = self._waiting_place(path, content)
-        return self._waiting[path]
+        place = self._waiting[path] = self._waiting_place(path, content)
+        if place in self._left_over:
+            os.remove(place)  # it may be a link, which must not be written through
+        return place
 
     def add(self, path: str, data: bytes, content: Content | None = None) -> None:
         content = content or Content.of(data)
@@ -137,65 +120,116 @@ class ExportFolder:
 
     def commit(self, request: str, result: Exported) -> None:
         """Removes what is outdated, moves the new files in, and counts them in `result`."""
-        self._refuse_overwriting()
-        gone = self._inventory.files.keys() - self._wanted.keys()
-        for path in gone | (self._inventory.files.keys() & self._waiting.keys()):
+        old = self._inventory.files
+        gone = old.keys() - self._wanted.keys()
+        self._refuse_obstacles(gone)
+        self._write_inventory(Inventory(old))
+        for path in filter(_is_index, old):
+            if os.path.lexists(f"{self.root}/{path}"):
+                _move(f"{self.root}/{path}", self._withdrawn_place(path))
+        for cache in list(stale_caches(Path(self.root), self._wanted, gone)):
+            self._move_aside(cache, self.state / "stale" / cache.relative_to(self.root))
+            self.stale += 1
+        # In this order, no clip is ever without its caption.
+        for path in sorted(gone | (old.keys() & self._waiting.keys()), key=_is_text):
             self._remove(path)
-        # Files are listed before they appear, so that a kill leaves none that is not known as ours.
-        self._write_inventory(_Inventory(self._wanted))
-        for parent in {os.path.dirname(path) for path in self._waiting}:
-            os.makedirs(f"{self.root}/{parent}", exist_ok=True)
-        for path, waiting in self._waiting.items():
-            shutil.move(waiting, f"{self.root}/{path}")
         for parent in {os.path.dirname(path) for path in gone}:
             with contextlib.suppress(OSError):
                 os.removedirs(f"{self.root}/{parent}")
+        # Files are listed before they appear, so that a kill leaves none that is not known as ours.
+        self._write_inventory(Inventory(self._wanted))
+        for parent in {os.path.dirname(path) for path in self._wanted}:
+            os.makedirs(f"{self.root}/{parent}", exist_ok=True)
+        indexes = [path for path in self._wanted if _is_index(path)]
+        for path in [*sorted(self._waiting.keys() - indexes, key=_is_text, reverse=True), *indexes]:
+            place = self._waiting.get(path) or self._withdrawn_place(path)
+            shutil.move(place, f"{self.root}/{path}")
         kept = len(self._wanted) - len(self._waiting)
         result.files = {"written": len(self._waiting), "kept": kept, "removed": len(gone)}
-        self._write_inventory(_Inventory(self._wanted, request, result))
+        self._write_inventory(self._inventory.finished(request, result))
 
-    def _refuse_overwriting(self) -> None:
-        for path in self._waiting.keys() - self._inventory.files.keys():
-            target = f"{self.root}/{path}"
-            if os.path.exists(target) and not filecmp.cmp(target, self._waiting[path], False):
-                raise ClipkilnError(
-                    f"{target} is in the export's way, and no export wrote it. Move it, or name "
-                    "another folder."
-                )
+    def _refuse_obstacles(self, gone: Collection[str]) -> None:
+        """Raises if a file, folder or link of the user's is where a new file or folder must go."""
+        parents = {os.path.dirname(path) for path in self._waiting}
+        folders = {str(folder) for path in parents for folder in (Path(path), *Path(path).parents)}
+        blocked = [
+            path
+            for path in folders.difference(gone)
+            if os.path.lexists(f"{self.root}/{path}") and not os.path.isdir(f"{self.root}/{path}")
+        ]
+        for path in (*blocked, *filter(self._is_taken, self._waiting)):
+            raise ClipkilnError(
+                f"{self.root}/{path} is in the export's way, and no export wrote it. Move it, or "
+                "name another folder."
+            )
+
+    def _is_taken(self, path: str) -> bool:
+        target = f"{self.root}/{path}"
+        if path.startswith(LINKS) or not os.path.lexists(target):
+            return False
+        if os.path.islink(target) or os.path.isdir(target):
+            return True
+        is_ours = path in self._inventory.files
+        return not is_ours and not filecmp.cmp(target, self._waiting[path], shallow=False)
 
     def _remove(self, path: str) -> None:
-        file, content = Path(self.root, path), self._inventory.files[path]
-        if path.endswith(_EDITABLE) and _size(file) > 0:
-            found = Content.of(file.read_bytes())
-            if found != content:
-                saved = self.state / "edited" / found.digest / file.name
-                saved.parent.mkdir(parents=True, exist_ok=True)
-                self.edited.append(str(shutil.move(file, saved)))
+        file = Path(self._place(path))
+        is_users = file.is_dir() or (file.is_symlink() and not path.startswith(LINKS))
+        if not is_users and _is_text(path) and _size(file) > 0:
+            is_users = Content.of(file.read_bytes()) != self._inventory.files[path]
+        if is_users:
+            digest = self._inventory.files[path].digest
+            self._move_aside(file, self.state / "edited" / digest / os.path.basename(path))
+            self.edited += 1
         file.unlink(missing_ok=True)
 
+    def _move_aside(self, file: Path, place: Path) -> None:
+        """Moves a file or folder to `place`, or beside it if that is taken."""
+        while os.path.lexists(place):
+            place = place.with_name(f"{place.name}~")
+        _move(str(file), str(place))
+
     def _is_whole(self, path: str) -> bool:
-        size = _size(f"{self.root}/{path}")
-        return size == self._inventory.files[path].size or (size > 0 and path.endswith(_EDITABLE))
+        size = _size(self._place(path))
+        return size == self._inventory.files[path].size or (size > 0 and _is_text(path))
+
+    def _place(self, path: str) -> str:
+        """Returns where one of the inventory's files is. An unfinished export withdrew indexes."""
+        place = f"{self.root}/{path}"
+        if not self._inventory.request and _is_index(path) and not os.path.lexists(place):
+            return self._withdrawn_place(path)
+        return place
 
     def _waiting_place(self, path: str, content: Content) -> str:
         return f"{self.state}/new/{content.digest}{xxhash.xxh3_64_hexdigest(path.encode())}"
 
-    def _read_inventory(self) -> _Inventory:
-        try:
-            return msgspec.json.decode((self.state / "files.json").read_bytes(), type=_Inventory)
-        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
-            return _Inventory()  # then no file counts as ours, unless it has the bytes wanted
+    def _withdrawn_place(self, path: str) -> str:
+        return f"{self.state}/withdrawn/{xxhash.xxh3_64_hexdigest(path.encode())}"
 
-    def _write_inventory(self, inventory: _Inventory) -> None:
+    def _write_inventory(self, inventory: Inventory) -> None:
         temporary = self.state / "new/files.json"
         temporary.write_bytes(msgspec.json.encode(inventory))
         temporary.replace(self.state / "files.json")
         self._inventory = inventory
 
 
+def _is_text(path: str) -> bool:
+    return path.endswith(_EDITABLE)
+
+
+def _is_index(path: str) -> bool:
+    """Whether the file is a config or a list of clips, from which a reader would start."""
+    return _is_text(path) and not clip_name(path)
+
+
+def _move(source: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.move(source, target)
+
+
 def _size(path: str | Path) -> int:
     """Returns -1 for a file that does not exist."""
     try:
         return os.stat(path).st_size
-    except FileNotFoundError:
+    except OSError:
         return -1

@@ -10,13 +10,15 @@ from clipkiln.errors import UsageError, did_you_mean
 from clipkiln.util.specs import Path
 from clipkiln.util.wording import counted
 
-REVISION = 1
+REVISION = 2
 """Raise this when a change alters what an export writes, so that existing folders are redone."""
 
 FormatName = Literal[
     "webdataset",
     "folder",
     "musubi",
+    "ai-toolkit",
+    "simpletuner",
     "diffusion-pipe",
     "ltx",
     "diffsynth",

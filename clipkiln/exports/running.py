@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from clipkiln.exports.caches import stale_cache_notes
+from clipkiln.exports import places
 from clipkiln.exports.folder import ExportFolder
 from clipkiln.exports.request import REVISION, Exported, ExportRequest, FormatName
 from clipkiln.store.index import Version, open_version
@@ -41,15 +41,20 @@ def export(
 def update(storage: Storage, version: Version, request: ExportRequest) -> Exported:
     """Makes the requested folder show this version."""
     folder = ExportFolder(request.to)
+    places.require_writable_name(folder.root, in_configs=request.format != "webdataset")
     request = msgspec.structs.replace(request, to=folder.root)
     asked = fingerprint(REVISION, request, version.version, version.digest, version.config)
     result = folder.result_of(asked) or _write(storage, version, request, folder, asked)
     if folder.edited:
         result.notes.append(
-            f"{amount(len(folder.edited), 'file')} that you had edited went out of date, and "
+            f"{amount(folder.edited, 'file')} that you had edited went out of date, and "
             f"moved to {folder.state / 'edited'}."
         )
-    result.notes += stale_cache_notes(folder)
+    if folder.stale:
+        result.notes.append(
+            f"{amount(folder.stale, 'cache')} of the trainer held clips that changed or are gone, "
+            f"and moved to {folder.state / 'stale'}. Run the trainer's caching step again."
+        )
     return result
 
 
@@ -57,13 +62,14 @@ def _write(
     storage: Storage, version: Version, request: ExportRequest, folder: ExportFolder, asked: str
 ) -> Exported:
     # Imported here, since an export with nothing to do would spend most of its time on them.
-    from clipkiln.exports import selection, shards
+    from clipkiln.exports import shards
     from clipkiln.exports.clips import writing
+    from clipkiln.exports.selection import Selection
 
-    rows = selection.select(storage, version, request)
+    selection = Selection(storage, version, request)
     result = Exported(folder.root, version.version, request.format)
     add_files = shards.add_shards if request.format == "webdataset" else writing.add_clips
     with folder.updating():
-        add_files(storage, version, request, rows, folder, result)
+        add_files(selection, folder, result)
         folder.commit(asked, result)
     return result

@@ -1,60 +1,110 @@
 """The `webdataset` format: numbered shards, with the indexes that other readers look for."""
 
+import contextlib
 import itertools
 import json
 import os
+import shutil
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from clipkiln import files
 from clipkiln.exports import card
-from clipkiln.exports.folder import Content, ExportFolder
+from clipkiln.exports.folder import LINKS, ExportFolder
+from clipkiln.exports.inventory import Content
 from clipkiln.exports.names import split_names
-from clipkiln.exports.request import Exported, ExportRequest
-from clipkiln.exports.selection import SelectedSample
+from clipkiln.exports.request import REVISION, Exported
+from clipkiln.exports.selection import SelectedSample, Selection
 from clipkiln.store import tars
 from clipkiln.store.index import Version
-from clipkiln.store.outcomes import Place
-from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 
 
-def add_shards(
-    storage: Storage,
-    version: Version,
-    request: ExportRequest,
-    rows: Sequence[SelectedSample],
-    folder: ExportFolder,
-    result: Exported,
-) -> None:
-    """Adds a shard for each of the dataset's that holds any of `rows`, and checks every sample."""
-    names = split_names(version.splits)
-    listed: dict[str, list[dict[str, Any]]] = {}
-    members: dict[str, Any] = {}
+class _Layout(msgspec.Struct):
+    """What the indexes and the card say of a shard. It is kept, so that no shard is read twice."""
+
+    offsets: list[int]
+    members: dict[str, Any]
+
+    @property
+    def size(self) -> int:
+        return self.offsets[-1] + len(tars.END_OF_TAR)
+
+
+def add_shards(selection: Selection, folder: ExportFolder, result: Exported) -> None:
+    """Adds a shard for each of the dataset's that holds a selected row, and checks every sample."""
+    names = split_names(selection.version.splits)
+    journal = folder.state / "shards.json"
+    known: dict[str, _Layout] = {}
+    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):
+        known = msgspec.json.decode(journal.read_bytes(), type=dict[str, _Layout])
+    layouts: dict[str, _Layout] = {}
+    listed: dict[str, dict[str, dict[str, Any]]] = {}
     result.shards = {"linked": 0, "copied": 0}
-    for (split, url), group in itertools.groupby(rows, lambda row: (row.split, row.place.file)):
-        places = [row.place for row in group]
-        siblings = listed.setdefault(names[split], [])
+    for (split, _), group in itertools.groupby(selection.rows, lambda r: (r.split, r.place.file)):
+        rows, siblings = list(group), listed.setdefault(names[split], {})
         path = f"{names[split]}-{len(siblings):06}.tar"
-        offsets = [0, *itertools.accumulate(place.size for place in places)]
-        content = Content(offsets[-1] + len(tars.END_OF_TAR), fingerprint(places, request.copy))
-        target = None if folder.keep({path: content}) else folder.reserve(path, content)
-        if target:
-            Path(target).unlink(missing_ok=True)  # left by a killed export, perhaps as a link
-            linked = not request.copy and _link(storage.url(url), content.size, target)
-            result.shards["linked" if linked else "copied"] += 1
-            target = None if linked else target
-        _copy_samples(storage, places, target or os.devnull, members)
-        folder.add(f"{path}.idx", np.array(offsets, "<u8").tobytes())
-        siblings.append({"url": path, "nsamples": len(places), "filesize": content.size})
-    result.splits = dict(Counter(names[row.split] for row in rows))
-    folder.add("README.md", card.card(version, result.splits, members).encode())
-    for name, index in _indexes(version, listed).items():
+        places = [row.place for row in rows]
+        digest = fingerprint(REVISION, places, selection.request.copy, selection.treatment)
+        layout, shard = known.get(digest), f"{folder.root}/{path}"
+        if not layout or not folder.keep({path: Content(layout.size, digest)}):
+            scratch = str(folder.state / "new/shard")
+            layout, how = _make_shard(selection, rows, scratch)
+            shard = shutil.move(scratch, folder.reserve(path, Content(layout.size, digest)))
+            result.shards[how] += 1
+        layouts[digest] = layout
+        folder.add(f"{path}.idx", np.array(layout.offsets, "<u8").tobytes())
+        alias = _add_alias(folder, path, Content(layout.size, digest), shard)
+        siblings[path] = {"url": alias, "nsamples": len(rows), "filesize": layout.size}
+    journal.write_bytes(msgspec.json.encode(layouts))
+    result.splits = dict(Counter(names[row.split] for row in selection.rows))
+    members = {name: kind for layout in layouts.values() for name, kind in layout.members.items()}
+    folder.add("README.md", card.card(selection, result.splits, members).encode())
+    for name, index in _indexes(selection.version, listed).items():
         folder.add(name, f"{json.dumps(index, indent=1, ensure_ascii=False)}\n".encode())
+
+
+def _make_shard(
+    selection: Selection, rows: Sequence[SelectedSample], target: str
+) -> tuple[_Layout, str]:
+    """Links the dataset's shard if it holds just these samples and none changes, or writes one."""
+
+    def samples() -> Iterator[tuple[bytes, bool]]:
+        for row, stored in zip(rows, selection.read(rows), strict=True):
+            members = selection.members(row, stored)
+            card.note_members(types, members)
+            is_same = members == tars.unpack_sample(stored)
+            yield stored if is_same else b"".join(tars.sample_pieces(row.key, members)), is_same
+
+    types: dict[str, Any] = {}
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(target)  # left by a killed export, perhaps as a link
+    layout = _Layout([0, *itertools.accumulate(row.place.size for row in rows)], types)
+    source = selection.storage.url(rows[0].place.file)
+    if not selection.request.copy and _link(source, layout.size, target):
+        if all(is_same for _, is_same in samples()):
+            return layout, "linked"
+        os.remove(target)
+    with open(target, "wb") as file:
+        sizes = [file.write(data) for data, _ in samples()]
+        file.write(tars.END_OF_TAR)
+    return _Layout([0, *itertools.accumulate(sizes)], types), "copied"
+
+
+def _add_alias(folder: ExportFolder, path: str, content: Content, shard: str) -> str:
+    """Gives a shard a second name that follows its content, since wids caches shards by name."""
+    alias = f"{LINKS}{path.removesuffix('.tar')}-{content.digest}"
+    if not folder.keep({alias: content}):
+        place = folder.reserve(alias, content)
+        try:
+            os.symlink(f"../{path}", place)
+        except OSError:  # exFAT has no links
+            shutil.copyfile(shard, place)
+    return alias
 
 
 def _link(source: str, size: int, target: str) -> bool:
@@ -68,20 +118,9 @@ def _link(source: str, size: int, target: str) -> bool:
     return True
 
 
-def _copy_samples(
-    storage: Storage, places: Sequence[Place], target: str, members: dict[str, Any]
-) -> None:
-    """Writes the samples as a tar, and notes the types of their members for the card."""
-    with open(target, "wb") as file:
-        for data in tars.read_samples(storage, places):
-            card.note_members(members, tars.unpack_sample(data))
-            file.write(data)
-        file.write(tars.END_OF_TAR)
-
-
-def _indexes(version: Version, listed: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    counts = {shard["url"]: shard["nsamples"] for shards in listed.values() for shard in shards}
-    parts = {split: [shard["url"] for shard in shards] for split, shards in listed.items()}
+def _indexes(version: Version, listed: dict[str, dict[str, dict[str, Any]]]) -> dict[str, Any]:
+    counts = {path: it["nsamples"] for shards in listed.values() for path, it in shards.items()}
+    parts = {split: list(shards) for split, shards in listed.items()}
     # Energon reads its .yaml files with a YAML parser, to which JSON is the same.
     indexes: dict[str, Any] = {
         ".nv-meta/.info.json": {"shard_counts": counts},
@@ -93,6 +132,6 @@ def _indexes(version: Version, listed: dict[str, list[dict[str, Any]]]) -> dict[
             "__kind__": version.kind,
             "wids_version": version.wids_version,
             "name": f"{version.name}-{split}",
-            "shardlist": shards,
+            "shardlist": list(shards.values()),
         }
     return indexes

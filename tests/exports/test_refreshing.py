@@ -4,8 +4,8 @@ import fcntl
 import json
 import os
 import shutil
-import subprocess
 import tomllib
+from hashlib import sha256
 from pathlib import Path
 
 import helpers
@@ -45,6 +45,10 @@ def contents(folder):
 
 def videos(folder):
     return {path.name.partition("-")[0]: path for path in folder.rglob("*.mp4")}
+
+
+def media_of(files):
+    return {path: data for path, data in files.items() if path.endswith((".mp4", ".txt", ".tar"))}
 
 
 def fresh(dataset, tmp_path, format):
@@ -116,6 +120,49 @@ def test_a_file_of_the_user_is_never_overwritten(refreshed, tmp_path):
     assert (tmp_path / "dataset.toml").read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["videos", "dataset.toml"])
+@pytest.mark.parametrize("make", [Path.touch, lambda path: path.symlink_to("nowhere")])
+def test_an_obstacle_costs_nothing_of_the_earlier_export(refreshed, tmp_path, name, make):
+    clipkiln.export(refreshed, tmp_path, "folder")
+    make(tmp_path / name)
+    before, obstacle = contents(tmp_path), (tmp_path / name).lstat()
+    with pytest.raises(ClipkilnError, match=f"{name} is in the export's way"):
+        clipkiln.export(refreshed, tmp_path, "musubi")
+    assert contents(tmp_path) == before and (tmp_path / name).lstat() == obstacle
+
+
+def test_an_edited_config_outlives_a_killed_refresh(refreshed, tmp_path):
+    clipkiln.export(refreshed, tmp_path, "musubi", version=1)
+    (tmp_path / "dataset.toml").write_text("mine")
+    assert killed_at(9, refreshed, tmp_path, "musubi")
+    assert not (tmp_path / "dataset.toml").exists()
+    clipkiln.export(refreshed, tmp_path, "musubi")
+    assert (tmp_path / "dataset.toml").read_text() == "mine"
+
+
+def test_wids_reads_the_export_that_replaced_another(refreshed, tmp_path):
+    import wids
+
+    def captions(version):
+        clipkiln.export(refreshed, tmp_path / "out", "webdataset", version=version)
+        index = str(tmp_path / "out/train.wids.json")
+        data = wids.ShardListDataset(index, cache_dir=str(tmp_path), transformations=[])
+        return sorted(data[number][".txt"].read() for number in range(len(data)))
+
+    assert len(captions(1)) == 5
+    assert captions(2) == [b"another caption", b"clip number 1", b"clip number 4"]
+
+
+@pytest.mark.parametrize("format", ["musubi", "ltx", "diffsynth", "folder", "simpletuner"])
+def test_no_printed_line_trains_on_a_held_out_split(refreshed, tmp_path, format):
+    def active(**options):
+        usage = clipkiln.export(refreshed, tmp_path, format, **options)["usage"]
+        return [line.replace(str(tmp_path), "") for line in usage if not line.startswith("#")]
+
+    assert active() and "/val" not in str(active())
+    assert active(where="score = 3") == []  # only v3 is left, and it is still held out
+
+
 def test_a_refused_refresh_changes_nothing(refreshed, tmp_path):
     clipkiln.export(refreshed, tmp_path, "musubi")
     before = contents(tmp_path)
@@ -132,16 +179,30 @@ def test_two_exports_never_write_to_one_folder(refreshed, tmp_path):
             clipkiln.export(refreshed, tmp_path, "ltx")
 
 
-def test_stale_caches_are_listed_and_left(refreshed, tmp_path):
-    clipkiln.export(refreshed, tmp_path, "ltx", version=1)
-    cache = tmp_path / ".precomputed/latents/videos"
-    cache.mkdir(parents=True)
-    for name in ("own", *(path.stem for path in videos(tmp_path).values())):
-        (cache / f"{name}.pt").touch()
-    (note,) = clipkiln.export(refreshed, tmp_path, "ltx")["notes"]
-    assert len(os.listdir(cache)) == 6
-    subprocess.run(note.partition("Run: ")[2], shell=True, check=True)
-    assert sorted(os.listdir(cache)) == ["own.pt", f"{videos(tmp_path)['v4'].stem}.pt"]
+@pytest.mark.parametrize(
+    ("format", "cache"),
+    [
+        ("ltx", ".precomputed/latents/videos/{name}.pt"),
+        ("musubi", "cache/videos-32x32/{name}_00000-009_0032x0032_wan.safetensors"),
+        ("ai-toolkit", "videos/32x32-9f-30fps/_latent_cache/{name}_Zm9v.safetensors"),
+        ("simpletuner", "cache/vae/videos-32x32-9f-30fps/{digest}.pt"),
+    ],
+)
+def test_caches_of_clips_that_went_are_moved_aside(refreshed, tmp_path, format, cache):
+    clipkiln.export(refreshed, tmp_path, format, version=1)
+    cached = {
+        source: cache.format(name=path.stem, digest=sha256(path.stem.encode()).hexdigest())
+        for source, path in videos(tmp_path).items()
+    }
+    for source, path in cached.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(source)
+    buckets = videos(tmp_path)["v4"].with_name("aspect_ratio_bucket_indices_x.json")
+    buckets.touch()
+    clipkiln.export(refreshed, tmp_path, format)
+    assert [source for source, path in cached.items() if (tmp_path / path).exists()] == ["v4"]
+    assert (tmp_path / ".clipkiln-export/stale" / cached["v2"]).read_text() == "v2"
+    assert not buckets.exists()
 
 
 def killed_at(step, *arguments, **options):
@@ -170,7 +231,13 @@ def killed_at(step, *arguments, **options):
 def test_a_refresh_killed_at_any_step_is_finished_by_the_next(refreshed, tmp_path, format):
     expected, out, step = fresh(refreshed, tmp_path, format), tmp_path / "out", 0
     clipkiln.export(refreshed, out, format, version=1)
+    old = contents(out)
     while killed_at(step, refreshed, out, format):
+        left = contents(out)
+        for config in left.keys() & {"dataset.toml", "train.wids.json"}:
+            whole = [one for one in (old, expected) if one[config] == left[config]]
+            assert media_of(left) in map(media_of, whole), step
+        assert all(f"{path[:-4]}.txt" in left for path in left if path.endswith(".mp4"))
         clipkiln.export(refreshed, out, format)
         assert contents(out) == expected and not (out / ".clipkiln-export/edited").exists()
         clipkiln.export(refreshed, out, format, version=1)
@@ -188,7 +255,6 @@ def test_the_next_export_takes_over_finished_clips(refreshed, tmp_path, monkeypa
 
 @pytest.mark.parametrize("step", [2, 9])
 def test_a_killed_export_of_shards_does_not_block_the_next(refreshed, tmp_path, step):
-    (tmp_path / "out/.out.0123.partial").mkdir(parents=True)  # as the last release left it
     assert killed_at(step, refreshed, tmp_path / "out")
     clipkiln.export(refreshed, tmp_path / "out")
     assert contents(tmp_path / "out") == fresh(refreshed, tmp_path, None)

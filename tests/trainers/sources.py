@@ -1,7 +1,9 @@
 """Tiny inputs for each kind of trainer. A function fills a folder and returns build settings."""
 
 import json
+from fractions import Fraction
 
+import av
 import framecode
 import numpy as np
 from helpers import write_csv, write_video
@@ -9,6 +11,35 @@ from PIL import Image
 from sounds import write_with_sound
 
 CAPTIONS = ['a "quoted", comma', "NA", "猫 and é", "a\\b", "123", "tall", "still", "plain"]
+
+
+def bars(height, width):
+    """Six saturated colours side by side. A wrong matrix moves them by 20 levels and more."""
+    colours = [(220, 30, 30), (30, 220, 30), (30, 30, 220), (220, 220, 30), (30, 220, 220)]
+    row = np.array([*colours, (220, 30, 220)], np.uint8)[np.arange(width) * 6 // width]
+    return np.repeat(row[None], height, axis=0)
+
+
+def write_bars(path, frames, size, fps=24):
+    """Writes the bars in BT.709, by that standard's own formulas."""
+    red, green, blue = bars(*size).transpose(2, 0, 1) / 255
+    luma = 0.2126 * red + 0.7152 * green + 0.0722 * blue
+    planes = [
+        16 + 219 * luma,
+        128 + 224 * (blue - luma) / 1.8556,
+        128 + 224 * (red - luma) / 1.5748,
+    ]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", fps, {"crf": "4"}, height=size[0], width=size[1])
+        stream.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
+        codec = stream.codec_context
+        codec.colorspace = codec.color_primaries = codec.color_trc = codec.color_range = 1
+        for number in range(frames):
+            frame = av.VideoFrame.from_ndarray(np.round(planes).astype(np.uint8), "yuv444p")
+            frame.pts, frame.time_base, frame.colorspace = number, Fraction(1, fps), 1
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
 
 
 def captioned(folder):

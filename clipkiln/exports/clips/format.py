@@ -11,9 +11,17 @@ from typing import Any, Literal
 
 import msgspec
 
-from clipkiln.exports.clips.layout import Files, UnpackedSample, captioned_media, held_out_apart
+from clipkiln.exports.clips.layout import (
+    Files,
+    UnpackedSample,
+    captioned_media,
+    held_out_apart,
+    joined,
+    rounded_rate,
+)
 from clipkiln.exports.clips.needs import Needs
-from clipkiln.exports.folder import Content
+from clipkiln.exports.inventory import Content
+from clipkiln.exports.models import Model
 from clipkiln.exports.selection import SelectedSample, Shape
 from clipkiln.geometry import Size
 from clipkiln.store.index import Version
@@ -40,6 +48,10 @@ class ExportedClip(msgspec.Struct, frozen=True, array_like=True):
     def shape(self) -> Shape:
         return self.row.shape
 
+    @property
+    def rate(self) -> float:
+        return rounded_rate(self.fps)
+
     def file_in(self, folder: str) -> str:
         """Returns the path of its file under `folder`, or "" if it has none there."""
         return next((path for path in self.files if path.startswith(f"{folder}/")), "")
@@ -49,14 +61,31 @@ class ExportedClip(msgspec.Struct, frozen=True, array_like=True):
 class TrainerIndex:
     """The clips of one folder. A template adds the text files and the messages."""
 
-    root: str
+    top: str
+    """The export's folder."""
+    prefix: str
+    """This index's folder within it; may be empty."""
     clips: list[ExportedClip]
     version: Version
     paired: dict[str, str]
     """The folder of paired media for each of the trainer's inputs that has one."""
+    trained_split: str | None
+    model: Model | None
+    """The dataset's model, if the trainer trains it."""
+    needs: Needs
     texts: dict[str, str] = field(default_factory=dict)
     usage: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def root(self) -> str:
+        return joined(self.top, self.prefix)
+
+    @property
+    def has_sound(self) -> bool:
+        """Whether the clips have sound, and the model, if known, trains on it."""
+        stored = self.version.config.get("audio", {}).get("store", False)
+        return bool(stored) and (self.model is None or self.model.sound)
 
     def add(self, name: str, text: str) -> str:
         """Adds a text file, and returns its absolute path."""
@@ -89,12 +118,15 @@ class Format:
     trainer: str
     template: Callable[[TrainerIndex], None]
     needs: Needs | None = field(default_factory=Needs)
-    """None if the dataset need not have frames."""
+    """The shapes for a dataset of no known model; None if it need not have frames."""
     files: Callable[[UnpackedSample], Files] = captioned_media
     details: Callable[[UnpackedSample], dict[str, Any]] = lambda _: {}
     """Reads from a sample what the template needs beyond a `ExportedClip`'s other attributes."""
     size_folders: Callable[[Collection[Size]], dict[Size, str]] = lambda _: {}
-    split_folders: Callable[[Sequence[SelectedSample]], dict[str, str]] = held_out_apart
+    split_folders: Callable[[Sequence[SelectedSample], str | None], dict[str, str]] = held_out_apart
+    """Gives each split its folder, given the rows and the split that is trained on."""
+    keeps_ids: Callable[[Mapping[str, Any]], bool] = lambda _: False
+    """Whether, with these settings, clips are named by their videos' ids, as benchmarks need."""
     paired: Mapping[str, PairedInput] | None = None
     """The trainer's inputs by name; None if columns keep their own names."""
     captioned: bool = True

@@ -1,11 +1,11 @@
 """Where a clip's files go. A format chooses among these functions, or brings its own."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from clipkiln.exports.clips import media
+from clipkiln.exports import media
 from clipkiln.exports.names import safe_name, split_names
 from clipkiln.exports.selection import SelectedSample
 from clipkiln.geometry import Size
@@ -32,9 +32,8 @@ class UnpackedSample:
         `takes_cuts` is for a trainer that decodes any codec, and neither shows nor counts the
         frames that an edit list hides. Adding sound would undo the edit list.
         """
-        as_it_is = takes_cuts and "audio.flac" not in self.members
-        plain_only = self.config["frames"] == "copy" and not as_it_is
-        return media.video(self.members, self.meta, plain_only)
+        takes_cuts = takes_cuts and "audio.flac" not in self.members
+        return media.video(self.members, self.meta, self.config["frames"] == "copy", takes_cuts)
 
 
 def captioned_media(
@@ -51,8 +50,25 @@ def captioned_media(
     for member, paired in members.items():
         if member.startswith(PREFIX):
             column, _, kind = member.removeprefix(PREFIX).rpartition(".")
+            if kind == "mp4":
+                paired = media.video({"mp4": paired}, meta, is_copy=False, takes_cuts=False)
             files[f"{paired_folder(column)}/{stem}.{safe_name(kind)}"] = paired
     return files
+
+
+def each_shape_and_rate_apart(sample: UnpackedSample) -> Files:
+    """Lays out captioned media in folders such as `videos/480x832-81f-16fps`."""
+    meta = sample.meta
+    group, frames = "{}x{}".format(*meta["size"]), len(meta["frame_indices"])
+    if frames > 1:
+        group += f"-{frames}f-{rounded_rate(meta['fps'])}fps"
+    return captioned_media(replace(sample, group=group))
+
+
+def rounded_rate(fps: float) -> float:
+    """Rounds a frame rate to three places, and to an integer if it is one."""
+    rate = round(fps, 3)
+    return int(rate) if rate == int(rate) else rate
 
 
 def caption_of(sample: UnpackedSample) -> str:
@@ -80,14 +96,13 @@ def same_aspects_apart(sizes: Collection[Size]) -> dict[Size, str]:
     return groups
 
 
-def held_out_apart(rows: Sequence[SelectedSample]) -> dict[str, str]:
-    """Puts `train`, or the only split, at the top, and any other in a folder of its own."""
+def held_out_apart(rows: Sequence[SelectedSample], top: str | None) -> dict[str, str]:
+    """Puts the split that is trained on at the top, and any other in a folder of its own."""
     names = split_names({row.split: None for row in rows})
-    top = "train" if len(names) > 1 else rows[0].split
     return {split: "" if split == top else f"splits/{name}" for split, name in names.items()}
 
 
-def splits_together(rows: Sequence[SelectedSample]) -> dict[str, str]:
+def splits_together(rows: Sequence[SelectedSample], _: str | None) -> dict[str, str]:
     return {row.split: "" for row in rows}
 
 

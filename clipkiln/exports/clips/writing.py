@@ -2,97 +2,141 @@
 
 import contextlib
 import importlib
-from collections import Counter
+import os
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 
-from clipkiln.errors import BadInput, ClipkilnError, UsageError
+from clipkiln.errors import BadInput, UsageError
+from clipkiln.exports import media
 from clipkiln.exports.clips import paired
+from clipkiln.exports.clips.fit import Fit
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
-from clipkiln.exports.clips.layout import UnpackedSample, caption_of, joined
+from clipkiln.exports.clips.layout import Files, UnpackedSample, caption_of, joined
 from clipkiln.exports.clips.needs import Unsuitable
-from clipkiln.exports.folder import Content, ExportFolder
-from clipkiln.exports.names import source_name
-from clipkiln.exports.request import REVISION, Exported, ExportRequest
-from clipkiln.exports.selection import SelectedSample
-from clipkiln.store import tars
+from clipkiln.exports.folder import ExportFolder
+from clipkiln.exports.inventory import Content
+from clipkiln.exports.names import source_name, training_split, video_ids
+from clipkiln.exports.request import REVISION, Exported
+from clipkiln.exports.selection import SelectedSample, Selection, unexportable
 from clipkiln.store.index import Version
-from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import amount
 
 _ENCODER = msgspec.json.Encoder()
+_THREADS = min(os.cpu_count() or 1, 16)
+_Made = tuple[SelectedSample, UnpackedSample, Files]
 
 
-def add_clips(
-    storage: Storage,
-    version: Version,
-    request: ExportRequest,
-    rows: Sequence[SelectedSample],
-    folder: ExportFolder,
-    result: Exported,
-) -> None:
+def add_clips(selection: Selection, folder: ExportFolder, result: Exported) -> None:
     """Adds each row's files, and an index for each split's folder."""
-    module = importlib.import_module(f"clipkiln.exports.formats.{request.format.replace('-', '_')}")
+    name, rows, version = selection.request.format, selection.rows, selection.version
+    module = importlib.import_module(f"clipkiln.exports.formats.{name.replace('-', '_')}")
     format: Format = module.FORMAT
+    fit = Fit(name, format, rows, version.config)
+    trained = selection.request.split or training_split(version.splits)
     try:
-        if format.needs:
-            format.needs.check(rows, version.config)
-        prefixes = format.split_folders(rows)
-        clips = _add_media(storage, version, format, rows, prefixes, folder)
+        fit.check_shapes()
+        prefixes = format.split_folders(rows, trained)
+        clips = _add_media(selection, format, prefixes, folder)
+        model_lines, notes = fit.report(sorted({c.rate for c in clips if c.shape[0] > 1}))
+        held_out = []
         for prefix in sorted(set(prefixes.values())):
             own = [clip for clip in clips if prefixes[clip.row.split] == prefix]
-            inputs, notes = paired.assign(format, version.config.get("paired", []), own)
-            index = TrainerIndex(joined(folder.root, prefix), own, version, inputs, notes=notes)
+            inputs, unplaced = paired.assign(format, version.config.get("paired", []), own)
+            index = TrainerIndex(
+                folder.root, prefix, own, version, inputs, trained, fit.model, fit.needs(fit.model)
+            )
             format.template(index)
-            for name, text in index.texts.items():
-                folder.add(joined(prefix, name), text.encode())
-            result.usage += [f"# For {prefix}:"] if prefix else []
-            result.usage += index.usage
-            result.notes += [note for note in index.notes if note not in result.notes]
+            for path, text in index.texts.items():
+                folder.add(joined(prefix, path), text.encode())
+            notes += unplaced + index.notes
+            if prefix.startswith("splits/"):  # as comments, so that pasting trains on none of it
+                lines = (f"#   {line}" for line in index.usage if not line.startswith("#"))
+                held_out += [f"# {prefix} is held out, and has files of its own.", *lines]
+            else:
+                result.usage += index.usage
     except Unsuitable as fault:
-        raise UsageError(f"{storage} does not suit {format.trainer}, which {fault}") from None
+        message = f"{selection.storage} does not suit {format.trainer}, which {fault}"
+        raise UsageError(message) from None
+    result.usage += model_lines + held_out
     result.splits = dict(Counter(row.split for row in rows))
-    if format.captioned:
-        result.notes += _notes(version, clips)
+    result.notes += [*dict.fromkeys(notes), *(_notes(version, clips) if format.captioned else ())]
 
 
 def _add_media(
-    storage: Storage,
-    version: Version,
-    format: Format,
-    rows: Sequence[SelectedSample],
-    prefixes: dict[str, str],
-    folder: ExportFolder,
+    selection: Selection, format: Format, prefixes: dict[str, str], folder: ExportFolder
 ) -> list[ExportedClip]:
     """Returns the clips by name. It reads only the samples whose files are not there yet."""
-    groups = format.size_folders({row.shape[1:] for row in rows})
+    rows = selection.rows
+    sizes = format.size_folders({row.shape[1:] for row in rows})
+    groups = {row.key: sizes.get(row.shape[1:], "") for row in rows}
+    has_ids = format.keeps_ids(selection.version.config)
+    ids = video_ids({row.key: row.source for row in rows}) if has_ids else {}
     journal = folder.state / "clips.jsonl"
-    heading = f"{format.trainer} {REVISION}\n".encode()
+    heading = f"{format.trainer} {REVISION} {selection.treatment} {fingerprint(ids)}\n".encode()
     known = {clip.row.place.checksum: clip for clip in _read_journal(journal, heading)}
     clips, pending = [], []
     for row in rows:
         clip, prefix = known.get(row.place.checksum), prefixes[row.split]
         if (
             clip
-            and clip.group == groups.get(row.shape[1:], "")
+            and clip.group == groups[row.key]
             and folder.keep({joined(prefix, path): it for path, it in clip.files.items()})
         ):
             clips.append(clip)
         else:
             pending.append(row)
-    stored = tars.read_samples(storage, [row.place for row in pending])
     with open(journal, "wb") as file:
         file.write(heading + _ENCODER.encode_lines(clips))
-        for row, data in zip(pending, stored, strict=True):
-            members = tars.unpack_sample(data)
-            meta = msgspec.json.decode(members["json"])
-            sample = UnpackedSample(members, meta, groups.get(row.shape[1:], ""), version.config)
-            clips.append(_add_clip(format, row, sample, prefixes[row.split], folder))
+        for row, sample, files in _make_files(selection, format, pending, groups):
+            contents = [Content.of(data) for data in files.values()]
+            name = ids.get(row.key) or _name(row, sample, contents)
+            named = dict(zip((path.replace("*", name) for path in files), contents, strict=True))
+            for (path, content), data in zip(named.items(), files.values(), strict=True):
+                folder.add(joined(prefixes[row.split], path), data, content)
+            fps, details = sample.meta.get("fps", 0.0), format.details(sample)
+            clips.append(
+                ExportedClip(name, row, sample.group, caption_of(sample), fps, named, details)
+            )
             file.write(_ENCODER.encode_lines(clips[-1:]))
     return sorted(clips, key=lambda clip: clip.name)
+
+
+def _make_files(
+    selection: Selection, format: Format, rows: Sequence[SelectedSample], groups: dict[str, str]
+) -> Iterator[_Made]:
+    """Yields each row's files. Clips that must be encoded are made in threads."""
+
+    def make(row: SelectedSample, stored: bytes) -> _Made:
+        members = selection.members(row, stored)
+        meta = msgspec.json.decode(members["json"])
+        sample = UnpackedSample(members, meta, groups[row.key], selection.version.config)
+        try:
+            return row, sample, format.files(sample)
+        except BadInput as error:
+            raise unexportable(row, error) from None
+
+    running: deque[Future[_Made]] = deque()
+    is_mp4 = selection.version.config["frames"] == "mp4"
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for row, stored in zip(rows, selection.read(rows), strict=True):
+            if is_mp4 and row.key not in selection.geometries and not media.is_recoloured(stored):
+                yield make(row, stored)  # handing a copy to a thread would cost more than the copy
+                continue
+            running.append(threads.submit(make, row, stored))
+            if len(running) > _THREADS:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+def _name(row: SelectedSample, sample: UnpackedSample, contents: list[Content]) -> str:
+    """Trainers cache by name alone, so whatever changes a file must change the clip's name."""
+    first_frame = min(sample.meta["frame_indices"], default=0)
+    return f"{source_name(row.source)}-{first_frame:05}-{fingerprint(row.key, contents)[:12]}"
 
 
 def _read_journal(path: Path, heading: bytes) -> Iterator[ExportedClip]:
@@ -103,34 +147,8 @@ def _read_journal(path: Path, heading: bytes) -> Iterator[ExportedClip]:
             yield from map(msgspec.json.Decoder(ExportedClip).decode, file)
 
 
-def _add_clip(
-    format: Format, row: SelectedSample, sample: UnpackedSample, prefix: str, folder: ExportFolder
-) -> ExportedClip:
-    try:
-        files = format.files(sample)
-    except BadInput as error:  # frames=copy stores pictures that it has not decoded
-        raise ClipkilnError(f"The clip of {row.source} cannot be exported: {error}") from None
-    contents = [Content.of(data) for data in files.values()]
-    # Trainers cache by name alone, so whatever changes a file must change the clip's name.
-    first_frame = min(sample.meta["frame_indices"], default=0)
-    name = f"{source_name(row.source)}-{first_frame:05}-{fingerprint(row.key, contents)[:12]}"
-    named = dict(zip((path.replace("*", name) for path in files), contents, strict=True))
-    for (path, content), data in zip(named.items(), files.values(), strict=True):
-        folder.add(joined(prefix, path), data, content)
-    fps = sample.meta.get("fps", 0.0)
-    return ExportedClip(
-        name, row, sample.group, caption_of(sample), fps, named, format.details(sample)
-    )
-
-
 def _notes(version: Version, clips: Sequence[ExportedClip]) -> Iterator[str]:
     if empty := [clip for clip in clips if not clip.caption.strip()]:
         yield f"There is no caption for {amount(len(empty), 'clip')}, such as {empty[0].path}."
-    rates = sorted({round(clip.fps, 2) for clip in clips if clip.shape[0] > 1})
-    if len(rates) > 1:
-        yield (
-            f"The clips play at {rates[0]:g} to {rates[-1]:g} fps, and a model learns motion "
-            "frame by frame. Build with sampling.fps to give them the model's rate."
-        )
-    if version.read.get("sampling") or version.read.get("transform"):
-        yield "The clips are as stored, without the windows and crops that are drawn on reading."
+    if version.read.get("sampling"):
+        yield "The clips are whole, without the windows that are drawn on reading."

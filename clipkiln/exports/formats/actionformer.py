@@ -53,11 +53,12 @@ def _template(index: TrainerIndex) -> None:
         segments = [one | {"label_id": ids.index(one["label_id"])} for one in video["annotations"]]
         videos[clip.name] = video | {"subset": clip.row.split.lower(), "annotations": segments}
     splits = sorted({video["subset"] for video in videos.values()})
-    training = [split for split in splits if split.startswith("train")] or splits[:1]
+    training = [split for split in splits if split == _training_subset(index)]
+    held_out = [split for split in splits if split not in training]
     config = {
         "dataset_name": "thumos",  # the reader that takes features as they are
         "train_split": training,
-        "val_split": [split for split in splits if split not in training][-1:] or training,
+        "val_split": held_out[-1:] or training,
         "dataset": {
             "json_file": index.add("database.json", json.dumps({"database": videos}, indent=1)),
             "feat_folder": f"{index.root}/features",
@@ -73,10 +74,17 @@ def _template(index: TrainerIndex) -> None:
     path = index.add("actionformer.yaml", yaml.safe_dump(config, sort_keys=False))
     index.usage += [
         "# The config leaves `model` and `opt` at the trainer's defaults.",
-        f"python train.py {shlex.quote(path)}",
+        f"python train.py {shlex.quote(path)}" if training else "# No video here is for training.",
     ]
     if any(one["subset"] in training and not one["annotations"] for one in videos.values()):
         index.notes.append("Some training clips have no segment, which stops ActionFormer.")
+
+
+def _training_subset(index: TrainerIndex) -> str | None:
+    """THUMOS has no train split. By its convention, Validation is trained on, and never Test."""
+    splits = sorted(split.lower() for split in index.version.splits)
+    named = [split for split in splits if split.startswith("train")]
+    return next(iter(named or [s for s in splits if not s.startswith(("test", "eval"))]), None)
 
 
 FORMAT = Format(
@@ -86,6 +94,7 @@ FORMAT = Format(
     files=_files,
     details=_details,
     split_folders=splits_together,
+    keeps_ids=lambda _: True,
     paired={},
     captioned=False,
 )

@@ -17,7 +17,8 @@ def _template(index: TrainerIndex) -> None:
     for clip in index.clips:
         rows.append({"video": clip.path, "prompt": clip.caption, **index.paired_files(clip)})
         if sound := clip.file_in("audio"):
-            rows[-1]["input_audio"] = sound
+            # The scripts of the models that generate sound can read it only from a video.
+            rows[-1]["input_audio"] = clip.path if index.model and index.model.sound else sound
     inputs = sorted({name for row in rows for name in row} - {"video", "prompt"})
     frames, heights, widths = zip(*(clip.shape for clip in index.clips), strict=True)
     options = {
@@ -27,6 +28,8 @@ def _template(index: TrainerIndex) -> None:
         "num_frames": max(frames),
         "max_pixels": max(height * width for height, width in zip(heights, widths, strict=True)),
     }
+    if index.model and index.model.takes_rate:
+        options["frame_rate"] = max(clip.rate for clip in index.clips)
     index.usage += [
         "# Pass these to the training script, and leave out --height and --width:",
         " ".join(f"--{name} {shlex.quote(str(value))}" for name, value in options.items()),

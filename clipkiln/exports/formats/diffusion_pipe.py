@@ -4,27 +4,10 @@ from posixpath import dirname
 
 from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex, toml_table
 from clipkiln.exports.clips.layout import each_size_apart
-from clipkiln.exports.clips.needs import Needs, Unsuitable
-
-_MODELS_BY_RATE = {16: "Wan", 24: "HunyuanVideo, Wan 2.2 5B or LTX-2", 25: "LTX-Video"}
+from clipkiln.exports.clips.needs import Needs
 
 
 def _template(index: TrainerIndex) -> None:
-    rates = sorted({round(clip.fps, 3) for clip in index.clips if clip.shape[0] > 1})
-    if len(rates) > 1 or not set(rates) <= _MODELS_BY_RATE.keys():
-        found = " to ".join(f"{rate:g}" for rate in sorted({rates[0], rates[-1]}))
-        choices = "; ".join(f"{rate} for {models}" for rate, models in _MODELS_BY_RATE.items())
-        raise Unsuitable(
-            f"retimes clips to its model's rate, and these play at {found} fps. Build with "
-            f"sampling.fps={choices}."
-        )
-    if rates == [25]:
-        Needs(frame_stride=8, stride=32).check([c.row for c in index.clips], index.version.config)
-    index.notes += [
-        f"At {rate:g} fps the clips suit {_MODELS_BY_RATE[int(rate)]}. diffusion-pipe would retime "
-        "them for another model."
-        for rate in rates
-    ]
     # The trainer reads the first `resolutions` even though every directory has its own.
     config = toml_table(
         "# Each size is one bucket.", {"resolutions": [512], "enable_ar_bucket": True}

@@ -1,6 +1,7 @@
 """NAME.mp4 beside NAME.txt, with the metadata.jsonl of Hugging Face's videofolder."""
 
 import functools
+import json
 import re
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ _SPLIT_WORD = re.compile(
 )
 
 
-def _split_folders(rows: Sequence[SelectedSample]) -> dict[str, str]:
+def _split_folders(rows: Sequence[SelectedSample], _: str | None) -> dict[str, str]:
     names = split_names({row.split: None for row in rows})
     if len(names) > 1 or any(_SPLIT_WORD.search(f"{source_name(row.source)}-") for row in rows):
         return names
@@ -36,9 +37,10 @@ def _template(index: TrainerIndex) -> None:
     )
     index.add("metadata.jsonl", json_lines(rows))
     kind = "video" if any(clip.shape[0] > 1 for clip in index.clips) else "image"
-    index.usage.append(
-        f"datasets.load_dataset('{kind}folder', data_dir={index.root!r}, data_files='**')"
-    )
+    root = json.dumps(index.root, ensure_ascii=False)
+    call = f"datasets.load_dataset('{kind}folder', data_dir={root}, data_files='**')"
+    split = index.clips[0].row.split
+    index.usage.append(call if split == index.trained_split else f"# Held out ({split}): {call}")
 
 
 FORMAT = Format(

@@ -9,7 +9,12 @@ from clipkiln.exports.clips.needs import Needs
 
 
 def _template(index: TrainerIndex) -> None:
-    index.usage.append("# In LTX-2's trainer, with your --model-path and --text-encoder-path:")
+    script = index.model and index.model.trainers["ltx"].script
+    if not script:
+        index.usage += [
+            "# In LTX-2's trainer, with your --model-path and --text-encoder-path.",
+            "# In LTX-Video-Trainer, the script is scripts/preprocess_dataset.py.",
+        ]
     for group, clips in index.by(lambda clip: clip.group).items():
         rows = [
             {"media_path": clip.path, "caption": clip.caption, **index.paired_files(clip)}
@@ -19,11 +24,10 @@ def _template(index: TrainerIndex) -> None:
         path = index.add(name, json.dumps(rows, indent=1))
         shapes = sorted({clip.shape for clip in clips})
         buckets = ";".join(f"{width}x{height}x{frames}" for frames, height, width in shapes)
-        words = ["python", "scripts/process_dataset.py", path, "--resolution-buckets", buckets]
-        index.usage.append(shlex.join(words))
-    index.usage.append("# In LTX-Video-Trainer, the script is scripts/preprocess_dataset.py.")
+        command = ["python", f"scripts/{script or 'process_dataset.py'}", path]
+        index.usage.append(shlex.join([*command, "--resolution-buckets", buckets]))
     if "reference_video" in index.paired:
-        index.usage.append("# It also needs --reference-column reference_video.")
+        index.usage.append("# LTX-Video-Trainer also needs --reference-column reference_video.")
     if len({clip.shape for clip in index.clips}) > 1:
         index.notes.append(
             "The clips have several shapes. LTX-2 then needs a batch size of 1, and "

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 from typing import Any
 
@@ -12,8 +13,6 @@ from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
 from clipkiln.exports.clips.layout import Files, UnpackedSample, splits_together
 from clipkiln.exports.clips.needs import Unsuitable
 from clipkiln.exports.names import split_names
-
-_LOADERS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
 
 def _files(sample: UnpackedSample) -> Files:
@@ -54,21 +53,31 @@ def _template(index: TrainerIndex) -> None:
         else:
             entries = {clip.name: clip.details for clip in splits[split]}
             path = index.add(f"{name}.json", json.dumps(entries, indent=1))
-        dataset = f"{_LOADERS.get(name, 'val')}_dataloader.dataset"
+        loader = "test" if name.lower().startswith("test") else "val"
+        is_trained = split == index.trained_split and split.lower().startswith("train")
+        dataset = f"{'train' if is_trained else loader}_dataloader.dataset"
         prefix = f"{index.root}/{'videos' if has_videos else 'features'}"
         options += [f"{dataset}.ann_file={path}", f"{dataset}.data_prefix.video={prefix}"]
         if max(map(len, labels)) > 1:
             options += [f"{dataset}.multi_class=True", f"{dataset}.num_classes={classes}"]
     kind = "VideoDataset" if has_videos else "ActivityNetDataset"
-    index.usage += [
-        f"# Pass this to tools/train.py, with a config whose dataset_type is {kind}:",
-        shlex.join(["--cfg-options", *options]),
-    ]
-    if " " in index.root or "," in index.root:
-        index.notes.append(
-            "--cfg-options drops a path's spaces and splits it at commas. Set these values in the "
-            "config file instead, or export to another folder."
-        )
+    if re.search(r"""[ ,'"()\[\]]""", index.root):  # --cfg-options would drop or split at these
+        index.usage.append(f"# Add these lines to a config whose dataset_type is {kind}:")
+        index.usage += map(_assignment, options)
+    else:
+        index.usage += [
+            f"# Pass this to tools/train.py, with a config whose dataset_type is {kind}:",
+            shlex.join(["--cfg-options", *options]),
+        ]
+
+
+def _assignment(option: str) -> str:
+    """Turns `a.b=value` into a line of Python for a config that defines `a` or inherits it."""
+    key, _, value = option.partition("=")
+    top, *inner = key.split(".")
+    value = json.dumps(value, ensure_ascii=False) if value.startswith("/") else value
+    parents = "".join(f".setdefault({name!r}, {{}})" for name in inner[:-1])
+    return f"globals().setdefault({top!r}, {{}}){parents}[{inner[-1]!r}] = {value}"
 
 
 def _line(clip: ExportedClip) -> str:
@@ -82,6 +91,7 @@ FORMAT = Format(
     files=_files,
     details=_details,
     split_folders=splits_together,
+    keeps_ids=lambda config: not config["frames"],
     paired={},
     captioned=False,
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clipkiln.exports.clips import media
+from clipkiln.exports import media
 from clipkiln.exports.clips.format import Format, TrainerIndex
 from clipkiln.exports.clips.layout import Files, UnpackedSample, splits_together
 from clipkiln.exports.clips.needs import Unsuitable
@@ -62,12 +62,15 @@ def _template(index: TrainerIndex) -> None:
     splits = index.by(lambda clip: clip.row.split)
     for split, name in split_names(splits).items():
         path = index.add(f"{name}.txt", "".join(f"{clip.name}\n" for clip in splits[split]))
-        index.usage += [
-            f"# In the training config, under `dataset`, for the split {name}:",
-            f"img_folder: {json.dumps(f'{index.root}/JPEGImages')}",
-            f"gt_folder: {json.dumps(f'{index.root}/Annotations')}",
-            f"file_list_txt: {json.dumps(path)}",
+        paths = {"img_folder": f"{index.root}/JPEGImages", "gt_folder": f"{index.root}/Annotations"}
+        lines = [
+            f"{key}: {json.dumps(value, ensure_ascii=False)}"
+            for key, value in (paths | {"file_list_txt": path}).items()
         ]
+        if split == index.trained_split:
+            index.usage += ["# In the training config, under `dataset`:", *lines]
+        else:
+            index.usage.append(f"# The split {name} is held out, with {lines[-1]}")
     shortest = min(clip.details["frames"] for clip in index.clips)
     index.usage.append(f"# scratch.num_frames must be {shortest} or less, or videos are skipped.")
     if overlapping := [clip for clip in index.clips if clip.details["overlaps"]]:
