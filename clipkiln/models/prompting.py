@@ -11,7 +11,10 @@ from typing import Literal
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.models.checkpoints import Checkpoint
 
-PipelineName = Literal["plain", "wan", "cogvideox", "ltx_video", "ltx_condition", "hunyuan_video"]
+PipelineName = Literal[
+    "plain", "wan", "cogvideox", "ltx_video", "ltx_condition", "ltx_diffusers", "hunyuan_video",
+    "unsupported",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,17 @@ _HUNYUAN_TEMPLATE = (
     "<|start_header_id|>user<|end_header_id|>\n\n{}<|eot_id|>"
 )
 _UNMASKED_T5 = Prompting(model_type="t5", keeps_padding=True, encoder_masks=False)
+_LTX = Prompting("LTX(ImageToVideo|Condition)?Pipeline", "t5", max_length=256, keeps_padding=True)
 PROMPTINGS: dict[str, Prompting] = {
     "plain": Prompting(),
     "wan": Prompting(r"Wan\w*", max_length=512, prepare=_wan_clean),
     "cogvideox": replace(
         _UNMASKED_T5, classes=r"CogVideoX\w*", max_length=226, denoiser_masks=False
     ),
-    "ltx_video": replace(_UNMASKED_T5, classes="LTX(ImageToVideo)?Pipeline", max_length=128),
-    "ltx_condition": Prompting("LTXConditionPipeline", "t5", max_length=256, keeps_padding=True),
+    "ltx_condition": replace(_LTX, classes="LTXConditionPipeline"),
+    "ltx_video": _LTX,
+    # diffusers' port of the text-to-video pipeline differs from the model's own.
+    "ltx_diffusers": replace(_UNMASKED_T5, classes="LTX(ImageToVideo)?Pipeline", max_length=128),
     "hunyuan_video": Prompting(
         "HunyuanVideoPipeline",
         model_type="llama",
@@ -76,10 +82,17 @@ PROMPTINGS: dict[str, Prompting] = {
 
 def prompting_for(name: PipelineName | None, encoder: Checkpoint) -> Prompting:
     """Returns the named way of prompting, or raises UsageError if it does not suit `encoder`."""
-    prompting, remedy = PROMPTINGS[name or "plain"], "text.pipeline=plain for its last hidden state"
+    remedy = "text.pipeline=plain for its last hidden state"
+    if name == "unsupported":
+        raise UsageError(
+            "text.encoder cannot embed captions as this recipe's model does. Leave that to the "
+            f"trainer, import its embeddings with text.embeddings=, or set {remedy}."
+        )
+    prompting = PROMPTINGS[name or "plain"]
     if name != "plain" and (own := _pipeline_class(encoder)):
         known = next((n for n, one in PROMPTINGS.items() if re.fullmatch(one.classes, own)), None)
-        if known and known != name and (name or PROMPTINGS[known].keeps_padding):
+        is_other = not re.fullmatch(prompting.classes, own)
+        if known and is_other and (name or PROMPTINGS[known].keeps_padding):
             raise UsageError(
                 f"{encoder} is part of a {own}, which embeds text in its own way. Set "
                 f"text.pipeline={known} text.max_length={PROMPTINGS[known].max_length}, "

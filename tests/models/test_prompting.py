@@ -23,7 +23,8 @@ CAPTIONS = ["a dog", "the cat\u2019s {toy} &amp; ball", "", "far away " * 80]
 CLASSES = {
     "wan": "WanPipeline",
     "cogvideox": "CogVideoXPipeline",
-    "ltx_video": "LTXPipeline",
+    "ltx_video": "LTXConditionPipeline",  # which embeds as the model's own repository does
+    "ltx_diffusers": "LTXPipeline",
     "ltx_condition": "LTXConditionPipeline",
     "hunyuan_video": "HunyuanVideoPipeline",
 }
@@ -57,8 +58,8 @@ def tiny_pipeline(recipe, folder, name=None):
 
 
 def fields_of(recipe, encoder, **changes):
-    if recipe == "ltx_condition":
-        recipe, changes = "ltx_video", changes | {"pipeline": recipe, "max_length": 256}
+    if length := {"ltx_condition": 256, "ltx_diffusers": 128}.get(recipe):
+        recipe, changes = "ltx_video", changes | {"pipeline": recipe, "max_length": length}
     path = Path(clipkiln.conf.__file__).with_name("recipe") / f"{recipe}.yaml"
     settings = yaml.safe_load(path.read_text()).get("text", {}) | changes
     return TextSettings(**settings, store=False, encoder=str(encoder)).fields(False)
@@ -67,7 +68,7 @@ def fields_of(recipe, encoder, **changes):
 @pytest.mark.parametrize("recipe", CLASSES)
 @torch.no_grad()
 def test_a_recipe_embeds_as_its_pipeline_does(recipe, device, tmp_path):
-    pipeline = tiny_pipeline(recipe, tmp_path)
+    pipeline = tiny_pipeline(recipe, tmp_path, "LTXPipeline" if recipe == "ltx_video" else None)
     records = [Record(source="", path="", caption=caption) for caption in CAPTIONS]
     made = [one.encode_batch(records, device) for one in fields_of(recipe, tmp_path, batch_size=3)]
     for caption, *members in zip(CAPTIONS, *made, strict=True):
@@ -99,6 +100,7 @@ def test_what_would_give_other_embeddings_is_refused(save_bert, tmp_path):
         ("t2v", tmp_path / "cog", "Set text.pipeline=cogvideox text.max_length=226"),
         ("ltx_video", tmp_path / "cog", "part of a CogVideoXPipeline"),
         ("ltx_video", tmp_path / "ltx2", "not supported"),
+        ("ltx2", save_bert(), "cannot embed captions as this recipe's model does"),
         ("cogvideox", save_bert(), "needs a t5 encoder, but .* is bert"),
         ("hunyuan_video", tmp_path / "hunyuan/text_encoder", "also needs CLIP"),
     ]:
