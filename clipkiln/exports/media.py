@@ -1,6 +1,8 @@
 """Turns a sample's members into video and picture files. A stored one is used if it is right."""
 
+import contextlib
 import io
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -36,7 +38,13 @@ def video(
 
         frames = encoding.frames_of(members, meta)
         pictures = encoding.mp4(frames, meta, Geometry(tuple(meta["size"])))
-    return _with_sound(pictures, members["audio.flac"]) if "audio.flac" in members else pictures
+    sound = members.get("audio.flac")
+    return _joined({"mp4": pictures, "flac": sound}) if sound else pictures
+
+
+def lengthened(mp4: bytes, seconds: float) -> bytes:
+    """Adds to the length that an MP4's last track states. No frame or sample changes."""
+    return _joined({"mp4": mp4}, seconds)
 
 
 def is_recoloured(data: bytes) -> bool:
@@ -99,20 +107,23 @@ def _frames(
         yield from decode_frames(members, at[start : start + FRAMES_AT_ONCE], meta["size"])
 
 
-def _with_sound(mp4: bytes, flac: bytes) -> bytes:
-    """Copies the packets of both into one MP4. FLAC has no codec delay, so nothing shifts."""
+def _joined(parts: Mapping[str, bytes], overhang_seconds: float = 0) -> bytes:
+    """Copies the packets of files, given by format, into one MP4. FLAC has no delay to shift it."""
     import av
 
     buffer = io.BytesIO()
-    with (
-        av.open(io.BytesIO(mp4), "r", "mp4") as pictures,
-        av.open(io.BytesIO(flac), "r", "flac") as sound,
-        av.open(buffer, "w", "mp4", container_options={"fflags": "+bitexact"}) as joined,
-    ):
-        copies = {c: joined.add_stream_from_template(c.streams[0]) for c in (pictures, sound)}
-        for container, copy in copies.items():
-            for packet in container.demux():
-                if packet.size:
-                    packet.stream = copy
-                    joined.mux(packet)
+    with contextlib.ExitStack() as stack:
+        opened = [av.open(io.BytesIO(data), "r", kind) for kind, data in parts.items()]
+        opened = list(map(stack.enter_context, opened))
+        options = {"fflags": "+bitexact"}
+        joined = stack.enter_context(av.open(buffer, "w", "mp4", container_options=options))
+        streams = [stream for container in opened for stream in container.streams]
+        copies = {stream: joined.add_stream_from_template(stream) for stream in streams}
+        packets = [packet for container in opened for packet in container.demux() if packet.size]
+        if overhang_seconds:
+            last = [packet for packet in packets if packet.stream is streams[-1]][-1]
+            last.duration = (last.duration or 0) + math.ceil(overhang_seconds / last.time_base)
+        for packet in packets:
+            packet.stream = copies[packet.stream]
+            joined.mux(packet)
     return buffer.getvalue()

@@ -12,6 +12,7 @@ from clipkiln.files import urls
 from clipkiln.util.hashing import fingerprint
 
 _ABSOLUTE = re.compile(r"(file://)?/|~/|[A-Za-z]:[\\/]|\\\\")
+_DIGEST = re.compile(r"#[0-9a-f]{8}$")
 _FILE_PATH = re.compile(r"[^\n]*\.[A-Za-z][A-Za-z0-9]{1,10}")
 # Of a JPEG's application segments, only JFIF, the ICC profile and Adobe's bear on its pixels.
 _NEEDED_SEGMENTS = {0xE0: b"JFIF\0", 0xE2: b"ICC_PROFILE\0", 0xEE: b"Adobe"}
@@ -43,8 +44,8 @@ class Redactor:
     def source(self, source: str) -> str:
         """Shortens a path to its part below the input, or else to its name and a hash."""
         if urls.is_url(source) and not source.startswith("file://"):
-            url, digest = urls.public(source)
-            return f"{url}#{digest}" if digest else url
+            url, digest = urls.public(_DIGEST.sub("", source))
+            return f"{url}#{digest}" if digest else urls.redact(source)
         if not _ABSOLUTE.match(source):
             return source
         for number, base in enumerate(self.bases):

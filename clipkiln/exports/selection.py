@@ -48,7 +48,7 @@ class Selection:
         """The crops and resizes that the export applies, by sample key."""
         if steps:
             self._plan(steps)
-        self.treatment = fingerprint(steps, self.redactor.bases)
+        self.treatment = fingerprint(steps, self.redactor.bases, version.config["recipe"])
         """Identifies what is done to a stored sample on its way out."""
 
     def read(self, rows: Sequence[SelectedSample]) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import av
+import helpers
 import numpy as np
 import pytest
 import yaml
@@ -100,3 +101,15 @@ def test_colours_are_right_whether_or_not_a_reader_follows_the_tag(tmp_path, siz
 
     exported = media.video({"mp4": stored}, meta, is_copy=False, takes_cuts=False)
     assert error(stored, False) > 20 and max(error(exported, False), error(exported, True)) <= 4
+
+
+def test_a_lengthened_clip_keeps_its_frames_and_sound(dataset_of):
+    stored = helpers.by_source(dataset_of("conditioned"))["clip0.mp4"]
+    mp4 = media.video(stored, helpers.meta(stored), is_copy=False, takes_cuts=False)
+    with av.open(io.BytesIO(media.lengthened(mp4, 0.01))) as container:
+        assert container.duration / 1e6 == pytest.approx(9 / 16 + 0.01, abs=1e-3)
+        assert (container.streams.video[0].frames, container.streams.video[0].average_rate) == (
+            9,
+            16,
+        )
+        assert sum(frame.samples for frame in container.decode(audio=0)) == 48000 * 9 // 16

@@ -1,6 +1,6 @@
 """Runs one trainer's dataset code on an export, as the export's printed lines tell a user to.
 
-    python loaders.py LOADER CHECKOUT USAGE_FILE RESULT_FILE
+    python loaders.py LOADER CHECKOUT RECIPE USAGE_FILE RESULT_FILE
 
 Each loader yields what training would see: a dict for each item, with the `path` that it came from
 and some of `frames` (T, H, W, 3, from 0 to 255), `caption`, `paired`, `audio`, `label`, `masks`,
@@ -12,6 +12,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import json
+import os
 import pickle
 import shlex
 import sys
@@ -21,6 +22,8 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import yaml
+
+SIMPLETUNER_MOCKS = ("peft", "boto3", "wandb", "torchao", "optimum", "deepspeed")
 
 
 class Mocks(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -63,7 +66,7 @@ def musubi(checkout, usage):
     blueprint = configs.BlueprintGenerator(configs.ConfigSanitizer()).generate(
         configs.load_user_config(option(usage, "--dataset_config")),
         argparse.Namespace(),
-        architecture="wan",
+        architecture={"hunyuan_video": "hv", "hunyuan_video15": "hv15"}.get(RECIPE, "wan"),
     )
     for dataset in configs.generate_dataset_group_by_blueprint(blueprint.dataset_group).datasets:
         for _, batch in dataset.retrieve_latent_cache_batches(1):
@@ -75,6 +78,101 @@ def musubi(checkout, usage):
                     "frames": frames,
                     "paired": np.array(item.control_content, ndmin=4),
                 }
+
+
+def ai_toolkit(checkout, usage):
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or it would ask the network
+    models = ("control_generator", "metadata", "models", "train_tools", "audio.album_artwork")
+    Mocks(
+        "torchao", "transformers", "diffusers", "skimage", *(f"toolkit.{name}" for name in models)
+    )
+    sys.path.insert(0, str(checkout))
+    from toolkit.data_loader import get_dataloader_from_datasets
+
+    # What the dataset asks of the model. The figures are `get_bucket_divisibility`'s.
+    arch = (yaml.safe_load(usage) or {"model": {"arch": "wan21"}})["model"]["arch"]
+    model = MagicMock(is_audio_model=False, use_raw_control_images=False, vae=None, unet=None)
+    model.get_bucket_divisibility = lambda: {"wan21": 16}.get(arch, 32)
+    model.encode_control_in_text_embeddings = model.encode_first_frame_in_text_embeddings = False
+    path = json.loads(usage[usage.index('"') : usage.index('yaml"') + 5])
+    datasets = [
+        entry | {"num_workers": 0} for entry in yaml.safe_load(Path(path).read_text())["datasets"]
+    ]
+    for batch in get_dataloader_from_datasets(datasets, 1, model):
+        (item,), video = batch.file_items, batch.tensor[0]
+        yield {
+            "path": item.path,
+            "caption": item.caption.replace(",  ", ", "),  # it adds a space after each comma
+            "frames": levels(video if video.ndim == 4 else video[None], (0, 2, 3, 1)),
+            "audio": batch.audio_data and batch.audio_data[0]["waveform"].numpy(),
+        }
+
+
+def simpletuner(checkout, usage):
+    """Runs its whole set-up of data backends, and takes what is handed to the autoencoders."""
+    import datasets  # noqa: F401 - before the mocks, since they look for these packages
+    import diffusers.loaders.peft  # noqa: F401
+    import torch
+    from accelerate import Accelerator
+
+    Mocks(*SIMPLETUNER_MOCKS)
+    sys.path.insert(0, str(checkout))
+    from simpletuner.helpers.models import ModelRegistry
+
+    # Its parser would import every family's model code.
+    families = {
+        n: c
+        for n, c in ModelRegistry.model_families().items()
+        if f"family={n}" in usage + "family=wan"
+    }
+    ModelRegistry.model_families = lambda: families
+    from simpletuner.helpers.caching.vae import VAECache
+    from simpletuner.helpers.configuration.cmd_args import parse_cmdline_args
+    from simpletuner.helpers.data_backend.factory import FactoryRegistry
+    from simpletuner.helpers.prompts import PromptHandler
+    from simpletuner.helpers.training.state_tracker import StateTracker
+
+    given = ["--model_family=wan", "--model_type=lora", "--optimizer=adamw_bf16", *words(usage)]
+    given += ["--output_dir=run", "--train_batch_size=1", "--text_cache_disable=true"]
+    args, accelerator = parse_cmdline_args(given, exit_on_error=True), Accelerator(cpu=True)
+    args.weight_dtype, args.vae_dtype = torch.float32, "fp32"
+    StateTracker.set_args(args)
+    StateTracker.set_accelerator(accelerator)
+    StateTracker.set_model_family(args.model_family)
+    family = ModelRegistry.model_families()[args.model_family]
+    family = family.get_real_class() if hasattr(family, "get_real_class") else family
+    family.setup_training_noise_schedule = lambda _: None
+    model = family(args, accelerator)
+    model.check_user_config()  # which may overrule the alignment
+    ratio = {"wan": 16 if "5b" in args.model_flavour else 8, "ltxvideo": 32, "ltxvideo2": 32}
+    vae = MagicMock(dtype=torch.float32, device=accelerator.device)
+    vae.spatial_compression_ratio = ratio.get(args.model_family, 16)
+    model.vae, model.get_vae, model.get_vae_for_dataset_type = vae, lambda: vae, lambda _: vae
+    StateTracker.set_model(model)
+    StateTracker.set_vae(vae)
+    items = {}
+
+    def record(cache, samples, paths, load_from_cache):
+        for sample, path in zip(samples, paths, strict=True):
+            item = items.setdefault(path, {"path": path})
+            if cache.dataset_type == "audio":
+                item["audio"] = sample.numpy()
+                continue
+            black = np.zeros((1, 2, 2, 3) if cache.dataset_type == "video" else (2, 2, 3), np.uint8)
+            low = cache.transform_sample(black).min()  # 0 for videos, and -1 for some stills
+            video = (cache.prepare_video_latents(sample[None])[0] - low) / (1 - low)
+            item["frames"] = video.permute(1, 2, 3, 0).numpy() * 255
+            item["caption"] = PromptHandler.magic_prompt(
+                path, True, "textfile", False, cache.image_data_backend
+            )
+        return [torch.zeros(1, 1, 1, 1) for _ in paths]
+
+    VAECache.encode_images = record
+    FactoryRegistry(args, accelerator, [], [], model).configure()
+    backends = StateTracker.get_data_backends(_types=["image", "video"]).values()
+    for backend in (backend for backend in backends if "metadata_backend" in backend):
+        for bucket in backend["metadata_backend"].aspect_ratio_bucket_indices.values():
+            yield from map(items.get, bucket)
 
 
 class ComfyVideo:
@@ -109,13 +207,16 @@ def diffusion_pipe(checkout, usage):
     theirs.NUM_PROC = None
     theirs.SizeBucketDataset.cache_latents = lambda *_, **__: None  # would run the autoencoder
     config = toml.load(toml.loads(usage)["dataset"])
-    load = PreprocessMediaFile({}, support_video=True, framerate=16)
+    # As each model's class sets them.
+    rate, side, step = {"wan22_5b": (24, 32, 4), "ltx2": (24, 32, 8)}.get(RECIPE, (16, 16, 4))
+    sides = {"round_height": side, "round_width": side, "round_frames": step}
+    load = PreprocessMediaFile({}, support_video=True, framerate=rate, **sides)
 
     def frames(spec, bucket):
         return load(spec, None, bucket)[0][0].permute(1, 2, 3, 0).numpy() * 255
 
     for directory in config["directory"]:
-        dataset = theirs.DirectoryDataset(directory, config, "wan", 16, round_to_multiple=16)
+        dataset = theirs.DirectoryDataset(directory, config, "wan", rate, round_to_multiple=side)
         dataset.cache_metadata()
         dataset.cache_latents(None)
         for bucket in dataset.get_size_bucket_datasets():
@@ -128,17 +229,24 @@ def diffusion_pipe(checkout, usage):
 
 def diffsynth(checkout, usage):
     without_init("diffsynth_data", checkout / "diffsynth/core/data")
+    from diffsynth_data.operators import LoadAudioWithTorchaudio, ToAbsolutePath
     from diffsynth_data.unified_dataset import UnifiedDataset
 
     base = option(usage, "--dataset_base_path")
+    timing, sides, sound = {"num_frames": int(option(usage, "--num_frames"))}, {}, str
+    if form := {"ltx2": (8, 1), "minimax_h3": (17, 5)}.get(RECIPE):  # as their train.py has it
+        timing |= {"time_division_factor": form[0], "time_division_remainder": form[1]}
+        timing |= {"frame_rate": 24, "fix_frame_rate": True}
+        sides = {"height_division_factor": 32, "width_division_factor": 32}
+        sound = ToAbsolutePath(base) >> LoadAudioWithTorchaudio(**timing)
     dataset = UnifiedDataset(
         base,
         option(usage, "--dataset_metadata_path"),
         data_file_keys=option(usage, "--data_file_keys").split(","),
         main_data_operator=UnifiedDataset.default_video_operator(
-            base, int(option(usage, "--max_pixels")), num_frames=int(option(usage, "--num_frames"))
+            base, int(option(usage, "--max_pixels")), **timing, **sides
         ),
-        special_operator_map={"input_audio": lambda path: path},  # theirs needs librosa
+        special_operator_map={"input_audio": sound},  # Wan's own needs librosa
     )
     for number, row in enumerate(dataset.data):
         item = dataset[number]
@@ -147,6 +255,7 @@ def diffsynth(checkout, usage):
             "caption": item["prompt"],
             "frames": np.stack(item["video"]),
             "paired": np.array(item.get("control_video")),
+            "audio": form and item["input_audio"][0].numpy(),
         }
 
 
@@ -242,10 +351,14 @@ def _mmaction(checkout, config, usage, pipeline):
     from mmaction.registry import DATASETS
 
     mmengine.init_default_scope("mmaction")
-    config = mmengine.Config.fromfile(checkout / "configs" / config)
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--cfg-options", nargs="+", action=mmengine.DictAction)
-    config.merge_from_dict(parser.parse_args(words(usage)).cfg_options)
+    path = checkout / "configs" / config
+    if "--cfg-options" in usage:
+        config, parser = mmengine.Config.fromfile(path), argparse.ArgumentParser()
+        parser.add_argument("--cfg-options", nargs="+", action=mmengine.DictAction)
+        config.merge_from_dict(parser.parse_args(words(usage)).cfg_options)
+    else:
+        Path("config.py").write_text(f"_base_ = [{str(path)!r}]\n{usage}")
+        config = mmengine.Config.fromfile("config.py")
     dataset = DATASETS.build(dict(config.train_dataloader.dataset, pipeline=pipeline))
     return (dataset[number] for number in range(len(dataset)))
 
@@ -316,6 +429,6 @@ def actionformer(checkout, usage):
 
 
 if __name__ == "__main__":
-    loader, checkout, usage, result = sys.argv[1:]
+    loader, checkout, RECIPE, usage, result = sys.argv[1:]
     items = list(globals()[loader](Path(checkout), Path(usage).read_text()))
     Path(result).write_bytes(pickle.dumps(items))

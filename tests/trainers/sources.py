@@ -72,6 +72,25 @@ def copied(folder):
     }
 
 
+def coloured(folder):
+    """Saturated bars in BT.709, which show a reader that takes the wrong matrix."""
+    write_bars(folder / "bars.mp4", 17, (96, 192), fps=16)
+    return {
+        "recipe": "wan",
+        "input": write_csv(folder / "clips.csv", [("bars.mp4", "bars")]),
+        "transform": {"sizes": [[96, 192]]},
+    }
+
+
+def real(folder, recipe, videos):
+    """A recipe as it is, on the start of each video and on saturated bars."""
+    write_bars(folder / "bars.mp4", 60, (640, 360), fps=30)
+    rows = [("bars.mp4", "bars", "")]
+    rows += [(path, f"{path.stem}, filmed", 6 if n else 1.7) for n, path in enumerate(videos)]
+    manifest = write_csv(folder / "clips.csv", rows, ("path", "caption", "end"))
+    return {"recipe": recipe, "input": manifest}
+
+
 def conditioned(folder):
     """Two clips with sound, a control video and a still mask each."""
     rows = []

@@ -2,23 +2,32 @@
 
 import shlex
 
+from clipkiln.exports import media
 from clipkiln.exports.clips.format import Format, PairedInput, TrainerIndex, json_lines
 from clipkiln.exports.clips.layout import Files, UnpackedSample, captioned_media
 from clipkiln.exports.clips.needs import Needs
+from clipkiln.exports.models import known_models
 
 
 def _files(sample: UnpackedSample) -> Files:
+    files = captioned_media(sample)
+    main, model = next(iter(files)), known_models().get(sample.config["recipe"])
+    if model and model.sound and main.endswith(".mp4"):
+        # These models' scripts count frames from a length that is rounded to hundredths of a
+        # second. They would find 120 in 121, and cut the clip to 113.
+        return files | {main: media.lengthened(files[main], 0.01)}
     sound = sample.members.get("audio.flac")
-    return captioned_media(sample) | ({"audio/*.flac": sound} if sound else {})
+    return files | ({"audio/*.flac": sound} if sound else {})
 
 
 def _template(index: TrainerIndex) -> None:
     rows = []
     for clip in index.clips:
         rows.append({"video": clip.path, "prompt": clip.caption, **index.paired_files(clip)})
-        if sound := clip.file_in("audio"):
-            # The scripts of the models that generate sound can read it only from a video.
-            rows[-1]["input_audio"] = clip.path if index.model and index.model.sound else sound
+        if index.model and index.model.sound and index.has_sound and clip.shape[0] > 1:
+            rows[-1]["input_audio"] = clip.path  # their scripts read sound only from a video
+        elif sound := clip.file_in("audio"):
+            rows[-1]["input_audio"] = sound
     inputs = sorted({name for row in rows for name in row} - {"video", "prompt"})
     frames, heights, widths = zip(*(clip.shape for clip in index.clips), strict=True)
     options = {
