@@ -1,8 +1,4 @@
-"""Encodes stored frames as an MP4 whose colours every reader gets right.
-
-Older PyAV and OpenCV ignore an MP4's colour tag and assume BT.601. So that is the matrix which
-exports use, and they tag it for the readers that do look.
-"""
+"""Encodes stored frames anew: as an MP4 in BT.601, or as pictures."""
 
 import functools
 import tempfile
@@ -12,8 +8,9 @@ from typing import Any
 import numpy as np
 from av import VideoFrame
 from av.filter import Graph
+from numpy.typing import NDArray
 
-from clipkiln.exports.media import BT601, FRAMES_AT_ONCE
+from clipkiln.exports.colour import BT601
 from clipkiln.fields.frames import Frames, Mp4Writer, Quality
 from clipkiln.fields.members import load
 from clipkiln.geometry import Geometry
@@ -23,21 +20,24 @@ from clipkiln.video.scaler import chain, scale
 from clipkiln.video.stored import stored_frames
 
 _QUALITY = Quality(crf=12)
+_FRAMES_AT_ONCE = 32
 
 
-def frames_of(
-    members: Mapping[str, bytes], meta: Mapping[str, Any], at: Sequence[int] | None = None
-) -> Iterator[VideoFrame]:
-    """Yields the stored frames at these rising positions, or all of them."""
-    at = range(len(meta["frame_indices"])) if at is None else at
+def frames_of(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> Iterator[VideoFrame]:
+    every = range(len(meta["frame_indices"]))
     if "mp4" in members:
-        yield from (frame for _, frame in stored_frames(members["mp4"], at))
-        return
+        return (frame for _, frame in stored_frames(members["mp4"], every))
+    return (VideoFrame.from_ndarray(pixels, "rgb24") for pixels in arrays_of(members, meta, every))
+
+
+def arrays_of(
+    members: Mapping[str, bytes], meta: Mapping[str, Any], at: Sequence[int]
+) -> Iterator[NDArray[np.uint8]]:
+    """Yields the frames at these positions as the reader gives them."""
     from clipkiln.reading.members import decode_frames  # it imports torch
 
-    for start in range(0, len(at), FRAMES_AT_ONCE):
-        for pixels in decode_frames(members, at[start : start + FRAMES_AT_ONCE], meta["size"]):
-            yield VideoFrame.from_ndarray(pixels, "rgb24")
+    for start in range(0, len(at), _FRAMES_AT_ONCE):
+        yield from decode_frames(members, at[start : start + _FRAMES_AT_ONCE], meta["size"])
 
 
 def mp4(frames: Iterable[VideoFrame], meta: Mapping[str, Any], geometry: Geometry) -> bytes:

@@ -3,10 +3,10 @@
 import contextlib
 import io
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from clipkiln.exports.colour import is_assumed, is_recoloured
 from clipkiln.geometry import Geometry
 
 if TYPE_CHECKING:
@@ -15,13 +15,7 @@ if TYPE_CHECKING:
 
 # The codecs are imported where they are used, since many exports only copy.
 
-BT601 = (5, 6)
-"""The two codes of the matrix that readers assume if they ignore the colour tag."""
-FRAMES_AT_ONCE = 32
-_RGB, _UNTAGGED, _FULL_RANGE = 0, 2, 2
 _JPEG_QUALITY = 95
-# An MP4's colour box: its size and type, primaries, transfer, matrix and range.
-_COLOUR_BOX = re.compile(rb"\0\0\0\x13colrnclx.{5}(.)", re.DOTALL)
 
 
 def video(
@@ -47,18 +41,14 @@ def lengthened(mp4: bytes, seconds: float) -> bytes:
     return _joined({"mp4": mp4}, seconds)
 
 
-def is_recoloured(data: bytes) -> bool:
-    """Whether the last MP4 in `data` is tagged with a matrix that an export has to convert."""
-    found = _COLOUR_BOX.match(data, max(0, data.rfind(b"\0\0\0\x13colrnclx")))
-    return found is not None and found[1][0] not in (*BT601, _RGB, _UNTAGGED)
-
-
 def still(members: Mapping[str, bytes], meta: Mapping[str, Any]) -> tuple[str, bytes]:
     """Returns the file extension and bytes of a one-frame clip as a picture."""
     for kind in ("jpg", "png"):
         if stored := members.get(f"000.{kind}"):
             return kind, stored
-    return "png", png(next(_frames(members, meta, [0])))
+    from clipkiln.exports.encoding import arrays_of
+
+    return "png", png(next(arrays_of(members, meta, [0])))
 
 
 def jpegs(members: Mapping[str, bytes], meta: Mapping[str, Any], at: Sequence[int]) -> list[bytes]:
@@ -68,7 +58,9 @@ def jpegs(members: Mapping[str, bytes], meta: Mapping[str, Any], at: Sequence[in
         return [members[stored[position]] for position in at]
     import simplejpeg
 
-    return [simplejpeg.encode_jpeg(frame, _JPEG_QUALITY) for frame in _frames(members, meta, at)]
+    from clipkiln.exports.encoding import arrays_of
+
+    return [simplejpeg.encode_jpeg(frame, _JPEG_QUALITY) for frame in arrays_of(members, meta, at)]
 
 
 def png(pixels: "NDArray[np.uint8]", palette: bytes = b"") -> bytes:
@@ -90,21 +82,9 @@ def _is_misread(mp4: bytes, takes_cuts: bool) -> bool:
     if not is_cut(mp4):
         return False
     with av.open(io.BytesIO(mp4), "r", "mp4") as container:
-        codec = container.streams.video[0].codec_context
-        is_sd = max(codec.height, codec.width) < 1280 and min(codec.height, codec.width) <= 576
-        is_bt601 = codec.colorspace in BT601 or (codec.colorspace == _UNTAGGED and is_sd)
-        if not is_bt601 or codec.color_range == _FULL_RANGE:
+        if not is_assumed(container.streams.video[0].codec_context):
             return True
     return not (takes_cuts or is_plain(mp4))
-
-
-def _frames(
-    members: Mapping[str, bytes], meta: Mapping[str, Any], at: Sequence[int]
-) -> "Iterator[NDArray[np.uint8]]":
-    from clipkiln.reading.members import decode_frames
-
-    for start in range(0, len(at), FRAMES_AT_ONCE):
-        yield from decode_frames(members, at[start : start + FRAMES_AT_ONCE], meta["size"])
 
 
 def _joined(parts: Mapping[str, bytes], overhang_seconds: float = 0) -> bytes:

@@ -86,7 +86,8 @@ class Redactor:
 
 def without_metadata(jpeg: bytes) -> bytes:
     """Removes EXIF, XMP, comments and any pictures that trail the first. No pixel changes."""
-    kept, position = [], 0
+    kept: list[bytes] = []
+    position = 0
     while found := _SEGMENT.search(jpeg, position):
         start, kind = found.start(), found[0][1]
         if kind == _END_OF_IMAGE:

@@ -54,9 +54,8 @@ class Selection:
     def read(self, rows: Sequence[SelectedSample]) -> Iterator[bytes]:
         return tars.read_samples(self.storage, [row.place for row in rows])
 
-    def members(self, row: SelectedSample, stored: bytes) -> dict[str, bytes]:
-        """Unpacks a stored sample, crops it, and removes what is private."""
-        members = tars.unpack_sample(stored)
+    def as_exported(self, row: SelectedSample, members: dict[str, bytes]) -> dict[str, bytes]:
+        """Crops a stored sample's members, and removes what is private."""
         if geometry := self.geometries.get(row.key):
             from clipkiln.exports import cropping
 

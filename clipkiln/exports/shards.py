@@ -75,9 +75,10 @@ def _make_shard(
 
     def samples() -> Iterator[tuple[bytes, bool]]:
         for row, stored in zip(rows, selection.read(rows), strict=True):
-            members = selection.members(row, stored)
+            original = tars.unpack_sample(stored)
+            members = selection.as_exported(row, original)
             card.note_members(types, members)
-            is_same = members == tars.unpack_sample(stored)
+            is_same = members == original
             yield stored if is_same else b"".join(tars.sample_pieces(row.key, members)), is_same
 
     types: dict[str, Any] = {}

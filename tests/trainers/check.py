@@ -80,7 +80,7 @@ def load_with(loader, recipe, checkouts, usage, scratch):
 def compare(items, dataset, compared):
     """Returns the largest mean difference of any frame, in levels."""
     samples = {Path(one["meta"]["source"]).stem: one for one in dataset}
-    names = [Path(item["path"]).name.partition("-")[0] for item in items]
+    names = [Path(item["path"]).stem.partition("-")[0] for item in items]
     assert sorted(names) == sorted(samples), f"it loads {sorted(names)}, not {sorted(samples)}"
     worst = 0.0
     for name, item in zip(names, items, strict=True):

@@ -11,17 +11,18 @@ from pathlib import Path
 import msgspec
 
 from clipkiln.errors import BadInput, UsageError
-from clipkiln.exports import media
 from clipkiln.exports.clips import paired
 from clipkiln.exports.clips.fit import Fit
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
 from clipkiln.exports.clips.layout import Files, UnpackedSample, caption_of, joined
 from clipkiln.exports.clips.needs import Unsuitable
+from clipkiln.exports.colour import is_recoloured
 from clipkiln.exports.folder import ExportFolder
 from clipkiln.exports.inventory import Content
 from clipkiln.exports.names import source_name, training_split, video_ids
 from clipkiln.exports.request import REVISION, Exported
 from clipkiln.exports.selection import SelectedSample, Selection, unexportable
+from clipkiln.store import tars
 from clipkiln.store.index import Version
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import amount
@@ -111,8 +112,8 @@ def _make_files(
 ) -> Iterator[_Made]:
     """Yields each row's files. Clips that must be encoded are made in threads."""
 
-    def make(row: SelectedSample, stored: bytes) -> _Made:
-        members = selection.members(row, stored)
+    def make(row: SelectedSample, stored: dict[str, bytes]) -> _Made:
+        members = selection.as_exported(row, stored)
         meta = msgspec.json.decode(members["json"])
         sample = UnpackedSample(members, meta, groups[row.key], selection.version.config)
         try:
@@ -121,10 +122,11 @@ def _make_files(
             raise unexportable(row, error) from None
 
     running: deque[Future[_Made]] = deque()
-    is_mp4 = selection.version.config["frames"] == "mp4"
+    has_cuts = selection.version.config["frames"] == "copy"
     with ThreadPoolExecutor(_THREADS) as threads:
-        for row, stored in zip(rows, selection.read(rows), strict=True):
-            if is_mp4 and row.key not in selection.geometries and not media.is_recoloured(stored):
+        for row, stored in zip(rows, map(tars.unpack_sample, selection.read(rows)), strict=True):
+            is_plain = "mp4" in stored and not has_cuts and row.key not in selection.geometries
+            if is_plain and not is_recoloured(stored["mp4"]):
                 yield make(row, stored)  # handing a copy to a thread would cost more than the copy
                 continue
             running.append(threads.submit(make, row, stored))
