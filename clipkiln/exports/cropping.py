@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from av import VideoFrame
 
-from clipkiln.exports import encoding
+from clipkiln.exports import encoding, media
 from clipkiln.geometry import Geometry, Size
 from clipkiln.manifests.paired import PREFIX, is_mask
 from clipkiln.masks import Masks
@@ -72,6 +72,7 @@ def _paired(name: str, data: bytes, meta: dict[str, Any], geometry: Geometry) ->
     is_video = name.endswith(".mp4")
     if not is_video:
         meta = meta | {"frame_indices": meta["frame_indices"][:1]}
+        data = media.paired("png", data, meta)
     frames = encoding.frames_of({"mp4" if is_video else "000.png": data}, meta)
     if is_mask(name):
         frames, geometry = _unblended(frames, geometry), Geometry(geometry.size)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 # The codecs are imported where they are used, since many exports only copy.
 
 _JPEG_QUALITY = 95
+_DEEP_PNG = re.compile(rb"\x89PNG.{8}IHDR.{8}\x10", re.DOTALL)
 
 
 def video(
@@ -34,6 +36,26 @@ def video(
         pictures = encoding.mp4(frames, meta, Geometry(tuple(meta["size"])))
     sound = members.get("audio.flac")
     return _joined({"mp4": pictures, "flac": sound}) if sound else pictures
+
+
+def paired(kind: str, data: bytes, meta: Mapping[str, Any]) -> bytes:
+    """Returns paired media as trainers can read them: in 8 bits, and a video in BT.601.
+
+    A depth map is stored as 16-bit PNGs, which Pillow would clip to white on converting to RGB.
+    """
+    is_deep = _DEEP_PNG.search(data, 0, 256) is not None
+    if kind == "mp4" and (is_deep or is_recoloured(data)):
+        from clipkiln.exports import encoding
+
+        frames = encoding.frames_of({"mp4": data}, meta)
+        return encoding.mp4(frames, meta, Geometry(tuple(meta["size"])))
+    if is_deep:
+        import numpy as np
+        from PIL import Image
+
+        grey = (np.asarray(Image.open(io.BytesIO(data), formats=["PNG"])) >> 8).astype(np.uint8)
+        return png(np.dstack([grey] * 3))
+    return data
 
 
 def lengthened(mp4: bytes, seconds: float) -> bytes:

@@ -41,7 +41,7 @@ def known_models() -> dict[str, Model]:
     """Returns the models by recipe. A recipe is a model's if it has a `_model` section."""
     folder = files("clipkiln") / "conf" / "recipe"
     texts = [file.read_text("utf-8") for file in sorted(folder.iterdir(), key=str)]
-    models = [_model(yaml.safe_load(text)) for text in texts if "\n_model:" in text]
+    models = [_model(yaml.load(text, yaml.CSafeLoader)) for text in texts if "\n_model:" in text]
     return {model.recipe: model for model in models}
 
 

@@ -12,6 +12,7 @@ import helpers
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
 from trainers import sources
 
 import clipkiln
@@ -113,3 +114,20 @@ def test_a_lengthened_clip_keeps_its_frames_and_sound(dataset_of):
             16,
         )
         assert sum(frame.samples for frame in container.decode(audio=0)) == 48000 * 9 // 16
+
+
+def test_a_deep_depth_map_is_scaled_to_8_bits_and_not_clipped():
+    depth, picture, video = np.full((32, 32), 100 * 257, np.uint16), io.BytesIO(), io.BytesIO()
+    Image.fromarray(depth).save(picture, "PNG")
+    with av.open(video, "w", "mp4") as container:
+        stream = container.add_stream("png", 24, height=32, width=32, pix_fmt="gray16be")
+        for frame in [*(av.VideoFrame.from_ndarray(depth, "gray16be") for _ in range(2)), None]:
+            container.mux(stream.encode(frame))
+    meta = {"source": "", "frame_indices": [0, 1], "pts_seconds": [0, 1 / 24], "fps": 24}
+    meta |= {"size": (32, 32), "colour": "sdr"}
+    still = Image.open(io.BytesIO(media.paired("png", picture.getvalue(), meta)))
+    assert still.convert("RGB").getpixel((0, 0)) == (100, 100, 100)
+    with av.open(io.BytesIO(media.paired("mp4", video.getvalue(), meta))) as container:
+        frames = [frame.to_ndarray(format="rgb24") for frame in container.decode()]
+        assert container.streams.video[0].codec_context.name == "h264"
+    assert np.abs(np.stack(frames) - 100.0).max() <= 2 and len(frames) == 2

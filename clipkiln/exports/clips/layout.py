@@ -50,8 +50,7 @@ def captioned_media(
     for member, paired in members.items():
         if member.startswith(PREFIX):
             column, _, kind = member.removeprefix(PREFIX).rpartition(".")
-            if kind == "mp4":
-                paired = media.video({"mp4": paired}, meta, is_copy=False, takes_cuts=False)
+            paired = media.paired(kind, paired, meta)
             files[f"{paired_folder(column)}/{stem}.{safe_name(kind)}"] = paired
     return files
 
