@@ -43,9 +43,11 @@ def keep_shapes(transform: Spec, own: Spec) -> tuple[Spec, list[str]]:
             _choose_sizes(step)
     if steps and _spelled_out(steps[-1]).get("name") == "buckets":
         return transform, []
-    last = {key: own[key] for key in ("name", "stride", "frames", "frame_stride")}
+    kept = ("name", "stride", "frames", "frame_stride", "frame_offset")
+    last = {key: own[key] for key in kept if key in own}
+    form = f"{own['frame_stride']}n+{own.get('frame_offset', 1)}"
     note = (
-        f"After your transform, clips are cut to the recipe's {own['frame_stride']}n+1 frames and "
+        f"After your transform, clips are cut to the recipe's {form} frames and "
         f"multiples of {own['stride']} pixels. For its sizes too, end the list with buckets."
     )
     return {"name": "compose", "steps": [*steps, last | {"sizes": [], "aspects": []}]}, [note]

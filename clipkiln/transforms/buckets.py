@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from numpy.random import Generator
 
 from clipkiln.errors import Filtered
 from clipkiln.geometry import Geometry, Kernel, Size
 from clipkiln.transforms.base import SizeOption, Transform, at_least, pair
-from clipkiln.util.specs import Count, Factor, Side
+from clipkiln.util.specs import Count, Factor, Offset, Side
 
 # Rounding to the stride gives one aspect slightly different values at each resolution.
 _SAME_ASPECT = math.log(1.08)
@@ -30,10 +30,11 @@ class Buckets(Transform):
     """Every bucket's height and width, instead of `scales` and `aspects`."""
     stride: Side = 16
     frames: tuple[Count, ...] = ()
-    """The allowed frame counts; by default, all of the form `frame_stride` * n + 1."""
+    """The allowed frame counts; by default, all of the form `frame_stride` * n + `frame_offset`."""
     frame_stride: Count = 1
     upscale: bool = False
     mode: Kernel = "pillow_bilinear"
+    frame_offset: Offset = field(default=1, repr=False)
 
     def __post_init__(self) -> None:
         at_least(1, stride=self.stride, frame_stride=self.frame_stride)
@@ -47,11 +48,12 @@ class Buckets(Transform):
                     "Correct it, or lower the stride."
                 )
         for count in self.frames:
-            if count < 1 or (count - 1) % self.frame_stride:
-                lower = max(1, count - (count - 1) % self.frame_stride)
+            step, offset = self.frame_stride, self.frame_offset
+            if count < 1 or (count > 1 and (count - offset) % step):
+                lower = max(offset or step, count - (count - offset) % step)
                 raise ValueError(
-                    f"{count} frames are not of the form {self.frame_stride}n+1. "
-                    f"Give {lower} or {lower + self.frame_stride}."
+                    f"{count} frames are not of the form {step}n+{offset}. "
+                    f"Give {lower} or {lower + step}."
                 )
         if self.size is None:
             object.__setattr__(self, "size", max(self.sizes, key=math.prod, default=256))
@@ -59,15 +61,19 @@ class Buckets(Transform):
 
     def fit_frames(self, count: int) -> int:
         """How many of a clip's frames to keep. None is ever invented."""
-        if not self.frames or count == 1:
-            return count - (count - 1) % self.frame_stride
-        if count < min(self.frames):
+        if count == 1:
+            return 1
+        step = self.frame_stride
+        allowed = self.frames or range(
+            self.frame_offset or step, count + step + self.frame_offset, step
+        )
+        if count < min(allowed):
             raise Filtered(
                 "too_short",
-                f"its clip has {count} frames, and the shortest bucket has {min(self.frames)}. "
+                f"its clip has {count} frames, and the shortest bucket has {min(allowed)}. "
                 "Add a lower count to transform.frames.",
             )
-        return max(allowed for allowed in self.frames if allowed <= count)
+        return max(fitting for fitting in allowed if fitting <= count)
 
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         height, width = geometry.size
@@ -130,18 +136,33 @@ def sizes_up_to(size: Size, sizes: Sequence[Size], stride: int) -> list[Size] | 
     if not sizes or any(side % stride for side in size):
         return None
     area = math.prod(size)
-    scaled = [one for _, one in _scaled(sizes, area, stride)]
+    originals = _scaled(sizes, area, stride)
+    scaled = [one for _, one in originals]
     if size in sizes or size[::-1] in sizes:
         chosen = [one for one in sizes if math.prod(one) <= area * _SAME_AREA]
     else:
-        chosen = [_exact(one, size, stride) for one in scaled]
+        chosen = [_exact(rounded, aspect, size, stride) for aspect, rounded in originals]
+        if chosen != scaled:
+            chosen = _without_strays(chosen, area)
     return None if chosen == scaled else chosen
 
 
-def _exact(rounded: Size, size: Size, stride: int) -> Size:
-    """`size`, either way up, if `rounded` is within a stride of it."""
-    near = (one for one in (size, size[::-1]) if math.dist(one, rounded) <= stride)
-    return next(near, rounded)
+def _exact(rounded: Size, aspect: float, size: Size, stride: int) -> Size:
+    """`size`, either way up, if it is within a stride of `rounded` and has about its aspect."""
+    for rows, columns in (size, size[::-1]):
+        is_alike = abs(math.log(aspect * rows / columns)) < 2 * _SAME_ASPECT
+        if is_alike and math.dist((rows, columns), rounded) <= stride:
+            return rows, columns
+    return rounded
+
+
+def _without_strays(sizes: list[Size], area: int) -> list[Size]:
+    """Leaves out the small sizes that rounding has given an aspect of their own.
+
+    A large video of that aspect would get no larger bucket.
+    """
+    large = [w / h for h, w in sizes if h * w >= area / 2]
+    return [(h, w) for h, w in sizes if any(abs(math.log(a * h / w)) < _SAME_ASPECT for a in large)]
 
 
 def _scaled(sizes: Sequence[Size], area: int, stride: int) -> list[tuple[float, Size]]:

@@ -4,7 +4,7 @@ defaults:
   - override /clipkiln_transform: buckets
 
 recipe: ltx2
-sampling: {num_frames: 121, fps: 24, short: keep}
+sampling: {num_frames: 121, fps: 24, short: keep, slower: keep}
 transform:
   # In multiples of 64, which SimpleTuner needs.
   sizes: [

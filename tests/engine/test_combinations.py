@@ -107,9 +107,11 @@ def test_a_recipes_sizes_survive_other_transform_settings(words, sizes):
     assert [size_of(pipeline, one) for one in ((1080, 1920), (1920, 1080), (576, 1024))] == sizes
 
 
-def test_a_smaller_video_gets_no_size_that_the_model_lacks():
-    with pytest.raises(Filtered, match="480x832"):
-        size_of(pipeline_of("recipe=wan transform.size=[480,832]"), (360, 640))
+def test_a_smaller_video_gets_no_size_that_the_recipe_lacks():
+    pipeline = pipeline_of("recipe=wan transform.size=[480,832]")
+    assert size_of(pipeline, (360, 640)) == (352, 640)
+    with pytest.raises(Filtered, match="240x416"):
+        size_of(pipeline, (180, 320))
 
 
 @pytest.mark.parametrize("words", ["kinetics mode=valid", "wan", "sam2"])

@@ -109,7 +109,7 @@ class Fit:
         choices = "; ".join(f"{rate:g} for {', '.join(names[rate])}" for rate in sorted(names))
         return (
             f"takes all clips at one rate, and these play at {found} fps. Build with "
-            f"sampling.fps={choices}, and leave out slower videos with filter.fps.min."
+            f"sampling.fps={choices}, and leave out slower videos with sampling.slower=drop."
         )
 
 
