@@ -24,6 +24,8 @@ def sample(workers: Workers, batch: Batch) -> dict[str, int]:
     finally:
         staleness.recall(pipeline, workers.storage, unread)
     unknown = [job for job in batch.jobs if job.unsampled_records()]
-    workers.run(batch, (Call(sample_source, job) for job in unknown), urgent=True)
-    staleness.decide_answered(pipeline, [job for job in batch.jobs if job.probed])
+    try:
+        workers.run(batch, (Call(sample_source, job) for job in unknown), urgent=True)
+    finally:
+        staleness.decide_answered(pipeline, unknown)
     return {"sources opened": len(unknown), "clips": batch.kept_clips()}

@@ -222,11 +222,6 @@ class Job(msgspec.Struct, dict=True):
         return self.digests.get(self.records[0].stamps.get(self.path, ""), "")
 
     @property
-    def probed(self) -> bool:
-        """Whether any of its clips was planned in this run."""
-        return any(clip.plan for pending in self.records for clip in pending.clips)
-
-    @property
     def is_done(self) -> bool:
         """Whether every clip is either refused or already stored as it would be now."""
         stored = (clip.sample or clip.refusal for _, clip in self.clips())

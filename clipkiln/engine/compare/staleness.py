@@ -52,7 +52,15 @@ def decide(pipeline: Pipeline, records: Sequence[tuple[Job, PendingRecord]]) -> 
 
 def decide_answered(pipeline: Pipeline, jobs: Iterable[Job]) -> None:
     """Decides again about the records that are still in, now that their jobs may have answers."""
-    decide(pipeline, [(job, pending) for job in jobs for pending in job.live_records()])
+    decide(
+        pipeline,
+        [
+            (job, pending)
+            for job in jobs
+            for pending in job.records
+            if pending.clips and not pending.rejected
+        ],
+    )
 
 
 def _mark_stale(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
