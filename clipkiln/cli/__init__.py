@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -36,9 +37,17 @@ COMMANDS = {
     "gc": "versions",
     "export": "export",
     "pool": "pool",
+    "help": "help",
 }
 """The module of each command, in the order of the help."""
 _GRACE_SECONDS = 3.5
+# Without this, bash puts a space after `key=`, and offers no file where there is no candidate.
+_BASH_COMPLETION = """\
+_clipkiln_settings() {
+  _clipkiln
+  if [[ ${COMPREPLY[0]} == *[=./] ]]; then compopt -o nospace; fi
+}
+complete -o default -F _clipkiln_settings clipkiln"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -62,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _run(words: list[str]) -> int:
+def make_app() -> App:
     app = App(
         "clipkiln",
         "Builds exact, incremental video datasets as WebDataset shards. Start with:\n\n"
@@ -72,9 +81,29 @@ def _run(words: list[str]) -> int:
     )
     for place, (name, module) in enumerate(COMMANDS.items()):
         app.command(f"clipkiln.cli.{module}:{name}", sort_key=place, version_flags=())
-    if words and not words[0].startswith("-") and words[0] not in COMMANDS:
-        raise UsageError(f"Unknown command {words[0]!r}. {did_you_mean(words[0], COMMANDS)}")
-    if not words or words[0] not in COMMANDS:
+    app.command(completion, sort_key=len(COMMANDS), version_flags=())
+    return app
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that completes commands, keys and values in a shell."""
+    app = make_app()
+    app.resolved_commands()
+    say(*app.generate_completion(shell=shell).splitlines())
+    if shell == "bash":
+        say(*_BASH_COMPLETION.splitlines())
+
+
+def _run(words: list[str]) -> int:
+    app, names = make_app(), [*COMMANDS, "completion"]
+    match words:
+        case ["help", name] if name in names:
+            words = [name, "--help"]
+        case ["build" | "plan", "--help" | "-h", topic]:
+            words = ["help", topic]
+        case [name, *_] if name not in (*names, "__complete") and not name.startswith("-"):
+            raise UsageError(f"Unknown command {name!r}. {did_you_mean(name, names)}")
+    if not words or words[0].startswith("-"):
         app.resolved_commands()  # the help shows their docstrings
     if not words:
         with contextlib.redirect_stdout(sys.stderr):

@@ -35,6 +35,7 @@ def test_every_command_runs_from_the_installed_executable(build, tmp_path):
         "pool": ("--rgb empty --flow empty --dest out", 2, "There are no"),
         "schedule": ("output=ds --every 1h --timezone Mars", 2, "time zone"),
         "demo": (".", 1, "holds other files"),
+        "help": ("no_such_key", 2, "Unknown key"),
     }
     others = dict.fromkeys(COMMANDS.keys() - runs, ("no-such-dataset", 1, "no-such-dataset"))
     for name, (words, status, text) in (runs | others).items():
