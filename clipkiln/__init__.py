@@ -4,9 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clipkiln.api import build, plan
+    from clipkiln.api import build, export, plan
     from clipkiln.errors import BadInput, ClipkilnError, Filtered, UsageError
-    from clipkiln.exports.running import export
     from clipkiln.features.pooling import pool_feature
     from clipkiln.reading.clips import clips
     from clipkiln.reading.dataset import Dataset
@@ -46,7 +45,7 @@ __all__ = [
 _MODULES = {
     "build": "api",
     "clips": "reading.clips",
-    "export": "exports.running",
+    "export": "api",
     "plan": "api",
     "Dataset": "reading.dataset",
     "Loader": "reading.loading.loader",

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from clipkiln.annotations.base import Annotator
+from clipkiln.annotations.clip_edits import ClipEdit, RecordEdits
 from clipkiln.annotations.edits import Edits
 from clipkiln.annotations.joins import JoinRow, rows_for_clip
 from clipkiln.annotations.questions import question
@@ -50,6 +51,7 @@ class Candidate:
     clip: ClipOutcome
     joined: Sequence[JoinRow]
     answers: Answers
+    edit: ClipEdit
     known: Annotations = field(default_factory=Annotations)
     edited: bool = False
 
@@ -86,13 +88,12 @@ class Curation:
         named = set[str]().union(*(condition.columns for condition in self.conditions))
         return named | (self.template.columns if self.template else set())
 
-    def edits_of(self, record: Record) -> list[Any]:
-        """Returns the edits of the record's source, apart from their line numbers."""
-        return [(e.start, e.end, e.drop, e.caption) for e in self.edits.of(record.source)]
+    def edits_of(self, record: Record) -> RecordEdits:
+        return self.edits.of_record(record.source, record.caption)
 
     def replaces_caption(self, record: Record) -> bool:
         """Whether the record's clips may get other captions than its own."""
-        return bool(self.captioners) or any(e.caption for e in self.edits.of(record.source))
+        return bool(self.captioners) or self.edits_of(record).has_captions
 
     def record_row(self, record: Record, split: str, class_ids: list[int]) -> dict[str, Any]:
         """Returns the columns that all of a record's clips share, before its source is opened."""
@@ -120,7 +121,7 @@ class Curation:
 
     def _begin(self, candidate: Candidate) -> None:
         known, row, span = candidate.known, candidate.row, candidate.clip.span
-        edit = self.edits.at(candidate.record.source, span)
+        edit = candidate.edit
         known.caption = edit.caption or candidate.record.caption
         candidate.edited = row[EDITED] = edit.caption is not None
         if edit.drop:

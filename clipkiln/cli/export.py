@@ -20,7 +20,7 @@ def export(
     copy: bool = False,
     as_json: AsJson = False,
 ) -> None:
-    """Lay a dataset out for a trainer or another reader.
+    """Lay a dataset out for a trainer or another reader, after applying its edits.
 
     Args:
         folder: A folder on this machine. An earlier export in it is brought up to date.
@@ -29,9 +29,9 @@ def export(
         where: Export only the samples that meet a condition, such as "frames >= 49".
         copy: Copy shards instead of linking them.
     """
-    from clipkiln.exports import running
+    from clipkiln import api
 
-    result = running.export(
+    result = api.export(
         dataset, folder, format, version=version, split=split, where=where, copy=copy
     )
     if as_json:

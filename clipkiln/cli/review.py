@@ -16,7 +16,7 @@ def review(
     """Serve a page for watching a dataset's clips, dropping them and changing their captions.
 
     Args:
-        edits: The CSV file that edits are saved to. By default the dataset's own, or edits.csv.
+        edits: The CSV file that edits are saved to. By default the dataset's own.
         port: The port on 127.0.0.1. By default any free one.
     """
     import contextlib

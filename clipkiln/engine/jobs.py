@@ -108,6 +108,8 @@ class PendingRecord(msgspec.Struct):
     clips: list[PendingClip] = []
     cuts_segments: bool = False
     """Whether each clip gets only its own part of the record's segments."""
+    alone: bool = True
+    """Whether no record names another span of its source."""
 
     @property
     def rejected(self) -> bool:

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Self
 
+from msgspec.structs import replace
+
 from clipkiln.annotations import binding
+from clipkiln.annotations.dataset_edits import dataset_edits, read_memory, write_memory
 from clipkiln.conf.composition import Config
 from clipkiln.engine import conflicts
 from clipkiln.engine.assembly import make_pipeline
@@ -93,6 +96,7 @@ class Run:
         """Reads the dataset's index, the manifests and the joined tables."""
         settings, pipeline, own = self.settings, self.pipeline, self._stack.enter_context
         self.previous = PreviousRun(self.storage, self.config)
+        edits = dataset_edits(self.storage, settings.edits)
         self.ledger = own(contextlib.closing(Ledger()))
         self.database = own(contextlib.closing(Database()))
         self.unchanged = Unchanged(self.database, self.storage, bool(pipeline.whole_record_fields))
@@ -102,6 +106,7 @@ class Run:
         self.scanned = scan_into(self.unchanged, self.ledger, manifests, settings, known, annotated)
         columns = self.scanned.extra_columns, self.scanned.joins.types
         curation = binding.with_inputs(pipeline.curation, *columns, self.unchanged.records)
+        curation = dataclasses.replace(curation, edits=edits)
         conflicts.check_curation(curation, pipeline.reads_source)
         self.pipeline = dataclasses.replace(pipeline, curation=curation)
         workers = Workers(self.pipeline, self.storage, settings.workers or usable_cores())
@@ -177,6 +182,9 @@ class Run:
             version = current
             learned = self.changes.jobs or self.changes.learned or storage.own_files(WORK)
             self.previous.note_no_change(ledger, result.records() if learned else None)
+        applied = self.pipeline.curation.edits.identity
+        followed_by = version.digest if applied else ""
+        write_memory(storage, replace(read_memory(storage), applied=applied, version=followed_by))
         notes.note_damaged(storage, set())
         work.clear(storage)
         self.summary = Summary(

@@ -119,6 +119,10 @@ class Catalog:
                 end = min(end, (other + middle) / 2)
         return round(start, 3), round(end, 3)
 
+    def siblings(self, clip: Clip) -> list[Clip]:
+        """Returns all clips of this clip's source."""
+        return [self.clips[number] for number in self.by_source[clip.record.source]]
+
     def caption(self, number: int) -> str:
         """Returns a clip's caption without `text.template`, which an edited one gets again."""
         (row,) = self.table.slice(number, 1).to_pylist()

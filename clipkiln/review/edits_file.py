@@ -40,18 +40,20 @@ class EditsFile:
         self.edits, self._read = read_edits(str(self.path)) if data else Edits(), data
         return True
 
-    def save(self, clip: Span | None, wanted: Edit) -> None:
+    def save(self, clip: Span | None, caption: str | None, wanted: Edit) -> None:
         """Makes the file say `wanted` about a clip, in a last row that replaces any of its span.
 
-        All other rows stay, with any columns of a person's own.
+        `caption` is the manifest's. All other rows stay, with any columns of a person's own.
         """
-        own = wanted.start, wanted.end
-        replaced = [row for row in self.edits.of(wanted.source) if (row.start, row.end) == own]
+        own = wanted.span, wanted.old_caption
+        rows_of_source = self.edits.of(wanted.source)
+        replaced = [row for row in rows_of_source if (row.span, row.old_caption) == own]
         lines = {row.line for row in replaced}
         others = Edits(row for row in self.edits.of(wanted.source) if row.line not in lines)
-        otherwise = others.at(wanted.source, clip)
+        otherwise = others.of_record(wanted.source, caption).of_clips([clip], False)[0]
         new = replace(
             wanted,
+            crop=next((row.crop for row in reversed(replaced) if row.crop), None),
             drop=None if bool(wanted.drop) == bool(otherwise.drop) else bool(wanted.drop),
             caption=None if wanted.caption == otherwise.caption else wanted.caption,
         )
@@ -66,12 +68,13 @@ class EditsFile:
         }
         written = list(rows.values())
         expected = [row for row in self.edits.rows if row.line not in lines]
-        if new.drop is not None or new.caption or notes:
+        if new.drop is not None or new.caption or new.crop or notes:
             cells = _cells(new, decimal="," if delimiter == ";" else ".")
-            written.append(notes | {names[role]: cell for role, cell in cells.items()})
+            written.append(notes | {names[role]: cell for role, cell in cells.items() if cell})
             expected.append(new)
-        text = io.StringIO()
-        header = list(dict.fromkeys([*columns, *names.values()]))
+        text, filled = io.StringIO(), set[str]().union(*written)
+        header = list(dict.fromkeys([*columns, *list(names.values())[:5]]))
+        header += [name for name in names.values() if name not in header and name in filled]
         writer = csv.DictWriter(text, header, delimiter=delimiter)
         writer.writeheader()
         writer.writerows(written)
@@ -82,7 +85,7 @@ class EditsFile:
         manifest = Manifest(str(self.path), ScanOptions(), expected=COLUMNS)
         table = open_table(manifest) if self._read else None
         if table is None:
-            return list(COLUMNS), {}, "\t" if self.path.suffix.lower() == ".tsv" else ","
+            return [], {}, "\t" if self.path.suffix.lower() == ".tsv" else ","
         delimiter = "\t" if table.kind == "tsv" else ";" if table.decimal_comma else ","
         return table.columns, dict(table.rows()), delimiter
 
@@ -111,6 +114,8 @@ class EditsFile:
 
 def _cells(edit: Edit, decimal: str) -> dict[str, str]:
     start, end = ("" if t is None else str(t).replace(".", decimal) for t in (edit.start, edit.end))
-    source, caption = (_FORMULA.sub("'", text or "") for text in (edit.source, edit.caption))
+    texts = edit.source, edit.caption, edit.old_caption
+    source, caption, old = (_FORMULA.sub("'", text or "") for text in texts)
+    crop = " ".join(map(str, edit.crop or ()))
     drop = {True: "yes", False: "no", None: ""}[edit.drop]
-    return dict(zip(COLUMNS, (source, start, end, drop, caption), strict=True))
+    return dict(zip(COLUMNS, (source, start, end, drop, caption, crop, old), strict=True))

@@ -2,7 +2,9 @@
 
 import shlex
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,10 +12,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from clipkiln import files
+from clipkiln.annotations.clip_edits import ClipEdit
 from clipkiln.annotations.curation import EDITED_OUT
+from clipkiln.annotations.dataset_edits import edits_location
 from clipkiln.annotations.edits import Edit, Span
 from clipkiln.errors import UsageError
-from clipkiln.review.catalog import Catalog, Numbers
+from clipkiln.review.catalog import Catalog, Clip, Numbers
 from clipkiln.review.edits_file import EditsFile
 from clipkiln.review.meaning import MeaningSearch
 from clipkiln.review.previews import preview
@@ -23,7 +27,7 @@ from clipkiln.store.storage import Storage
 from clipkiln.util.conditions import matching_rows
 from clipkiln.util.processes import usable_cores
 
-_UNEDITED = Edit("")
+_UNEDITED = ClipEdit()
 
 
 class ClipQuery(BaseModel):
@@ -58,11 +62,11 @@ class Session:
         self._previewing = threading.Semaphore(usable_cores())
         self._catalog = self._current(None)
         self._meaning: MeaningSearch | None = None
-        chosen = edits or self._catalog.latest.config.get("edits") or "edits.csv"
+        chosen = edits or edits_location(storage, self._catalog.latest.config.get("edits"))
         if files.is_url(chosen):
             raise UsageError(f"Edits cannot be saved to {chosen}. Name a local file with --edits.")
         self.file = EditsFile(Path(chosen).expanduser().resolve())
-        self._edited: dict[int, Edit] = {}
+        self._edited: dict[int, ClipEdit] = {}
         """What the edits file says about each clip that it drops or captions."""
         self._catch_up()
 
@@ -94,14 +98,8 @@ class Session:
             # After a build with other sampling, the same key may be another part of the source.
             if change.span != (catalog.span(clip) or (0, 0)):
                 raise UsageError("The dataset has other clips now. Load the page again.")
-            drop = now.drop if change.drop is None else change.drop
-            caption = now.caption if change.caption is None else change.caption.strip() or None
-            wanted = Edit(clip.record.source, *catalog.span_for_edit(clip), drop, caption)
-            self.file.save(catalog.span(clip), wanted)
-            beside = catalog.by_source[clip.record.source]
-            self._judge(
-                one for one in beside if wanted.applies_to(catalog.span(catalog.clips[one]))
-            )
+            self._save(clip, now, change)
+            self._judge(catalog.by_source[clip.record.source])
             edits = {one: self._edit_of(catalog.number(one)) for one in change.shown}
             return {"edits": edits} | self._summary()
 
@@ -126,12 +124,37 @@ class Session:
                 self._judge(numbers)
 
     def _judge(self, numbers: Iterable[int]) -> None:
+        catalog, by_record = self._catalog, defaultdict(list)
         for number in numbers:
-            clip = self._catalog.clips[number]
-            edit = self.file.edits.at(clip.record.source, self._catalog.span(clip))
-            self._edited.pop(number, None)
-            if edit.drop or edit.caption:
-                self._edited[number] = edit
+            by_record[catalog.clips[number].record.key].append(number)
+        for own in by_record.values():
+            record = catalog.clips[own[0]].record
+            edits = self.file.edits.of_record(record.source, record.meta.get("caption"))
+            spans = [catalog.span(catalog.clips[number]) for number in own]
+            for number, edit in zip(own, edits.of_clips(spans, len(by_record) == 1), strict=True):
+                self._edited.pop(number, None)
+                if edit.drop or edit.caption:
+                    self._edited[number] = edit
+
+    def _save(self, clip: Clip, now: ClipEdit, change: EditRequest) -> None:
+        """A drop takes all of the clip's seconds. A caption's row spares the clips beside it."""
+        catalog, source, listed = self._catalog, clip.record.source, clip.record.meta.get("caption")
+        others = [other for other in catalog.siblings(clip) if other is not clip]
+        span = catalog.span(clip)
+        # A video's only clip stands for the video, wherever other settings would put that clip.
+        is_whole = not clip.record.span and all(other.span == span for other in others)
+        dropping = captioning = Edit(source)
+        if span and not is_whole:
+            dropping = Edit(source, round(span[0], 3), round(span[1], 3))
+            captioning = Edit(source, *catalog.span_for_edit(clip))
+        if any(other.record.meta.get("caption") != listed for other in others):
+            captioning = replace(captioning, old_caption=listed or None)
+        drop = now.drop if change.drop is None else change.drop
+        caption = now.caption if change.caption is None else change.caption.strip() or None
+        if change.drop is not None:
+            self.file.save(span, listed, replace(dropping, drop=drop, caption=now.caption))
+        if change.caption is not None:
+            self.file.save(span, listed, replace(captioning, drop=drop, caption=caption))
 
     def _select(self, selection: ClipQuery) -> Numbers:
         catalog, text = self._catalog, selection.search.strip()

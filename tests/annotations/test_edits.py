@@ -33,15 +33,16 @@ def edits_of(tmp_path, data):
 
 
 def said(edits):
-    found = (edits.at("in/é.mp4", span) for span in [(0, 2), (1, 2), (1, 3), (62, 62.25)])
+    spans = [(0, 1.5), (1, 2), (1, 3), (62.125, 63)]
+    found = edits.of_record("in/é.mp4", None).of_clips(spans)
     return [(edit.drop, edit.caption) for edit in found]
 
 
-EXPECTED = [(None, '-x, "y"'), (True, '-x, "y"'), (True, None), (None, None)]
+EXPECTED = [(False, '-x, "y"'), (True, '-x, "y"'), (True, None), (False, None)]
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_a_row_applies_to_the_clips_whose_middle_it_holds(tmp_path, name):
+def test_a_drop_goes_by_overlap_and_a_caption_by_the_middle(tmp_path, name):
     assert said(edits_of(tmp_path, SAVED[name])) == EXPECTED
 
 
@@ -56,8 +57,9 @@ def test_a_workbook_reads_the_same(tmp_path):
 
 def test_a_later_row_wins_and_a_name_is_not_a_path(tmp_path):
     edits = edits_of(tmp_path, "source,start,end,drop\na.mp4,,,1\na.mp4,4,6,no\n")
-    assert [edits.at("a.mp4", span).drop for span in [(0, 2), (4, 5), None]] == [True, False, True]
-    assert edits.at("other/a.mp4", (0, 2)).drop is None
+    found = edits.of_record("a.mp4", None).of_clips([(0, 2), (4, 5), None])
+    assert [edit.drop for edit in found] == [True, False, True]
+    assert not edits.of("other/a.mp4")
 
 
 @pytest.mark.parametrize("text", ["", "source,start,end,drop,caption\n"])
@@ -82,11 +84,11 @@ def test_a_row_that_cannot_be_read_stops_the_build(tmp_path, text, message):
 
 
 def test_an_edit_without_a_clip_is_named(tmp_path):
-    edits = edits_of(tmp_path, "source,start,end,drop\na.mp4,0,2,1\na.mp4,2,4,1\nb.mp4,,,1\n")
+    edits = edits_of(tmp_path, "source,start,end,caption\na.mp4,0,2,x\na.mp4,3,4,y\nb.mp4,,,z\n")
     clips = [ClipOutcome("", (1, 1, 1), span=(0, 3))]
     place = {"key": "", "manifest": "", "line": 0, "split": "", "fingerprint": ""}
     span, source = edits.notes([Outcome(source="a.mp4", clips=clips, **place)])
-    assert "edits.csv:3" in span and "middle" in span
+    assert "edits.csv:3" in span and "no such clip" in span
     assert "edits.csv:4" in source and "no source is called b.mp4" in source
 
 

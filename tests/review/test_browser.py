@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"
 
 @pytest.fixture
 def address(dataset, tmp_path):
-    command = [*CLIPKILN, "review", dataset]
+    command = [*CLIPKILN, "review", dataset, "--edits", "edits.csv"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().split()[-1]

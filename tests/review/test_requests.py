@@ -130,7 +130,7 @@ def test_a_file_that_cannot_be_read_is_not_written(dataset, page, edits):
         Page(dataset, edits.with_suffix(".xlsx"))
 
 
-def test_an_edit_spares_overlapping_clips_and_needs_the_current_ones(
+def test_a_caption_spares_overlapping_clips_and_needs_the_current_ones(
     build, settings, dataset, tmp_path, edits
 ):
     output = shutil.copytree(dataset, tmp_path / "ds")
@@ -138,7 +138,7 @@ def test_an_edit_spares_overlapping_clips_and_needs_the_current_ones(
     stale = page.clips()[B, 1]
     build(output=output, **settings | {"sampling": {"name": "tile", "num_frames": 4, "overlap": 3}})
     assert "other clips now" in page.edit(stale, drop=True).json()["detail"]
-    page.edit(page.clips()[B, 1], drop=True)
+    page.edit(page.clips()[B, 1], caption="mine")
     assert list(page.clips(view="edited")) == [(B, 1)]
 
 

@@ -19,7 +19,7 @@ from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import Field
 from clipkiln.filters import first_refusals
-from clipkiln.records import Rejection
+from clipkiln.records import Rejection, record_span
 from clipkiln.store import upgrade
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
@@ -153,10 +153,11 @@ class Comparison:
         pending.stamps = {path: found.token for path, found in stamps.items()}
         pending.cuts_segments = pipeline.cuts_segments(record)
         columns, ids = columns_of(record), (pending.class_ids, pending.segment_class_ids)
+        edits = pipeline.curation.edits_of(record)
         others = (
             [list(paths) for paths in pending.files],
             record.path if pipeline.whole_record_fields else None,
-            pipeline.curation.edits_of(record),
+            [edits.identity, pending.alone] if edits.rows else [],
             [(row.key, row.start, row.end, row.cells) for row in pending.joined],
         )
         pending.outcome = replace(
@@ -177,7 +178,9 @@ class Comparison:
         for old in earlier:
             by_key[old.key].append(old)
         changes.total += len(records)
+        alone = len({record_span(pending.record) for pending in records}) == 1
         for pending in records:
+            pending.alone = alone
             if not pending.rejected:
                 self._stamp(pending)
             new, own = pending.outcome, by_key[pending.outcome.key]

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from clipkiln import files
+from clipkiln.annotations.clip_edits import ClipEdit
 from clipkiln.annotations.curation import Candidate
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
@@ -37,17 +38,23 @@ def decide(pipeline: Pipeline, records: Sequence[tuple[Job, PendingRecord]]) -> 
     candidates = []
     for job, pending in records:
         row = _row(pipeline, pending)
-        for number, clip in enumerate(pending.clips):
+        edits = _clip_edits(pipeline, pending)
+        for number, (clip, edit) in enumerate(zip(pending.clips, edits, strict=True)):
             if not clip.unfit:
                 stored = clip.outcome()
                 own = row | stored.columns() | {"key": sample_key(pending.outcome.key, number)}
                 candidates.append(
-                    Candidate(pending.record, own, stored, pending.joined, job.answers)
+                    Candidate(pending.record, own, stored, pending.joined, job.answers, edit)
                 )
                 clip.annotations = candidates[-1].known
     pipeline.curation.judge(candidates)
     for job, pending in records:
         _mark_stale(pipeline, job, pending)
+
+
+def _clip_edits(pipeline: Pipeline, pending: PendingRecord) -> list[ClipEdit]:
+    spans = [clip.span for clip in pending.clips]
+    return pipeline.curation.edits_of(pending.record).of_clips(spans, pending.alone)
 
 
 def decide_answered(pipeline: Pipeline, jobs: Iterable[Job]) -> None:
