@@ -1,17 +1,16 @@
 """The filter keys, and the conditions on the table of clips that they stand for."""
 
 import contextlib
-import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from clipkiln import files
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.manifests import text
-from clipkiln.manifests.media import stem
-from clipkiln.records import Record
+from clipkiln.manifests.source_names import find_sources
 from clipkiln.util.specs import Number, Path
 from clipkiln.util.wording import amount
 
@@ -140,32 +139,29 @@ class Filters:
     def drops_duplicates(self) -> bool:
         return self.duplicates in ("exact", "similar", "semantic")
 
-    @functools.cached_property
-    def lists(self) -> tuple[set[str] | None, set[str]]:
-        """The names in `include`, if it is set, and in `exclude`."""
-        return _names(self.include) if self.include else None, _names(self.exclude)
 
-    def list_notes(self, sources: Iterable[str]) -> Iterator[str]:
-        """Names the lines of `include` and `exclude` that match none of the sources."""
-        unmatched = {"include": set(self.lists[0] or ()), "exclude": set(self.lists[1])}
-        for source in sources if any(unmatched.values()) else ():
-            for names in unmatched.values():
-                names -= {source, stem(source)}
-        for key, names in unmatched.items():
-            if names:
-                shown = ", ".join(map(repr, sorted(names)[:5]))
-                yield f"filter.{key} has {amount(len(names), 'line')} matching no source: {shown}."
+class SourceLists:
+    """The sources that `filter.include` and `filter.exclude` name."""
 
-    def unlisted(self, record: Record) -> Filtered | None:
-        """Returns the refusal of a record that `include` or `exclude` keeps out."""
-        included, excluded = self.lists
-        if included is not None or excluded:
-            names = {record.source, stem(record.source)}
-            if included is not None and names.isdisjoint(included):
-                return Filtered("not_included", "filter.include does not list it.")
-            if names & excluded:
-                return Filtered("excluded", "filter.exclude lists it.")
-        return None
+    def __init__(self, filters: Filters, paths: Callable[[], Iterable[tuple[str, str]]]) -> None:
+        """`paths` gives each listed source with its full path."""
+        self.notes: list[str] = []
+        self.included = self._read("include", filters.include, paths) if filters.include else None
+        self.excluded = self._read("exclude", filters.exclude, paths) if filters.exclude else set()
+
+    def _read(
+        self, key: str, path: str, paths: Callable[[], Iterable[tuple[str, str]]]
+    ) -> set[str]:
+        found = find_sources(_names(path), paths(), files.parent(path), links=key == "exclude")
+        if unmatched := sorted(name for name, sources in found.items() if not sources):
+            count, shown = amount(len(unmatched), "line"), ", ".join(map(repr, unmatched[:5]))
+            self.notes.append(f"filter.{key} has {count} matching no source: {shown}.")
+        return set[str]().union(*found.values())
+
+    def refusal(self, source: str) -> Filtered | None:
+        if self.included is not None and source not in self.included:
+            return Filtered("not_included", "filter.include does not list it.")
+        return Filtered("excluded", "filter.exclude lists it.") if source in self.excluded else None
 
 
 def first_refusals(conditions: Iterable[Condition], rows: Sequence[Row]) -> list[BadInput | None]:
@@ -180,11 +176,9 @@ def first_refusals(conditions: Iterable[Condition], rows: Sequence[Row]) -> list
     return refusals
 
 
-def _names(path: str | None) -> set[str]:
-    if path is None:
-        return set()
+def _names(path: str) -> set[str]:
     try:
         lines = text.read_lines(path, text.confirmed(path, text.guess_encoding(path)))
-        return {line.strip() for _, line in lines} - {""}
+        return {line.strip().strip('"') for _, line in lines} - {""}
     except OSError as error:
         raise UsageError(f"The list {path} cannot be read: {error.strerror}.") from None

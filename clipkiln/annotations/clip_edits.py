@@ -6,7 +6,6 @@ from functools import cached_property
 from math import inf
 
 from clipkiln.annotations.tracks import Span, Track
-from clipkiln.util.hashing import fingerprint
 
 Crop = tuple[float, float, float, float]
 """The left, top, right and bottom edge, as shares of the source's picture."""
@@ -72,11 +71,6 @@ class RecordEdits:
             self._dropped.set((start + slack, end - slack), True)
 
     @cached_property
-    def identity(self) -> str:
-        """The fingerprint of the rows; empty if there are none."""
-        return fingerprint([row.cells for row in self.rows]) if self.rows else ""
-
-    @cached_property
     def has_captions(self) -> bool:
         return any(row.caption for row in self.rows)
 
@@ -96,6 +90,8 @@ class RecordEdits:
         as after clips were made longer, it goes to the clip that holds the row's own middle.
         That needs `alone`, which says that no other record's clips could be meant.
         """
+        if not self.rows:
+            return [ClipEdit() for _ in spans]
         edits = [
             ClipEdit(bool(self.dropped(span) if span else self._dropped.at(_BEFORE_START)))
             for span in spans

@@ -1,11 +1,14 @@
 """Finds a dataset's edits, and keeps what builds have learned about the videos that they name."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from clipkiln import files
 from clipkiln.annotations.edits import Edits, Placement, read_edits
-from clipkiln.store import checksums, notes
-from clipkiln.store.checksums import BAD_JSON, DamagedFile
+from clipkiln.errors import ClipkilnError
+from clipkiln.store import notes
+from clipkiln.store.checksums import BAD_JSON
 from clipkiln.store.index import open_version
 from clipkiln.store.storage import Storage
 
@@ -28,7 +31,7 @@ class EditedVideo(msgspec.Struct, frozen=True):
 
 class EditsMemory(msgspec.Struct, frozen=True):
     videos: dict[str, EditedVideo] = {}
-    """By `Edits.row_keys`."""
+    """By `Edits.row_keys`, or by name where the row is gone."""
     applied: str = ""
     version: str = ""
     """The version with this digest follows the edits whose identity is `applied`."""
@@ -43,11 +46,11 @@ def dataset_edits(storage: Storage, named: str | None) -> Edits:
     """Reads a dataset's edits, which follow the renames and copies that its last build found."""
     location = edits_location(storage, named)
     edits = read_edits(location) if named or files.exists(location) else Edits()
-    return with_placements(edits, read_memory(storage))
+    return with_placements(edits, read_memory(storage).videos)
 
 
-def with_placements(edits: Edits, memory: EditsMemory) -> Edits:
-    placements = {key: video.placement for key, video in memory.videos.items()}
+def with_placements(edits: Edits, videos: Mapping[str, EditedVideo]) -> Edits:
+    placements = {key: video.placement for key, video in videos.items()}
     return Edits(edits.rows, edits.name, placements)
 
 
@@ -66,10 +69,13 @@ def read_memory(storage: Storage) -> EditsMemory:
     except (FileNotFoundError, NotADirectoryError):
         return EditsMemory()
     except BAD_JSON as error:
-        raise DamagedFile(str(storage), MEMORY, f"is damaged ({error})") from None
+        raise ClipkilnError(
+            f"{storage}/{MEMORY} is damaged ({error}). Restore it from a copy, or delete it and "
+            "see that each edit has the name that its video has now."
+        ) from None
 
 
 def write_memory(storage: Storage, memory: EditsMemory) -> None:
     """Stores the memory, unless it is stored already. The caller must be the dataset's writer."""
     if memory != read_memory(storage):
-        storage.write(MEMORY, checksums.with_checksum(memory))
+        storage.write(MEMORY, msgspec.json.encode(memory, order="sorted"))

@@ -1,7 +1,6 @@
 """Reads an edits file: a table that drops seconds, replaces captions and crops clips."""
 
 import functools
-import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -15,6 +14,7 @@ from clipkiln.annotations.clip_edits import Edit as Edit
 from clipkiln.annotations.clip_edits import RecordEdits
 from clipkiln.annotations.tracks import Span as Span
 from clipkiln.errors import BadInput, UsageError
+from clipkiln.manifests.source_names import source_spelling as source_spelling
 from clipkiln.manifests.tabular import cells, columns, times
 from clipkiln.manifests.tabular.opening import table_rows
 from clipkiln.store.outcomes import Outcome
@@ -82,6 +82,11 @@ class Edits:
         """Returns the rows that apply to a source, which may call it by an earlier name."""
         return self._by_source.get(source_spelling(source), ()) if self.rows else ()
 
+    def identities(self) -> dict[str, str]:
+        """Returns the fingerprint of each edited source's rows, by its `source_spelling`."""
+        listed = self._by_source.items()
+        return {source: fingerprint([row.cells for row in rows]) for source, rows in listed}
+
     def of_record(self, source: str, caption: str | None) -> RecordEdits:
         """Returns the edits of the record that has this source and this caption in the manifest."""
         if not (rows := self.of(source)):
@@ -113,8 +118,10 @@ class Edits:
         """A drop holds for any later clips too, and a record without clips may match any row."""
         captions = {"", *(_words(record.meta.get("caption")) for record in records)}
         unsampled = any(record.status not in ("built", "filtered", "failed") for record in records)
+        has_times = all(clip.span for record in records for clip in record.clips)
         for row in self.of(source):
-            if (unsampled or row.drop is not None) and _words(row.old_caption) in captions:
+            drops = row.drop is not None and (has_times or row.span[0] < 0)
+            if (unsampled or drops) and _words(row.old_caption) in captions:
                 yield row.line
         alone = len({record.span for record in records}) == 1
         for record in records:
@@ -202,8 +209,3 @@ def _crop(cell: Any) -> Crop | None:
         f"The crop is {cell!r:.60}. Write the edges as left top right bottom, in shares from 0 "
         "to 1: 0 0 0.5 1 keeps the left half.",
     )
-
-
-def source_spelling(source: str) -> str:
-    """Makes the ways of writing one path equal: its accents, its slashes and a leading `./`."""
-    return posixpath.normpath(unicodedata.normalize("NFC", files.redact(source)).replace("\\", "/"))

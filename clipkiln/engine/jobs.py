@@ -18,7 +18,7 @@ from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.members import Members, spooled
 from clipkiln.records import Record
 from clipkiln.store.answers import Answers, Question
-from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, StoredSample
+from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, Shaping, StoredSample
 from clipkiln.store.parts import PartWriter
 from clipkiln.store.views import View
 from clipkiln.video.plans import ClipPlan
@@ -35,6 +35,8 @@ class PendingClip(msgspec.Struct):
     frames: str = ""
     """The fingerprint of the source's bytes and of the clip's frames, whatever its geometry."""
     view: View | None = None
+    shaping: Shaping | None = None
+    reach: tuple[float, float] | None = None
     plan: ClipPlan | None = None
     """None if the clip is known from an earlier run, and its source was not opened for it."""
     annotations: Annotations = msgspec.field(default_factory=Annotations)
@@ -55,7 +57,7 @@ class PendingClip(msgspec.Struct):
 
     @classmethod
     def recalled(cls, old: ClipOutcome) -> "PendingClip":
-        clip = cls(old.content, old.shape, old.span, old.frames, old.view)
+        clip = cls(old.content, old.shape, old.span, old.frames, old.view, old.shaping, old.reach)
         if old.refused_by == PLAN:
             clip.refuse(Filtered(old.reason, old.message), PLAN)
         return clip
@@ -80,7 +82,8 @@ class PendingClip(msgspec.Struct):
         kept = ClipOutcome(
             self.content, self.shape, known.scores, sample=self.sample, span=self.span,
             frames=self.frames, view=self.view, text=known.text, extra=known.extra,
-            caption=None if known.text is None else known.caption,
+            caption=None if known.text is None else known.caption, shaping=self.shaping,
+            reach=self.reach,
         )  # fmt: skip
         if (error := self.refusal) is None:
             return kept
@@ -108,6 +111,8 @@ class PendingRecord(msgspec.Struct):
     clips: list[PendingClip] = []
     cuts_segments: bool = False
     """Whether each clip gets only its own part of the record's segments."""
+    split_by_content: bool = False
+    """Whether its split is known only once its source has been hashed."""
     alone: bool = True
     """Whether no record names another span of its source."""
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,11 +16,13 @@ from clipkiln.annotations.inputs import ShownFrames
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError
 from clipkiln.fields.audio import AudioSettings
-from clipkiln.fields.base import Field, Reads
+from clipkiln.fields.base import Field, FileField, Reads
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.records import Record, record_span
 from clipkiln.sampling import All, Objects, Sampler, Uniform
+from clipkiln.sampling.grids import FixedLength
 from clipkiln.store.answers import ANALYSIS
+from clipkiln.store.placings import Placings
 from clipkiln.transforms import Compose
 from clipkiln.util.hashing import fingerprint
 
@@ -52,6 +55,8 @@ class Pipeline:
     """The fingerprint of the settings that decide a source's clips."""
     whole_record_fields: list[int]
     """The numbers of a user's fields that read the record, and do not say which columns."""
+    placings: Placings = dataclasses.field(default_factory=Placings)
+    """The positions among the splits' shares that the dataset remembers."""
 
     @functools.cached_property
     def identity(self) -> str:
@@ -70,6 +75,19 @@ class Pipeline:
     @property
     def annotates(self) -> bool:
         return self.analysis.signature or bool(self.curation.annotators)
+
+    @functools.cached_property
+    def shortens_clips(self) -> bool:
+        """Whether a part of a clip may still be one. Tensors from files cannot follow a cut."""
+        sampler, is_drawn = self.sampler, self.settings.sample_on_read
+        is_fixed = isinstance(sampler, FixedLength) and sampler.short == "drop" and not is_drawn
+        return not (is_fixed or self.fields_of(FileField))
+
+    @functools.cached_property
+    def reads_beyond_clips(self) -> bool:
+        """Whether sound or copied packets are taken, which do not end where a clip's frames do."""
+        listens = any("audio" in annotator.reads for annotator in self.curation.annotators)
+        return listens or self.settings.audio.store or self.settings.frames == "copy"
 
     @functools.cached_property
     def clip_fields(self) -> list[int]:
@@ -129,6 +147,8 @@ class Pipeline:
         """Whether the record has segments, and clips that show only a part of its source."""
         if not record.segments or not self.reads_source:
             return False
+        if self.curation.edits_of(record).dropped((0, math.inf)):
+            return True
         if self.settings.sample_on_read:
             is_whole = self.analysis.cut_threshold is None
         else:

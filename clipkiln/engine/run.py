@@ -8,10 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Self
 
-from msgspec.structs import replace
-
 from clipkiln.annotations import binding
-from clipkiln.annotations.dataset_edits import dataset_edits, read_memory, write_memory
 from clipkiln.conf.composition import Config
 from clipkiln.engine import conflicts
 from clipkiln.engine.assembly import make_pipeline
@@ -19,6 +16,7 @@ from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.compare.changes import Changes, Comparison
 from clipkiln.engine.compare.database import Database
 from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.compare.outside import Outside
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned, format_notes, open_scan, scan_into
 from clipkiln.engine.compare.unchanged import Unchanged
@@ -51,8 +49,10 @@ class Run:
     unchanged: Unchanged
     ledger: Ledger
     scanned: Scanned
+    """These five are set by `scan`."""
+    outside: Outside
     workers: Workers
-    """These six are set by `scan`."""
+    """These two are set by `compare`."""
     counts: Counts
     packing: Packing
     """These two are set by `plan_shards`."""
@@ -96,7 +96,6 @@ class Run:
         """Reads the dataset's index, the manifests and the joined tables."""
         settings, pipeline, own = self.settings, self.pipeline, self._stack.enter_context
         self.previous = PreviousRun(self.storage, self.config)
-        edits = dataset_edits(self.storage, settings.edits)
         self.ledger = own(contextlib.closing(Ledger()))
         self.database = own(contextlib.closing(Database()))
         self.unchanged = Unchanged(self.database, self.storage, bool(pipeline.whole_record_fields))
@@ -106,16 +105,19 @@ class Run:
         self.scanned = scan_into(self.unchanged, self.ledger, manifests, settings, known, annotated)
         columns = self.scanned.extra_columns, self.scanned.joins.types
         curation = binding.with_inputs(pipeline.curation, *columns, self.unchanged.records)
-        curation = dataclasses.replace(curation, edits=edits)
         conflicts.check_curation(curation, pipeline.reads_source)
         self.pipeline = dataclasses.replace(pipeline, curation=curation)
-        workers = Workers(self.pipeline, self.storage, settings.workers or usable_cores())
-        self.workers = own(contextlib.closing(workers))
 
     def compare(self) -> None:
         """Makes a job for each source that differs from the current version and unfinished work."""
-        parts = (self.ledger, self.pipeline, self.scanned, self.previous)
-        self._comparison = Comparison(self.storage, *parts)
+        found = self.scanned, self.previous
+        self.outside = Outside(self.storage, self.pipeline, *found, self.unchanged)
+        self.pipeline = self.outside.pipeline
+        workers = Workers(self.pipeline, self.storage, self.settings.workers or usable_cores())
+        self.workers = self._stack.enter_context(contextlib.closing(workers))
+        self._comparison = Comparison(
+            self.storage, self.ledger, self.pipeline, *found, self.outside
+        )
         changes = self._comparison.compare(self.unchanged)
         if not changes.jobs:
             self._comparison.settle_duplicates(changes)
@@ -156,8 +158,10 @@ class Run:
         count_changed(self.ledger, self.counts)
         binding.check_annotated(self.pipeline.curation, self.ledger.outcomes())
         previous = self.previous
+        self.outside.remember_videos(self.ledger)
         try:
             refusals.check_result(previous.built, self.counts, self.settings, str(self.storage))
+            refusals.check_losses(previous.built, self.ledger, self.settings)
         except refusals.Refusal:
             outcomes = itertools.chain(
                 self.unchanged.outcomes("NOT ordinary"), self.ledger.outcomes()
@@ -182,9 +186,7 @@ class Run:
             version = current
             learned = self.changes.jobs or self.changes.learned or storage.own_files(WORK)
             self.previous.note_no_change(ledger, result.records() if learned else None)
-        applied = self.pipeline.curation.edits.identity
-        followed_by = version.digest if applied else ""
-        write_memory(storage, replace(read_memory(storage), applied=applied, version=followed_by))
+        self.outside.note_applied(version)
         notes.note_damaged(storage, set())
         work.clear(storage)
         self.summary = Summary(
@@ -206,9 +208,10 @@ class Run:
         yield from self.previous.notes
         yield from format_notes(self.scanned.formats)
         yield from self.scanned.notes
-        yield from self.settings.filter.list_notes(self.unchanged.sources())
+        yield from self.outside.lists.notes
         curation = self.pipeline.curation
-        yield from curation.edits.notes(self.ledger.outcomes())
+        edited = self.unchanged.outcomes("outside != ''")
+        yield from curation.edits.notes(itertools.chain(edited, self.ledger.outcomes()))
         if not self.unchanged.count():  # or the rows that match those records would seem unused
             yield from self.scanned.joins.notes(self.ledger.outcomes())
         captioned = curation.captioners or curation.template

@@ -32,6 +32,17 @@ class StoredSample(msgspec.Struct, frozen=True):
     place: Place
 
 
+class Shaping(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How the edits have changed a clip's plan."""
+
+    planned: tuple[float, float] | None = None
+    remainder: tuple[float, float] | None = None
+    """The seconds that the sampler chose, and those of them that a drop has left."""
+    crop: tuple[float, float, float, float] | None = None
+    withheld: tuple[tuple[float, float], ...] = ()
+    """The dropped seconds beside the clip that were kept out of its sound and packets."""
+
+
 class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     content: str
     """The fingerprint of the source's bytes and of the clip's plan."""
@@ -58,6 +69,9 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     """Its caption before and after `text.template`, if they may differ from the record's."""
     extra: dict[str, Any] = {}
     """Its columns from annotators and joins, apart from `scores`."""
+    shaping: Shaping | None = None
+    reach: tuple[float, float] | None = None
+    """The seconds that its sound or its copied packets cover, if they go beyond `span`."""
 
     def columns(self) -> dict[str, Any]:
         """Returns its shape and span, as the table of clips names them."""
@@ -101,6 +115,10 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The record's caption, labels and extra columns, as a sample's `.json` has them."""
     row_digest: str = ""
     """The same, as a comparison in columns computes it; empty where that is not enough."""
+    outside: str = ""
+    """The fingerprint of what its source's edits and copies say about it; empty if nothing."""
+    position: float | None = None
+    """The position of its content among the shares of the splits, if that has placed it."""
     files: dict[str, str] = {}
     """Each input file's content digest by its stamp, source first; empty if it was not read."""
     source_bytes: int = 0
@@ -119,6 +137,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: str = "built"
     reason: str = ""
     message: str = ""
+
+    @property
+    def digest(self) -> str:
+        """The content digest of its source; empty if that was not read."""
+        return next(iter(self.files.values()), "")
 
     @property
     def is_duplicate(self) -> bool:

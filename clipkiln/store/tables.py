@@ -47,6 +47,9 @@ _SCHEMAS = {
         "status": "string",
         "fingerprints": "string",
         "ordinary": "bool",
+        "digest": "string",
+        "source_bytes": "int64",
+        "outside": "string",
         "outcome": "binary",
     },
 }
@@ -167,7 +170,8 @@ def _record_row(one: Outcome) -> tuple[Any, ...]:
         ordinary = False
     return (
         one.key, one.source, one.manifest, one.line, "" if one.may_mend else one.row_digest,
-        next(iter(one.files), ""), one.status, one.fingerprints, ordinary, outcomes.encode(one),
+        next(iter(one.files), ""), one.status, one.fingerprints, ordinary, one.digest,
+        one.source_bytes, one.outside, outcomes.encode(one),
     )  # fmt: skip
 
 

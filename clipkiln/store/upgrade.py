@@ -57,6 +57,11 @@ def answer_values(stored: Any, columns: tuple[str, ...] | None) -> dict[str, Any
     return stored if isinstance(stored, dict) else dict.fromkeys(columns or (), stored)
 
 
+def was_placed_by_name(outcome: Outcome) -> bool:
+    """Whether `split.shares` placed the record by its source's name, and not by its content."""
+    return outcome.revision < 2
+
+
 def lacks_columns(outcome: Outcome) -> bool:
     """Whether the record's columns and its clips' spans may be known only to its samples."""
     return outcome.revision < 2

@@ -74,6 +74,7 @@ def test_no_rows_are_no_edits(tmp_path, text):
         ("source,start,end,drop\na.mp4,5,2,1\n", "edits.csv:2: The span ends at 2 s"),
         ("source,start,drop\na.mp4,soon,1\n", "edits.csv:2: The start is 'soon'"),
         ("source,drop\n,1\n", "edits.csv:2: The row has no source"),
+        ("source,crop\na.mp4,0 0 640 360\n", "edits.csv:2: The crop is .* shares from 0 to 1"),
         ("source,remove\na.mp4,1\n", "Begin the file with the line source,start,end,drop,caption"),
         ("source,from,to,drop\na.mp4,1,2,1\n", "edits.csv:2: .*columns"),
     ],
@@ -116,3 +117,20 @@ def test_a_template_takes_columns_and_leaves_values_as_text():
     for text in ("{caption", "{}", "{caption:>9}"):
         with pytest.raises(UsageError, match=r"text\.template=.* is not valid"):
             Template(text)
+
+
+@pytest.mark.parametrize("cell", ["0.1 0 0.5 1", '"0.1,0,.5,1"', '"0,1 0 0,5 1"', "10% 0 50% 100%"])
+def test_a_crop_is_four_shares(tmp_path, cell):
+    assert edits_of(tmp_path, f"source,crop\na.mp4,{cell}\n").rows[0].crop == (0.1, 0, 0.5, 1)
+
+
+def test_a_caption_stays_with_its_sample(tmp_path):
+    rows = "source,start,end,caption,old_caption\na.mp4,0,1,first,\na.mp4,4,5,mended,a  typo\n"
+    edits = edits_of(tmp_path, rows)
+
+    def captions(listed, spans):
+        return [edit.caption for edit in edits.of_record("a.mp4", listed).of_clips(spans)]
+
+    assert captions("a typo", [(0, 1), (0.5, 1.5), (4, 5)]) == ["first", None, "mended"]
+    assert captions("right", [(0, 1), (4, 5)]) == ["first", None]
+    assert captions("a typo", [(0, 4), (4, 8), (8, 12)]) == ["first", "mended", None]

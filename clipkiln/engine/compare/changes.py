@@ -1,9 +1,9 @@
 """Compares the scanned records with what is stored, and makes a job for each changed source."""
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from clipkiln import files
 from clipkiln.engine.compare import duplicates, staleness
 from clipkiln.engine.compare.ledger import Ledger, Row
+from clipkiln.engine.compare.outside import Outside
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned, columns_of, with_keys
 from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput
-from clipkiln.fields.base import Field
 from clipkiln.filters import first_refusals
 from clipkiln.records import Rejection, record_span
 from clipkiln.store import upgrade
@@ -33,7 +33,7 @@ _Source = tuple[str, list[PendingRecord]]
 _AT_ONCE = 512
 
 
-@dataclass
+@dataclasses.dataclass
 class Changes:
     """How much work a comparison has found."""
 
@@ -59,41 +59,20 @@ class Comparison:
         pipeline: Pipeline,
         scanned: Scanned,
         previous: PreviousRun,
+        outside: Outside,
     ) -> None:
         self._storage, self._ledger, self._pipeline = storage, ledger, pipeline
-        self._scanned, self._previous, self._readable = scanned, previous, previous.readable
-        self._stamper = files.Stamper()
+        self._scanned, self._readable, self._outside = scanned, previous.readable, outside
+        self._previous, self._stamper = previous, outside.stamper
 
     def compare(self, unchanged: Unchanged) -> Changes:
-        self._fill_ledger(unchanged)
+        """Puts the sources that may have changed into the ledger, and compares their records."""
+        stored = unchanged.changed_outcomes(), self._previous.unpublished_outcomes()
+        self._ledger.start(unchanged.changed_rows(), *stored)
         changes = Changes(total=unchanged.count(), failed=unchanged.count("status = 'failed'"))
         sources = self._stamper.looking_ahead(self._screened(self._keyed_rows()), self._web_path)
         self._add_jobs(changes, (job for each in sources for job in self._changed(changes, *each)))
         return changes
-
-    def _fill_ledger(self, unchanged: Unchanged) -> None:
-        """Puts the sources that may have changed into the ledger, with their earlier outcomes."""
-        previous, edits = self._previous, self._pipeline.curation.edits
-        version = None if self._pipeline.settings.retry_failed else previous.sound_version
-        unchanged.match(previous.records_folder, version, self._context(), self._readable)
-        if edits.rows:
-            unchanged.mark_changed(filter(edits.of, unchanged.sources()))
-        unchanged.check_stamps(self._stamper)
-        unchanged.settle()
-        stored = unchanged.changed_outcomes(), previous.unpublished_outcomes()
-        self._ledger.start(unchanged.changed_rows(), *stored)
-
-    def _context(self) -> str:
-        """Fingerprints all that a record's outcome depends on, but its row, stamp and edits.
-
-        It is empty if the outcome may also depend on other files or on other records.
-        """
-        pipeline, scanned, filters = self._pipeline, self._scanned, self._pipeline.settings.filter
-        names_files = any(type(field).files is not Field.files for field in pipeline.fields)
-        if names_files or filters.drops_duplicates:
-            return ""
-        ids = (scanned.classes, scanned.labelled, scanned.segmented, scanned.joins.identity)
-        return fingerprint(pipeline.identity, pipeline.settings.split, filters.lists, ids)[:16]
 
     def _keyed_rows(self) -> Iterator[tuple[str, list[tuple[str, Row]]]]:
         for source_key, rows in self._ledger.rows_by_source():
@@ -111,6 +90,9 @@ class Comparison:
             if curation.conditions:
                 live = [each for _, records in made for each in records if not each.rejected]
                 rows = [curation.record_row(p.record, p.outcome.split, p.class_ids) for p in live]
+                for pending, row in zip(live, rows, strict=True):
+                    if pending.split_by_content:
+                        del row["split"]
                 refusals = first_refusals(curation.conditions, rows)
                 for pending, refusal in zip(live, refusals, strict=True):
                     if refusal:
@@ -127,14 +109,18 @@ class Comparison:
         outcome = Outcome(
             key=key, source=record.source, manifest=record.manifest, line=record.line, split="",
             fingerprint="", revision=upgrade.REVISION,
-            row_digest="" if self._pipeline.curation.edits.of(record.source) else row.digest,
+            row_digest=row.digest, outside=self._outside.fingerprints.get(record.source, ""),
         )  # fmt: skip
         ids = scanned.class_ids(record), scanned.segment_class_ids(record)
         pending = PendingRecord(record, outcome, *ids, joined=scanned.joins.of(key, record.source))
         try:
-            if unlisted := settings.filter.unlisted(record):
+            if unlisted := self._outside.lists.refusal(record.source):
                 raise unlisted
+            if split := self._outside.splits.get(record.source):
+                record = dataclasses.replace(record, split=split)
             pending.outcome = replace(outcome, split=settings.split.of(record))
+            by_content = settings.split.goes_by_content(record)
+            pending.split_by_content = by_content and self._pipeline.reads_source
         except BadInput as error:
             pending.reject(error)
         pending.outcome = replace(pending.outcome, meta=pending.columns())
@@ -153,16 +139,16 @@ class Comparison:
         pending.stamps = {path: found.token for path, found in stamps.items()}
         pending.cuts_segments = pipeline.cuts_segments(record)
         columns, ids = columns_of(record), (pending.class_ids, pending.segment_class_ids)
-        edits = pipeline.curation.edits_of(record)
+        split = pipeline.settings.split if pending.split_by_content else pending.outcome.split
         others = (
             [list(paths) for paths in pending.files],
             record.path if pipeline.whole_record_fields else None,
-            [edits.identity, pending.alone] if edits.rows else [],
+            [pending.outcome.outside, pending.alone] if pending.outcome.outside else [],
             [(row.key, row.start, row.end, row.cells) for row in pending.joined],
         )
         pending.outcome = replace(
             pending.outcome,
-            fingerprint=fingerprint(pipeline.identity, columns, pending.outcome.split, ids, others),
+            fingerprint=fingerprint(pipeline.identity, columns, split, ids, others),
             span=fingerprint(columns[0])[:12] if any(columns[0]) else "",
             classes=[number for number in (*ids[0], *(ids[1] or ())) if number >= 0],
             files=dict.fromkeys(pending.stamps.values(), ""),
@@ -211,6 +197,8 @@ class Comparison:
             known = earlier or self._ledger.gone(first.source, first.source_bytes)
             digests = {s: digest for old in known for s, digest in old.files.items() if digest}
             previous = [upgrade.upgraded(self._without_unreadable(old)) for old in known]
+            stamps = (stamp for pending in group for stamp in pending.stamps.values())
+            digests |= {s: self._outside.digests[s] for s in stamps if s in self._outside.digests}
             jobs.append(Job(first.key, path, group, previous, digests))
         return jobs
 

@@ -33,6 +33,7 @@ class PreviousRun:
         self._damaged_files: set[str] = set()
         self.version = version = self._checked(current_version(storage))
         self._latest, self._noted = self._usable_notes()
+        self.stored_config = self._latest.config
         self.request, self.config = _storable(config.request), _storable(config.resolved)
         """This run's settings, as they are kept with the dataset."""
         self.changed_keys = changed_keys(self._latest.config, self.config) if version else []
@@ -100,6 +101,10 @@ class PreviousRun:
     def sound_version(self) -> Version | None:
         """The current version, if its index and tables are whole."""
         return None if self._damaged_files else self.version
+
+    def stored_outcomes(self) -> Iterator[Outcome]:
+        folder = self.records_folder
+        return tables.read_outcomes(self._storage, folder) if folder else iter(())
 
     def unpublished_outcomes(self) -> Iterator[Outcome]:
         """Yields the outcomes of the batches that a stopped build has left under `work/`."""

@@ -30,6 +30,8 @@ class Scanned:
     segmented: bool
     uncaptioned: int
     extra_columns: set[str]
+    names_some_splits: bool
+    """Whether some records name their split, and others do not."""
     joins: Joins
 
     def class_ids(self, record: Record) -> list[int]:
@@ -88,7 +90,8 @@ def scan_into(
     classes, class_notes = number_classes(scan, settings, known_classes or {})
     notes = [*scan.notes, *scan.questions, *class_notes]
     facts = (bool(scan.labels), scan.segmented, scan.uncaptioned, scan.extra_columns)
-    return Scanned(scan.formats, notes, classes, *facts, joins)
+    names_some = any(scan.splits) and not all(scan.splits)
+    return Scanned(scan.formats, notes, classes, *facts, names_some, joins)
 
 
 def columns_of(record: Record) -> Any:

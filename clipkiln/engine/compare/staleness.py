@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from clipkiln import files
 from clipkiln.annotations.clip_edits import ClipEdit
 from clipkiln.annotations.curation import Candidate
+from clipkiln.engine.compare import shaping
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField, Reads, RecordField, whole_record
 from clipkiln.filters import first_refusals
 from clipkiln.records import record_span
+from clipkiln.splits import position_of
 from clipkiln.store import answers
 from clipkiln.store.columns import OF_SOURCE
 from clipkiln.store.outcomes import Outcome, sample_key
@@ -157,6 +159,18 @@ def note_files(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
         plan = fingerprint(pipeline.plan_identity, record_seed(job, pending), narrowing)
     attempt = fingerprint("planning", pipeline.analysis)[:16]
     pending.outcome = replace(pending.outcome, files=read, plan=plan, attempt=attempt)
+    if pending.split_by_content:
+        position = _position(pipeline, job, pending)
+        split = pipeline.settings.split.of(pending.record, position)
+        pending.outcome = replace(pending.outcome, split=split, position=position)
+
+
+def _position(pipeline: Pipeline, job: Job, pending: PendingRecord) -> float:
+    """A video keeps its position, and hands it on to new content that takes its name."""
+    digest = pending.outcome.digest
+    replaced = (old.digest for old in job.previous if old.source == pending.record.source)
+    known = map(pipeline.placings.get, filter(None, [digest, *replaced]))
+    return next((position for position in known if position is not None), position_of(digest))
 
 
 def _load_answers(pipeline: Pipeline, storage: Storage, jobs: Sequence[Job]) -> None:
@@ -176,6 +190,7 @@ def _take_clips(pipeline: Pipeline, job: Job, pending: PendingRecord) -> bool:
         pending.clips = [PendingClip("", (0, 0, 0))]
         return True
     same = [old for old in job.previous if old.plan == pending.outcome.plan and old.facts]
+    same = [old for old in same if shaping.still_holds(pipeline, pending, old.clips)]
     if same:
         old = max(same, key=lambda old: (bool(old.clips), bool(old.signature)))
         pending.outcome = replace(pending.outcome, facts=old.facts, signature=old.signature)

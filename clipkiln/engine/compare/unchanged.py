@@ -6,7 +6,7 @@ of its samples can be read.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -28,7 +28,7 @@ CREATE OR REPLACE TABLE rows (
 _STORED = """
 CREATE OR REPLACE TABLE stored (
     key TEXT, source TEXT, manifest TEXT, line BIGINT, row_digest TEXT, stamp TEXT, status TEXT,
-    fingerprints TEXT, ordinary BOOLEAN);
+    fingerprints TEXT, ordinary BOOLEAN, digest TEXT, source_bytes BIGINT, outside TEXT);
 CREATE OR REPLACE TABLE samples (
     key TEXT, split TEXT, file TEXT, "offset" BIGINT, size BIGINT, checksum UBIGINT,
     frames INT, height INT, width INT, source TEXT);
@@ -53,7 +53,7 @@ CREATE OR REPLACE VIEW unchanged AS
 
 
 class Unchanged:
-    """Call `add_rows`, `match`, `check_stamps` and `settle`, and then ask about the result.
+    """Call `add_rows`, `match`, `check_stamps`, `check_outside` and `settle`, and then ask.
 
     Its database then has the view `unchanged`, of those records, and the table of their `samples`.
     """
@@ -70,9 +70,39 @@ class Unchanged:
         digest = f"md5(strlen(source) || ' ' || source || content{path})"
         self._database.run(f"INSERT INTO rows SELECT *, {digest} FROM new", new=table)
 
-    def sources(self) -> Iterator[str]:
-        """Yields the source of each scanned row."""
-        return (row[0] for row in self._database.rows("SELECT source FROM rows"))
+    def paths(self, with_former: bool = False) -> Iterator[tuple[str, str]]:
+        """Yields each listed source with its path, and if asked, the names that have gone."""
+        former = " UNION SELECT source, source FROM stored ANTI JOIN rows USING (source)"
+        return self._database.rows("SELECT DISTINCT source, path FROM rows" + former * with_former)
+
+    def changed_paths(self) -> Iterator[tuple[str, str]]:
+        query = "SELECT DISTINCT source, path FROM rows WHERE source IN (FROM changed) ORDER BY ALL"
+        return self._database.rows(query)
+
+    def named_splits(self) -> dict[str, set[str]]:
+        """Returns the splits that the manifests name, by source."""
+        query = """SELECT source, list(DISTINCT content ->> 'split') FROM rows
+            WHERE (content ->> 'split') != '' GROUP BY source"""
+        return {source: set(splits) for source, splits in self._database.rows(query)}
+
+    def stored_sizes(self) -> dict[str, int]:
+        return dict(self._database.rows("SELECT source, source_bytes FROM unchanged"))
+
+    def stored_files(
+        self, sources: Collection[str], sizes: Collection[int]
+    ) -> Iterator[tuple[str, str, str, int, bool]]:
+        """Yields what is stored about these sources' files, and about any of these sizes.
+
+        That is the source, stamp, digest and size, and whether the source is unchanged.
+        """
+        self._database.run(
+            "CREATE OR REPLACE TABLE asked AS SELECT DISTINCT source, stamp, digest, source_bytes, "
+            "source NOT IN (FROM changed) FROM stored WHERE digest != '' "
+            "AND (source IN (FROM sources) OR source_bytes IN (FROM sizes)) ORDER BY ALL",
+            sources=_column(sources),
+            sizes=pa.table({"value": pa.array(list(sizes), pa.int64())}),
+        )
+        return self._database.rows("FROM asked")
 
     def records(self) -> Iterator[Record]:
         """Yields each scanned row's record."""
@@ -92,6 +122,10 @@ class Unchanged:
         self._has_columns = bool(version and folder and tables.has_columns(self._storage, folder))
         if version and self._has_columns:
             self._load(version)
+        elif folder:  # no row can be paired, but the files' digests are still of use
+            for group in tables.record_rows(tables.read_outcomes(self._storage, folder)):
+                insert = "INSERT INTO stored SELECT * EXCLUDE outcome REPLACE ('' AS row_digest)"
+                self._database.run(f"{insert} FROM new", new=group)
         pair = _PAIR.format(context=context, unsure=files.UNSURE)
         self._database.run(pair, readable=_column(readable))
 
@@ -111,6 +145,14 @@ class Unchanged:
         stream = iter(sources)
         while some := list(itertools.islice(stream, tables.GROUP_ROWS)):
             self._database.run("INSERT INTO changed FROM new", new=_column(some))
+
+    def check_outside(self, fingerprints: Mapping[str, str]) -> None:
+        """Marks the sources whose `Outcome.outside` differs from the one that is given here."""
+        self._database.run(
+            "INSERT INTO changed SELECT source FROM stored LEFT JOIN new ON source = value "
+            "WHERE outside != coalesce(wanted, '')",
+            new=_column(fingerprints).append_column("wanted", _column(fingerprints.values())[0]),
+        )
 
     def check_stamps(self, stamper: files.Stamper) -> None:
         """Marks the sources whose files have changed. It asks in the manifests' order."""

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from clipkiln.conf.schema import Settings
+from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.publish.counts import Counts
 from clipkiln.errors import ClipkilnError
+from clipkiln.store.outcomes import pair_by_key
 from clipkiln.util.wording import command, printable
 
 
@@ -29,13 +31,32 @@ def check_removal(before: int, after: int, settings: Settings) -> None:
     """Refuses if under half of the dataset's records are still listed and have not failed."""
     if after < before / 2 and not settings.allow_removal:
         raise Refusal(
-            f"The dataset has {before:,} records, and only {after:,} would be left: more than half "
-            "are missing, failing or no longer listed.",
+            f"The dataset has {before:,} records, and only {after:,} would be left of them: more "
+            "than half are missing, failing or no longer listed.",
             [
                 "If a disk is not mounted or the manifest is cut short, mend that. If this is "
                 "meant, add allow_removal=true."
             ],
         )
+
+
+def check_losses(before: int, ledger: Ledger, settings: Settings) -> None:
+    """Refuses if over half of the dataset's records go, however many others take their place.
+
+    A record does not go if its source is still there, or its content under another name.
+    """
+    pairs = pair_by_key(ledger.published(), ledger.outcomes())
+    lost = [
+        (old.source, old.digest, old.source_bytes)
+        for old, new in pairs
+        if old and (new is None or new.status == "failed")
+    ]
+    if len(lost) <= before / 2:
+        return
+    # A file that has not been read, as in a plan, is taken at its size.
+    left = (new for new in ledger.outcomes() if new.status != "failed")
+    marks = {mark for new in left for mark in (new.source, new.digest or new.source_bytes) if mark}
+    check_removal(before, before - sum(map(marks.isdisjoint, lost)), settings)
 
 
 def check_result(before: int, counts: Counts, settings: Settings, output: str) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from clipkiln.engine.compare import staleness
+from clipkiln.engine.compare import shaping, staleness
 from clipkiln.engine.jobs import PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Analysis, Pipeline
+from clipkiln.engine.worker import editing
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField
@@ -18,7 +20,7 @@ from clipkiln.sampling.base import HasLength, StartsAtOffset, TrimsClips
 from clipkiln.sampling.choosing import Chooser
 from clipkiln.sampling.pacing import Choice
 from clipkiln.sampling.scenes import Scenes
-from clipkiln.store.outcomes import PLAN, Facts, sample_key
+from clipkiln.store.outcomes import PLAN, Facts, Shaping, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
@@ -80,27 +82,55 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
     settings = pipeline.settings
     _require_one_shape(inputs, pending, span)
     chooser = Chooser(pipeline.sampler, seed, settings.audio.store, settings.sample_on_read)
-    choices = [_fitted(pipeline, choice, len(span)) for choice in chooser.clips(span)]
-    choices = [dataclasses.replace(choice, frames=usable[choice.frames]) for choice in choices]
+    edits, timeline = pipeline.curation.edits_of(pending.record), inputs.source().timeline
+    choices, shapings = [], []
+    for chosen in chooser.clips(span):
+        choice = _in_source(_fitted(pipeline, chosen, len(span)), usable)
+        planned = _seconds_shown(inputs, choice) if edits.rows else None
+        if seconds := planned and shaping.remainder(pipeline, edits, planned):
+            part = editing.frames_within(timeline, usable, seconds)
+            choice = _remade(pipeline, chooser, span, usable, part) or choice
+        choices.append(choice)
+        shapings.append(Shaping(planned, seconds) if seconds else Shaping())
     pictures: Sequence[CropStep | None] = [None] * len(choices)
     if analysis.borders:
         pictures = inputs.analyst().pictures([choice.frames for choice in choices])
 
     clips: list[PendingClip] = []
-    timeline = inputs.source().timeline
+    spans = [_seconds_shown(inputs, choice) for choice in choices]
+    crops = [edit.crop for edit in edits.of_clips(spans, pending.alone)]
     for number, (choice, picture) in enumerate(zip(choices, pictures, strict=True)):
         size, rng = timeline.size_at(choice.frames[0]), np.random.default_rng([*seed, number + 1])
-        whole = Geometry(size, picture=picture and picture.rescaled(timeline.size, size))
+        picture = picture and picture.rescaled(timeline.size, size)
+        shaped = replace(shapings[number], crop=crops[number])
         try:
             if choice.refusal:
                 raise choice.refusal
-            for view in pipeline.transform.views(whole, rng):
-                clips.append(_planned_clip(inputs, pending, len(clips), choice, view))
+            for view in pipeline.transform.views(editing.cropped(size, picture, shaped.crop), rng):
+                plan = _plan(inputs, pending, len(clips), choice, view)
+                clips.append(_planned_clip(inputs, plan, spans[number], shaped))
         except Filtered as unfit:
-            shape, seconds = (len(choice.frames), *size), _seconds_shown(inputs, choice)
-            clips.append(PendingClip("", shape, seconds))
+            clips.append(PendingClip("", (len(choice.frames), *size), spans[number]))
+            clips[-1].shaping = None if shaped == Shaping() else shaped
             clips[-1].refuse(unfit, PLAN)
     return clips
+
+
+def _remade(
+    pipeline: Pipeline, chooser: Chooser, span: Timeline, usable: FrameIndices, part: FrameIndices
+) -> Choice | None:
+    """Returns the clip that this part of the span gives by itself, if it gives any."""
+    try:
+        choices = chooser.clips(span.select(part)) if len(part) > 1 else []
+    except Filtered:
+        return None
+    fitted = (_fitted(pipeline, choice, len(span)) for choice in choices)
+    return next((_in_source(choice, usable[part]) for choice in fitted if not choice.refusal), None)
+
+
+def _in_source(choice: Choice, frames: FrameIndices) -> Choice:
+    """Takes a choice among these frames, and numbers its frames as the whole source does."""
+    return dataclasses.replace(choice, frames=frames[choice.frames])
 
 
 def _span_to_sample(inputs: Inputs, usable: FrameIndices, analysis: Analysis) -> Timeline:
@@ -147,12 +177,11 @@ def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndi
     return chosen
 
 
-def _planned_clip(
+def _plan(
     inputs: Inputs, pending: PendingRecord, number: int, choice: Choice, view: Geometry
-) -> PendingClip:
-    frames = choice.frames
-    source, digest = inputs.source(), inputs.job.digests[pending.stamps[inputs.job.path]]
-    plan = ClipPlan(
+) -> ClipPlan:
+    frames, source = choice.frames, inputs.source()
+    return ClipPlan(
         key=sample_key(pending.outcome.key, number),
         record=pending.record,
         frame_indices=frames,
@@ -163,9 +192,27 @@ def _planned_clip(
         corrections=source.corrections_of(frames) + choice.corrections,
         embedded=source.embedded,
     )
-    content = fingerprint(digest, msgspec.json.encode(plan.meta()).decode(), repr(view.steps))
-    shape, shown = (len(frames), *view.size), fingerprint(digest, frames.tolist())
-    return PendingClip(content, shape, _seconds_shown(inputs, choice), shown, plan=plan)
+
+
+def _planned_clip(
+    inputs: Inputs, plan: ClipPlan, span: tuple[float, float], shaped: Shaping
+) -> PendingClip:
+    pipeline, digest, frames = inputs.pipeline, inputs.job.digest, plan.frame_indices
+    reach = editing.reach(inputs.source(), plan, span, pipeline.settings.frames == "copy")
+    withheld = shaping.withheld(pipeline, pipeline.curation.edits_of(plan.record), reach)
+    if withheld:
+        plan = dataclasses.replace(plan, withheld=withheld)
+        shaped = replace(shaped, withheld=withheld)
+    described = msgspec.json.encode(plan.meta()).decode(), repr(plan.geometry.steps)
+    return PendingClip(
+        content=fingerprint(digest, *described, *withheld),
+        shape=(len(frames), *plan.geometry.size),
+        span=span,
+        frames=fingerprint(digest, frames.tolist()),
+        shaping=None if shaped == Shaping() else shaped,
+        reach=reach,
+        plan=plan,
+    )
 
 
 def _seconds_shown(inputs: Inputs, choice: Choice) -> tuple[float, float]:
