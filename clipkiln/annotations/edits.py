@@ -1,6 +1,7 @@
 """Reads an edits file: a table that drops seconds, replaces captions and crops clips."""
 
 import functools
+import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -118,9 +119,9 @@ class Edits:
         """A drop holds for any later clips too, and a record without clips may match any row."""
         captions = {"", *(_words(record.meta.get("caption")) for record in records)}
         unsampled = any(record.status not in ("built", "filtered", "failed") for record in records)
-        has_times = all(clip.span for record in records for clip in record.clips)
+        end_seconds = max(map(_end_seconds, records))
         for row in self.of(source):
-            drops = row.drop is not None and (has_times or row.span[0] < 0)
+            drops = row.drop is not None and row.span[0] < end_seconds
             if (unsampled or drops) and _words(row.old_caption) in captions:
                 yield row.line
         alone = len({record.span for record in records}) == 1
@@ -128,6 +129,13 @@ class Edits:
             edits = self.of_record(source, record.meta.get("caption"))
             for edit in edits.of_clips([clip.span for clip in record.clips], alone):
                 yield from (row.line for row in edit.rows)
+
+
+def _end_seconds(record: Outcome) -> float:
+    """Returns when the record's source ends, as far as is known; 0 for samples without video."""
+    if record.facts:
+        return math.inf if record.span else record.facts.duration
+    return 0 if record.clips else math.inf
 
 
 def _by_source(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

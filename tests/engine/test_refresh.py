@@ -245,6 +245,11 @@ def test_any_edits_end_where_a_fresh_build_would(build, tmp_path, seed):
         )
         refreshed = build(output=tmp_path / "ds", **settings)
         if step % 3 == 0:
+            # A replaced video keeps its split, so the fresh build is given that history.
+            (tmp_path / f"fresh{step}").mkdir()
+            for path in (tmp_path / "ds" / name for name in (".clipkiln", "splits.parquet")):
+                if path.exists():
+                    shutil.copy(path, tmp_path / f"fresh{step}")
             fresh = build(output=tmp_path / f"fresh{step}", **settings)
             assert samples(tmp_path / "ds") == samples(tmp_path / f"fresh{step}")
             assert all(
