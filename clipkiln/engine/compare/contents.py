@@ -37,10 +37,10 @@ class Contents:
     def now(self, sources: Collection[str], sizes: Collection[int] = ()) -> dict[str, Content]:
         """Returns what these sources, and any of these sizes, hold now."""
         found = {}
-        for source, stamp, digest, size, is_current in self._unchanged.stored_files(sources, sizes):
-            self.digests[stamp] = digest
+        for source, token, stored, size, is_current in self._unchanged.stored_files(sources, sizes):
+            self.digests[token] = stored
             if is_current:
-                found[source] = Content(digest, size)
+                found[source] = Content(stored, size)
         wanted = [f for f in self.changed_files() if f[0] in sources or f[2].size in sizes]
         unread = {stamp.token: path for _, path, stamp in wanted if stamp.token not in self.digests}
         with ThreadPoolExecutor(_READERS) as readers:

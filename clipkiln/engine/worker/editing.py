@@ -13,7 +13,7 @@ from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
 
 def frames_within(timeline: Timeline, usable: FrameIndices, seconds: Span) -> FrameIndices:
     """Returns the positions in `usable` of the frames that are on screen only in these seconds."""
-    first = np.searchsorted(timeline.pts_seconds, seconds[0] - TOLERANCE_SECONDS)
+    first = int(np.searchsorted(timeline.pts_seconds, seconds[0] - TOLERANCE_SECONDS))
     end = len(timeline)
     if timeline.end_seconds > seconds[1] + TOLERANCE_SECONDS:
         end = int(timeline.shown_at(np.array([seconds[1]]))[0])
