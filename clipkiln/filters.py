@@ -178,7 +178,6 @@ def first_refusals(conditions: Iterable[Condition], rows: Sequence[Row]) -> list
 
 def _names(path: str) -> set[str]:
     try:
-        lines = text.read_lines(path, text.confirmed(path, text.guess_encoding(path)))
-        return {line.strip().strip('"') for _, line in lines} - {""}
+        return {line.strip().strip('"') for _, line in text.read_lines(path)} - {""}
     except OSError as error:
         raise UsageError(f"The list {path} cannot be read: {error.strerror}.") from None

@@ -14,6 +14,7 @@ from av.stream import Disposition
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
+from clipkiln import files
 from clipkiln.errors import BadInput
 from clipkiln.video.display import KNOWN_MATRICES
 
@@ -29,14 +30,14 @@ _VPX_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 def open_container(path: str) -> InputContainer:
-    with open(path, "rb") as file:
+    with files.open_binary(path) as file:
         head = file.read(512)
-    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"}
+    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file,subfile"}
     if _is_mp4(head):
         # An MP4's tables say all that we need, so spare FFmpeg its trial decoding on opening.
         options["codec_whitelist"] = "none"
     try:
-        return av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+        return av.open(files.ffmpeg_url(path), container_options=options, metadata_errors="replace")
     except av.FFmpegError as error:
         raise _diagnose(head, error) from None
 

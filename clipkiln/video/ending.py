@@ -8,6 +8,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
+from clipkiln import files
 from clipkiln.video.packets import NO_TIME, Packets, is_format
 
 _TS_PACKET_BYTES, _TS_SYNC, _TS_HAS_PADDING = 188, 0x47, 0x20
@@ -44,7 +45,7 @@ def may_stop_in_mid_picture(path: str, stream_id: int, last_position: int) -> bo
 
     A whole picture nearly always ends in a transport packet that is filled up with padding.
     """
-    with open(path, "rb") as file:
+    with files.open_binary(path) as file:
         file.seek(max(last_position, 0))
         tail = file.read(_MOST_TAIL_BYTES)
     lead = 0 if tail[:1] == bytes([_TS_SYNC]) else 4  # M2TS puts a time before each packet

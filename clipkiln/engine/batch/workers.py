@@ -126,7 +126,8 @@ class Workers:
                 job.scratch = job.scratch or f"{self._scratch}/{job.key}"
                 copy = replace(job, members={}, costs=Costs())
                 if not call.needs_records:
-                    copy = replace(copy, records=[], previous=[], answers=answers.Answers())
+                    first = [job.records[0].without_clips()]
+                    copy = replace(copy, records=first, previous=[], answers=answers.Answers())
                 # Much larger sources go first, so that no core waits for one at the end.
                 size_class = (job.source_bytes >> 23).bit_length() // 2
                 rank = (not urgent, -size_class, batch.number, next(self._order))

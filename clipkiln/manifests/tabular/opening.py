@@ -7,7 +7,7 @@ from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.media import MEDIA_SUFFIXES
 from clipkiln.manifests.options import ScanOptions
-from clipkiln.manifests.tabular import delimited, jsons, nesting, sheets
+from clipkiln.manifests.tabular import cells, delimited, jsons, nesting, sheets
 from clipkiln.manifests.tabular.grid import Row, Table
 
 
@@ -21,11 +21,7 @@ def open_table(
     table: Table | None
     if manifest.head.startswith(b"PAR1") or manifest.suffix == ".parquet":
         table = sheets.open_parquet(manifest)
-    elif manifest.head.startswith(b"PK\x03\x04") and manifest.suffix not in (
-        ".zip",
-        ".ods",
-        ".pkl",
-    ):
+    elif manifest.head.startswith(b"PK\x03\x04") and manifest.suffix not in (".ods", ".pkl"):
         table = sheets.open_xlsx(manifest)
     elif manifest.suffix == ".pkl":
         table = sheets.open_pickle(manifest)
@@ -49,4 +45,9 @@ def table_rows(path: str, *names: str) -> Iterator[tuple[int, Row | BadInput]]:
     table = open_table(manifest)
     if table is None and manifest.head.strip():
         raise UsageError(f"{manifest.name} holds no table. Save it as CSV.")
-    return table.rows() if table else iter(())
+    rows = table.rows() if table else ()
+    return (
+        (line, row)
+        for line, row in rows
+        if isinstance(row, BadInput) or str(next(iter(row.values()), "")) not in cells.TOTALS
+    )
