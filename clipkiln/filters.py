@@ -10,6 +10,7 @@ from msgspec import Meta
 from clipkiln import files
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.manifests import text
+from clipkiln.manifests.media import suffix
 from clipkiln.manifests.source_names import find_sources
 from clipkiln.util.specs import Number, Path
 from clipkiln.util.wording import amount
@@ -152,11 +153,14 @@ class SourceLists:
     def _read(
         self, key: str, path: str, paths: Callable[[], Iterable[tuple[str, str]]]
     ) -> set[str]:
-        found = find_sources(_names(path), paths(), files.parent(path), links=key == "exclude")
+        names, links = _names(path), key == "exclude"
+        # A long list is mostly of sources as they are called, and those need no search.
+        listed = set() if links else {s for s, _ in paths() if s in names and suffix(s)}
+        found = find_sources(names - listed, paths(), files.parent(path), links)
         if unmatched := sorted(name for name, sources in found.items() if not sources):
             count, shown = amount(len(unmatched), "line"), ", ".join(map(repr, unmatched[:5]))
             self.notes.append(f"filter.{key} has {count} matching no source: {shown}.")
-        return set[str]().union(*found.values())
+        return listed.union(*found.values())
 
     def refusal(self, source: str) -> Filtered | None:
         if self.included is not None and source not in self.included:

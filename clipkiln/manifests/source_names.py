@@ -31,14 +31,16 @@ def find_sources(
     """
     real_folder = functools.cache(os.path.realpath)
     spellings = {name: source_spelling(name) for name in names}
-    real = {name: _real_path(name, folder, real_folder) for name in spellings}
+    paths = (name for name, spelled in spellings.items() if "/" in spelled or _SUFFIX.search(name))
+    real = {name: _real_path(name, folder, real_folder) for name in paths}
     stems = {_stem(path) for path in (*spellings.values(), *real.values())}
     depths = {spelled.count("/") + 1 for spelled in spellings.values()}
     called, same, ending = defaultdict(list), defaultdict(list), defaultdict(list)
     for source, path in sources:
         if _stem(path) in stems or _stem(source) in stems or (links and os.path.islink(path)):
             called[source_spelling(source)].append(source)
-            same[_real_path(path, folder, real_folder)].append(source)
+            if real:
+                same[_real_path(path, folder, real_folder)].append(source)
             parts = source_spelling(path).split("/")
             for tail in {"/".join(parts[-depth:]) for depth in depths}:
                 for key in {_SUFFIX.sub("", tail), tail.casefold()}:
@@ -47,7 +49,7 @@ def find_sources(
     found = {}
     for name, spelled in spellings.items():
         own = set(called.get(spelled, ()))
-        if links or not own:
+        if name in real and (links or not own):
             own.update(same.get(real[name], ()))
         if not _SUFFIX.search(spelled):
             own.update(ending.get(spelled, ()))

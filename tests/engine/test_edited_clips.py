@@ -159,3 +159,12 @@ def test_an_export_applies_pending_edits_or_is_refused(edited, tmp_path):
     assert [path.name[0] for path in out.rglob("*.mp4")] == ["1"]
     (tmp_path / "in").rename(tmp_path / "away")
     assert clipkiln.export(ds, out, "folder")["version"] == 2  # nothing is pending any more
+
+
+def test_a_bucket_keeps_its_edits(s3, bucket, build, tmp_path):
+    for number in range(2):
+        write_video(tmp_path / "in" / f"{number}.mp4", 4, first_id=number)
+    build(input=tmp_path / "in", output=f"{bucket}/ds", sampling__num_frames=4, transform="none")
+    s3.pipe(f"{bucket}/ds/edits.csv", b"source,drop\n0.mp4,yes\n")
+    clipkiln.export(f"{bucket}/ds", tmp_path / "out", "folder")
+    assert [path.name[0] for path in (tmp_path / "out").rglob("*.mp4")] == ["1"]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from clipkiln import files
 from clipkiln.engine.compare.unchanged import Unchanged
+from clipkiln.errors import BadInput
 from clipkiln.filters import SourceLists
-from clipkiln.util.hashing import content_digest
 
 _READERS = 8
 
@@ -62,7 +62,7 @@ class Contents:
         for source, path in self._stamper.looking_ahead(rows, lambda row: row[1]):
             try:
                 yield source, path, self._stamper.stamp(path)
-            except OSError:  # its records fail when they are compared
+            except (OSError, BadInput):  # its records fail when they are compared
                 continue
 
 
@@ -70,6 +70,6 @@ def _digest(path: str) -> str:
     """Returns a file's digest, or nothing if it cannot be read, which its job will report."""
     with tempfile.TemporaryDirectory(prefix="clipkiln-") as scratch:
         try:
-            return content_digest(files.local_copy(path, scratch))
-        except OSError:
+            return files.digest(files.local_copy(path, scratch))
+        except (OSError, BadInput):
             return ""

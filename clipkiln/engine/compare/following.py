@@ -1,5 +1,6 @@
 """Ties each edit to the content of its video, so that it follows renames and reaches copies."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
@@ -24,7 +25,8 @@ def follow(
     if not edits.rows:
         return by_name
     names = {key: row.source for key, row in zip(edits.row_keys, edits.rows, strict=True)}
-    named = _sources_by_name(set(names.values()), unchanged, edits.name)
+    paths = unchanged.paths(with_former=contents is not None)
+    named = _sources_by_name(set(names.values()), paths, edits.name)
     sources = set[str]().union(*named.values())
     before, now = (contents.before(sources), contents.now(sources)) if contents else ({}, {})
     videos = {}
@@ -50,12 +52,14 @@ def follow(
     return videos | {name: video for name, video in by_name.items() if name not in kept}
 
 
-def _sources_by_name(names: set[str], unchanged: Unchanged, file: str) -> dict[str, set[str]]:
-    """Finds the sources, listed now or at the last build, that each of the rows' names means."""
-    found = find_sources(names, unchanged.paths(with_former=True), files.parent(file))
+def _sources_by_name(
+    names: set[str], paths: Iterable[tuple[str, str]], file: str
+) -> dict[str, set[str]]:
+    """Finds the sources that each row's name means. One that fits several videos means none."""
+    found = find_sources(names, paths, files.parent(file))
     for name, sources in found.items():
         exact = {source for source in sources if source_spelling(source) == source_spelling(name)}
-        found[name] = exact or (sources if len(sources) == 1 else set())
+        found[name] = exact or (sources if len(sources) == 1 or os.path.isabs(name) else set())
     return found
 
 
