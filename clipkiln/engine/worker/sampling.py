@@ -48,7 +48,6 @@ def _sample_record(inputs: Inputs, pending: PendingRecord) -> None:
         pending.outcome = replace(pending.outcome, attempt="")  # a looser filter may pass it
         raise refusal
     pending.clips = plan_clips(inputs, pending, usable)
-    pending.reject_if_empty()
     for clip in pending.clips:
         if clip.plan and (view := View.of(clip.plan.geometry, clip.plan.corrections)) != View():
             clip.view = view
