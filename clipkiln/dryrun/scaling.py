@@ -137,6 +137,7 @@ def _cause(old: Outcome | None, new: Outcome, new_settings: bool) -> str:
 def _refusal(run: Run, counts: Counts) -> str | None:
     try:
         refusals.check_result(run.previous.built, counts, run.settings, str(run.storage))
+        refusals.check_losses(run.previous.built, run.ledger, run.settings)
     except refusals.Refusal as refusal:
         return " ".join([refusal.cause, *refusal.remedies])
     return None

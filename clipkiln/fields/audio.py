@@ -48,7 +48,10 @@ class Audio(ClipField):
                     "its clock starts over midway, so its sound cannot be placed. Join its parts "
                     "again with FFmpeg's concat demuxer.",
                 )
-            return fill_from_file(source.path, rate, sound, probe.start_seconds + seconds)
+            heard = fill_from_file(source.path, rate, sound, probe.start_seconds + seconds)
+            for span in plan.withheld:
+                sound[slice(*(max(0, round((edge - seconds) * rate)) for edge in span))] = 0
+            return heard
 
         if self.sample_on_read:  # any window may be drawn, however uneven the frames' times
             fps = min(fps, len(frames) / source.timeline.select(frames).duration_seconds)

@@ -16,7 +16,7 @@ from clipkiln.transforms import Compose
 from clipkiln.transforms.base import Transform
 from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.transforms.spatial.views import MultiCrop
-from clipkiln.video.cutting import cut
+from clipkiln.video.cutting import Uncuttable, cut
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Source
 
@@ -25,6 +25,8 @@ class CopiedFrames(Frames):
     """Cuts each clip out of its source. One that cannot be cut is encoded as `Frames` does it."""
 
     def copy(self, plan: ClipPlan, source: Source, scratch: str) -> Members:
+        if plan.withheld or not plan.geometry.is_identity:
+            raise Uncuttable("beside dropped frames" if plan.withheld else "cropped by an edit")
         spool = Spool(scratch)
         with spool.file:
             cut(source, plan.frame_indices, plan.fps, spool.path)

@@ -205,7 +205,7 @@ def busy(storage: Storage, holder: str) -> ClipkilnError:
 
 def refuse_foreign(storage: Storage, names: list[str]) -> None:
     """Raises if the output, whose top-level entries are `names`, is neither empty nor a dataset."""
-    others = sorted(set(names) - {"lost+found", ".DS_Store"})
+    others = sorted(set(names) - {"lost+found", ".DS_Store", "edits.csv"})
     if not others or MARKER in names:
         return
     if INDEX in names and b'"clipkiln_format"' in storage.read(INDEX):

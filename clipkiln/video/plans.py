@@ -21,6 +21,8 @@ class ClipPlan:
     colour: str = "sdr"
     embedded: tuple[str, int | None] | None = None
     corrections: tuple[str, ...] = ()
+    withheld: tuple[tuple[float, float], ...] = ()
+    """Dropped seconds beside the clip, which must be in neither its sound nor its packets."""
 
     def meta(self) -> dict[str, Any]:
         """The plan's part of the sample's `.json`."""
