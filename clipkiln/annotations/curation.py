@@ -1,6 +1,7 @@
 """Fills in each clip's row from the edits, joins and annotators, and applies the filters to it."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from clipkiln.annotations.rows import InputColumns
 from clipkiln.annotations.template import Template
 from clipkiln.errors import BadInput, Filtered, UsageError
 from clipkiln.filters import EDITED, Condition, first_refusals
+from clipkiln.manifests.subtitles import SUBTITLES, Cue, text_between
 from clipkiln.records import Record
 from clipkiln.store import upgrade
 from clipkiln.store.answers import Answers, Question
@@ -52,6 +54,7 @@ class Candidate:
     joined: Sequence[JoinRow]
     answers: Answers
     edit: ClipEdit
+    cues: Sequence[Cue]
     known: Annotations = field(default_factory=Annotations)
     edited: bool = False
 
@@ -132,6 +135,8 @@ class Curation:
             known.extra = dict.fromkeys(sorted(self.inputs.joined), "")
             for joined in rows_for_clip(candidate.joined, row["key"], span):
                 known.extra |= {column: text for column, text in joined.cells.items() if text}
+            if candidate.cues:
+                known.extra[SUBTITLES] = text_between(candidate.cues, *span or (0, math.inf))
             row |= self.inputs.cells(known.extra, self.inputs.joined)
 
     def _apply(self, number: int, candidate: Candidate) -> None:

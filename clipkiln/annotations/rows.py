@@ -11,7 +11,7 @@ from clipkiln.store.descriptions import EXTRA, SCORES, as_text
 
 @dataclass(frozen=True)
 class InputColumns:
-    """The columns that come from the manifests and from `join=`."""
+    """The columns that come from the manifests, and for each clip from `join=` or subtitles."""
 
     manifest: frozenset[str] = frozenset()
     joined: frozenset[str] = frozenset()

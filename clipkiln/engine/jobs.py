@@ -16,6 +16,7 @@ from clipkiln.annotations.joins import JoinRow
 from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.members import Members, spooled
+from clipkiln.manifests.subtitles import Cue
 from clipkiln.records import Record
 from clipkiln.store.answers import Answers, Question
 from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, Shaping, StoredSample
@@ -106,6 +107,8 @@ class PendingRecord(msgspec.Struct):
     """The stamp of each file that is read, by path, with the source's first."""
     joined: list[JoinRow] = []
     """The rows of `join=` that may be about its clips."""
+    cues: list[Cue] = []
+    """The subtitles beside its source."""
     revived: bool = False
     """Whether it was dropped as a duplicate, and is now the copy that stays."""
     clips: list[PendingClip] = []
@@ -130,7 +133,7 @@ class PendingRecord(msgspec.Struct):
 
     def without_clips(self) -> "PendingRecord":
         """Returns a light copy, to send to a worker beside one of the clips."""
-        return replace(self, clips=[], joined=[])
+        return replace(self, clips=[], joined=[], cues=[])
 
     def reject(self, error: BadInput) -> None:
         self.outcome = self.outcome.rejected(error.status, error.reason, error.message)

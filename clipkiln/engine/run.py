@@ -103,7 +103,7 @@ class Run:
         annotated = [name for each in pipeline.curation.annotators for name in each.columns or ()]
         manifests = open_scan(settings)
         self.scanned = scan_into(self.unchanged, self.ledger, manifests, settings, known, annotated)
-        columns = self.scanned.extra_columns, self.scanned.joins.types
+        columns = self.scanned.extra_columns, self.scanned.clip_columns
         curation = binding.with_inputs(pipeline.curation, *columns, self.unchanged.records)
         conflicts.check_curation(curation, pipeline.reads_source)
         self.pipeline = dataclasses.replace(pipeline, curation=curation)

@@ -1,6 +1,7 @@
 """Finds a video's file in a feature stream: a folder, or a path with `{name}` in it."""
 
 import math
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,17 +24,19 @@ def stream_folder(stream: str) -> str:
     return files.parent(stream) if _NAME in stream else stream
 
 
-def find(stream: str, source: str) -> str:
-    """Finds a source's feature file, with or without the `v_` that ActivityNet's names may have."""
+def candidates(stream: str, source: str) -> list[str]:
+    """Lists where a source's features may be: in its own subfolder, and then at the top.
+
+    Each name is tried with and without the `v_` that ActivityNet's names may have.
+    """
     own = stem(source)
-    for name in (own, own.removeprefix("v_"), f"v_{own}"):
-        paths = [files.join(stream, name + suffix) for suffix in SUFFIXES]
-        for path in [stream.replace(_NAME, name)] if _NAME in stream else paths:
-            if files.exists(path):
-                return path
-    raise BadInput(
-        "missing_stream", f"the stream {stream} has no features named {own}. Extract them."
-    )
+    folder = "" if files.is_url(source) else posixpath.dirname(source).lstrip("/")
+    names = [posixpath.join(folder, own), own, own.removeprefix("v_"), f"v_{own}"]
+    if _NAME in stream:
+        return [stream.replace(_NAME, name) for name in names]
+    return [
+        files.join(stream, name + suffix) for name in dict.fromkeys(names) for suffix in SUFFIXES
+    ]
 
 
 def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

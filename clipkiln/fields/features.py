@@ -9,13 +9,15 @@ import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
 
-from clipkiln.errors import UsageError
+from clipkiln.errors import BadInput, UsageError
 from clipkiln.features import streams
 from clipkiln.features.arrays import read_features
 from clipkiln.features.pooling import pool
 from clipkiln.fields.base import Field, FileField, Files, PixelField, Sink, Tap
+from clipkiln.fields.imported import Finder
 from clipkiln.fields.members import Members, npy_bytes
 from clipkiln.fields.modelled import Batches, ModelField
+from clipkiln.manifests.media import stem
 from clipkiln.models.floats import narrowed
 from clipkiln.models.video import video_model
 from clipkiln.models.vision import VisionModel, image_model
@@ -86,13 +88,20 @@ class FeatureSettings:
 @dataclass(frozen=True)
 class PooledStreams(FileField):
     settings: FeatureSettings
+    _finder: Finder = field(default_factory=Finder, repr=False, compare=False)
 
     def identity(self) -> Any:
         return self.settings.pooling
 
     def files(self, record: Record) -> Files:
-        found = (streams.find(stream, record.source) for stream in self.settings.folders)
-        return {f"stream {number}": path for number, path in enumerate(found)}
+        found = {}
+        for number, stream in enumerate(self.settings.folders):
+            path = self._finder.first(streams.candidates(stream, record.source), record)
+            if path is None:
+                message = f"the stream {stream} has no features named {stem(record.source)}."
+                raise BadInput("missing_stream", f"{message} Extract them.")
+            found[f"stream {number}"] = path
+        return found
 
     def encode(self, record: Record, files: Files) -> Members:
         settings = self.settings

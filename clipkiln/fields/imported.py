@@ -2,6 +2,7 @@
 
 import posixpath
 import tokenize
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,17 +29,17 @@ def embedding_members(rows: NDArray[Any], masks: NDArray[Any]) -> Members:
     }
 
 
-class _Finder:
+class Finder:
     """Finds each video's file, and refuses to give one file to two videos of the same name."""
 
     def __init__(self) -> None:
         self._owners: dict[str, tuple[str, str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Finder, ()  # Workers look for no files.
+        return Finder, ()  # Workers look for no files.
 
-    def find(self, place: str, record: Record) -> str | None:
-        paths = _paths(place, record)
+    def first(self, paths: Sequence[str], record: Record) -> str | None:
+        """Returns the first of these paths that exists. The one in its own subfolder leads."""
         if (path := next(filter(files.exists, paths), None)) is None:
             return None
         source, video = self._owners.setdefault(path, (record.source, record.path))
@@ -48,6 +49,9 @@ class _Finder:
                 f"file under its own path, such as {files.redact(paths[paths[0] != path])}."
             )
         return path
+
+    def find(self, place: str, record: Record) -> str | None:
+        return self.first(_paths(place, record), record)
 
     def require(self, place: str, record: Record, what: str) -> str:
         if path := self.find(place, record):
@@ -70,7 +74,7 @@ class ImportedEmbeddings(FileField):
 
     places: list[str]
     mask_places: list[str]
-    _finder: _Finder = field(default_factory=_Finder, repr=False, compare=False)
+    _finder: Finder = field(default_factory=Finder, repr=False, compare=False)
 
     @classmethod
     def of(cls, embeddings: str | list[str], masks: str | list[str]) -> list[Field]:
@@ -122,7 +126,7 @@ class ImportedEmbeddings(FileField):
 class ImportedLatents(FileField):
     place: str
     read: ReadSpec
-    _finder: _Finder = field(default_factory=_Finder, repr=False, compare=False)
+    _finder: Finder = field(default_factory=Finder, repr=False, compare=False)
 
     def identity(self) -> Any:
         return self.read.sampling

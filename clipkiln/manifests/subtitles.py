@@ -11,6 +11,8 @@ from clipkiln.manifests.tabular.times import seconds
 from clipkiln.manifests.text import read_lines
 
 SUFFIXES = (".srt", ".vtt")
+SUBTITLES = "subtitles"
+"""The clips' column, and the file's role in a record."""
 
 
 class Cue(NamedTuple):
@@ -45,11 +47,11 @@ def read_cues(path: str) -> list[Cue]:
     return sorted(cues)
 
 
-def text_between(cues: Sequence[Cue] | str, start_seconds: float, end_seconds: float) -> str:
-    """Joins the cues (or a file's) that lie at least half in the span, or fill half of it."""
+def text_between(cues: Sequence[Cue], start_seconds: float, end_seconds: float) -> str:
+    """Joins the cues that lie at least half in the span, or fill half of it."""
     return " ".join(
         text
-        for start, end, text in (read_cues(cues) if isinstance(cues, str) else cues)
+        for start, end, text in cues
         if 2 * (min(end, end_seconds) - max(start, start_seconds))
         >= min(end - start, end_seconds - start_seconds)
     )

@@ -33,6 +33,7 @@ AXES = [
     ["", "frames=jpg", "frames=png", "frames=npy", "frames=null"],
 ]
 REASONS = (
+    "but these settings read none",
     "these settings read no video",
     "Buckets are assigned at the build",
     "must be built in",

@@ -103,7 +103,7 @@ def test_subtitles_beside_a_video(scan, put, tmp_path):
     assert (first.files, second.files) == ({"subtitles": str(path)}, {})
     assert scan(put("m.csv", "path\na.mp4")).get("files") == [first.files]
     spans = [(0, 4), (0.2, 0.6), (1.9, 4), (4, 5)]
-    assert [text_between(str(path), *span) for span in spans] == [
+    assert [text_between(read_cues(str(path)), *span) for span in spans] == [
         "Hello, you 42",
         "Hello, you",
         "42",

@@ -148,3 +148,13 @@ def test_a_condition_cannot_depend_on_the_day(moment):
 
 def test_a_lambdas_variable_is_no_column():
     assert named_columns("len(list_filter(Labels, lambda x: x = 'dog')) > 0") == {"labels"}
+
+
+def test_each_clip_gets_the_subtitles_of_its_own_time(build, settings, tmp_path):
+    cues = "1\n00:00:00,000 --> 00:00:00,400\nHello\n\n2\n00:00:00,600 --> 00:00:01,000\n{}\n"
+    settings["input"] = write_csv(tmp_path / "two.csv", [("v0.mp4", "a"), ("v1.mp4", "b")])
+    for word in ("there", "again"):
+        (tmp_path / "v0.srt").write_text(cues.format(word))
+        build(**settings, text__template="{caption} {subtitles}")
+        captions = clipkiln.clips(settings["output"])["caption"].to_pylist()
+        assert captions == ["a Hello", f"a {word}", "b", "b"]

@@ -85,7 +85,7 @@ def test_conditions(scored, where, expected):
         ("frames >", "cannot be read"),
         ("true; SELECT 1", "more than one condition"),
         ("key IN (SELECT * FROM 'scored.csv')", "more than one condition"),
-        ("random() < 0.5", "other samples in each process"),
+        ("random() < 0.5", "other clips each time"),
         ('"my note" > 5', "TRY_CAST"),
     ],
 )

@@ -19,6 +19,7 @@ from clipkiln.engine.jobs import Job, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput
 from clipkiln.filters import first_refusals
+from clipkiln.manifests.subtitles import SUBTITLES, read_cues
 from clipkiln.records import Rejection, record_span
 from clipkiln.store import upgrade
 from clipkiln.store.outcomes import Outcome
@@ -134,6 +135,8 @@ class Comparison:
                 stamps = {record.path: stamp(record.path)} if pipeline.reads_source else {}
                 pending.files = [dict(field.files(record)) for field in pipeline.fields]
                 stamps |= {path: stamp(path) for paths in pending.files for path in paths.values()}
+                if SUBTITLES in self._scanned.clip_columns and SUBTITLES in record.files:
+                    pending.cues = read_cues(record.files[SUBTITLES])
         except BadInput as error:
             return pending.reject(type(error)(error.reason, files.redact(error.message)))
         pending.stamps = {path: found.token for path, found in stamps.items()}
@@ -145,6 +148,7 @@ class Comparison:
             record.path if pipeline.whole_record_fields else None,
             [pending.outcome.outside, pending.alone] if pending.outcome.outside else [],
             [(row.key, row.start, row.end, row.cells) for row in pending.joined],
+            pending.cues,
         )
         pending.outcome = replace(
             pending.outcome,

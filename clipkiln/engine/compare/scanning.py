@@ -15,6 +15,7 @@ from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
 from clipkiln.manifests.options import Purpose
+from clipkiln.manifests.subtitles import SUBTITLES
 from clipkiln.records import Record, Rejection, record_span
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import parameters
@@ -34,6 +35,8 @@ class Scanned:
     names_some_splits: bool
     """Whether some records name their split, and others do not."""
     joins: Joins
+    clip_columns: dict[str, str]
+    """The type of each column that differs from clip to clip: from a join, or subtitles."""
 
     def class_ids(self, record: Record) -> list[int]:
         ids = [
@@ -96,7 +99,9 @@ def scan_into(
     notes = [*scan.notes, *class_notes]
     facts = (bool(scan.labels), scan.segmented, scan.uncaptioned, scan.extra_columns)
     names_some = any(scan.splits) and not all(scan.splits)
-    return Scanned(scan.formats, notes, classes, *facts, names_some, joins)
+    subtitled = scan.subtitled and SUBTITLES not in scan.extra_columns
+    clip_columns = joins.types | ({SUBTITLES: "string"} if subtitled else {})
+    return Scanned(scan.formats, notes, classes, *facts, names_some, joins, clip_columns)
 
 
 def columns_of(record: Record) -> Any:

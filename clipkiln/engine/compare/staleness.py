@@ -46,7 +46,9 @@ def decide(pipeline: Pipeline, records: Sequence[tuple[Job, PendingRecord]]) -> 
                 stored = clip.outcome()
                 own = row | stored.columns() | {"key": sample_key(pending.outcome.key, number)}
                 candidates.append(
-                    Candidate(pending.record, own, stored, pending.joined, job.answers, edit)
+                    Candidate(
+                        pending.record, own, stored, pending.joined, job.answers, edit, pending.cues
+                    )
                 )
                 clip.annotations = candidates[-1].known
     pipeline.curation.judge(candidates)
