@@ -4,7 +4,8 @@
 
 Each block starts in a new folder that holds the inputs, a dataset `ds` (unless the block begins by
 building one), and the page's files: blocks whose first line is a comment such as `# my.yaml`.
-To leave a block out, put `<!-- not run: the reason -->` on the line before it.
+A tutorial's blocks share one folder, and its `python` commands are run too. The demo's stand-in
+answers for any captioner. To leave a block out, put `<!-- not run: the reason -->` on the line before it.
 """
 
 import csv
@@ -22,6 +23,7 @@ import av
 import openpyxl
 
 import clipkiln
+from clipkiln.cli.demo_captioner import describe_ball, serving
 from clipkiln.cli.demo_data import generate
 from clipkiln.flows.server.connection import prefect_api
 
@@ -46,6 +48,11 @@ ALIASES = {
     "videos/videos": "videos",
 }
 """The demo's files, under the names that the docs use."""
+ADDED = {
+    r"recipe=wan .*input=footage": "transform.size=[160,288]",  # the demo's footage is small
+    r"captioner\.model=": "captioner.url=$STAND_IN",
+}
+"""Settings that are added to the commands that match."""
 
 
 def make_inputs(folder: Path) -> None:
@@ -70,8 +77,27 @@ def make_inputs(folder: Path) -> None:
     for row in (["reel", "shot", "Notes"], ["A001", "3", "A red ball."]):
         book.active.append(row)
     book.save(folder / "shots.xlsx")
+    make_ucf101(folder)
     for name, target in ALIASES.items():
         (folder / name).symlink_to(folder / target)
+
+
+def make_ucf101(folder: Path) -> None:
+    """Lays the demo's videos out as UCF101 is published."""
+    lists = {"classInd": "", "trainlist01": "", "testlist01": ""}
+    for number, motion in enumerate(("left", "right"), 1):
+        (folder / "UCF-101" / motion).mkdir(parents=True)
+        for colour in ("red", "green", "blue"):
+            video = folder / f"videos/{colour}_{motion}.mp4"
+            (folder / f"UCF-101/{motion}/v_{motion}_{colour}.mp4").symlink_to(video)
+        lists["classInd"] += f"{number} {motion}\n"
+        lists["trainlist01"] += "".join(
+            f"{motion}/v_{motion}_{colour}.mp4 {number}\n" for colour in ("red", "green")
+        )
+        lists["testlist01"] += f"{motion}/v_{motion}_blue.mp4\n"
+    (folder / "ucfTrainTestlist").mkdir()
+    for name, text in lists.items():
+        (folder / f"ucfTrainTestlist/{name}.txt").write_text(text)
 
 
 def examples(page: Path) -> list[tuple[list[str], dict[str, str]]]:
@@ -79,16 +105,21 @@ def examples(page: Path) -> list[tuple[list[str], dict[str, str]]]:
     blocks = BLOCK.findall(page.read_text())
     named = (re.match(r"# (\w+\.\w+)\n.*", text, re.DOTALL) for _, text in blocks)
     files = {match[1]: match[0] for match in named if match}
+    is_tutorial = page.parent.name == "tutorials"
+    pattern = r"^(?:clipkiln|python) .*" if is_tutorial else r"^clipkiln .*"
     found = []
     for marker, text in blocks:
         commands = []
-        for command in re.findall(r"^clipkiln .*", text.replace("\\\n", " "), re.MULTILINE):
+        for command in re.findall(pattern, text.replace("\\\n", " "), re.MULTILINE):
             reasons = [why for rule, why in NEVER_RUN.items() if re.search(rule, command)]
             if marker or reasons:
                 print(f"not run ({'marked' if marker else reasons[0]}): {command[:70]}")
             else:
-                commands.append(command)
-        if commands:
+                more = (words for rule, words in ADDED.items() if re.search(rule, command))
+                commands.append(" ".join([command.partition("  #")[0], *more]))
+        if is_tutorial and found:
+            found[0][0].extend(commands)
+        elif commands:
             found.append((commands, files))
     return found
 
@@ -100,7 +131,8 @@ def run(commands: list[str], files: dict[str, str], scratch: Path) -> bool:
             (folder / path.name).symlink_to(path)
     for name, text in files.items():
         (folder / name).write_text(text)
-    if not re.match(r"clipkiln build .*(recipe=|-c )", commands[0]):
+    builds = (command for command in commands if not re.match("clipkiln (scan|help)", command))
+    if not re.match(r"clipkiln build .*(recipe=|-c )", next(builds, "")):
         shutil.copytree(scratch / "ds", folder / "ds")
     for command in commands:
         done = subprocess.run(["bash", "-c", command], cwd=folder, capture_output=True, text=True)
@@ -118,9 +150,12 @@ def main() -> int:
     )
     blocks = [block for page in pages for block in examples(page)]
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, serving(describe_ball) as stand_in:
         scratch = Path(name)
+        os.environ["STAND_IN"] = stand_in
         os.environ.pop("PREFECT_API_URL", None)
+        if running := os.environ.get("CLIPKILN_TEST_PREFECT_API"):
+            os.environ["PREFECT_API_URL"] = running
         os.environ.update(PREFECT_HOME=f"{name}/prefect", XDG_STATE_HOME=f"{name}/state")
         with prefect_api() as connect:
             make_inputs(scratch / "inputs")

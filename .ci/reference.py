@@ -125,7 +125,7 @@ def class_entry(cls: type, name: str) -> Iterator[str]:
         call = inspect.signature(cls).parameters.values()
         parts = (str(part.replace(annotation=part.empty)) for part in call if part.name in fields)
         yield f"```python\n{name}({', '.join(parts)})\n```"
-    elif inspect.isfunction(vars(cls).get("__init__")):
+    elif "def __init__" in inspect.getsource(cls):
         yield f"```python\n{signature(cls.__init__, name)}\n```"
     yield ast.get_docstring(ast.parse(inspect.getsource(cls)).body[0]) or ""
     members = field_docstrings(cls)
@@ -133,7 +133,9 @@ def class_entry(cls: type, name: str) -> Iterator[str]:
     for base in ours[:1] if ".transforms." in cls.__module__ else ours:
         for member, value in vars(base).items():
             function = getattr(value, "fget", value)
-            is_ours = inspect.isfunction(function) and function.__module__.startswith("clipkiln.")
+            is_ours = (
+                inspect.isfunction(function) and "clipkiln" in function.__globals__["__name__"]
+            )
             if is_ours and function.__doc__ and not member.startswith("_"):
                 shown = member if isinstance(value, property) else signature(function, member)
                 members.setdefault(shown, function.__doc__)
