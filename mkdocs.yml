@@ -2,11 +2,10 @@ site_name: clipkiln
 use_directory_urls: false
 hooks: [.ci/site_hooks.py]
 theme:
-  name: material
-  font: false  # Material would load it from another site
-  features: [content.code.copy, navigation.footer]
+  name: readthedocs
+  highlightjs: false  # the theme would load it from another site
 markdown_extensions:
-  - pymdownx.superfences
+  - codehilite: {noclasses: true, guess_lang: false}
   - toc: {permalink: true}
 validation:
   absolute_links: warn

@@ -5,7 +5,8 @@
 Each block starts in a new folder that holds the inputs, a dataset `ds` (unless the block begins by
 building one), and the page's files: blocks whose first line is a comment such as `# my.yaml`.
 A tutorial's blocks share one folder, and its `python` commands are run too. The demo's stand-in
-answers for any captioner. To leave a block out, put `<!-- not run: the reason -->` on the line before it.
+answers for any captioner. To leave a block out,
+put `<!-- not run: the reason -->` on the line before it.
 """
 
 import csv

@@ -20,10 +20,11 @@ def position_of(text: str) -> float:
 @dataclass(frozen=True)
 class Splits:
     default: str = "train"
+    """The split of the records that name none and fall in no share."""
     shares: dict[str, Share] = field(default_factory=dict)
     """The share that each split gets of the records that name none. The rest go to `default`."""
     by: str | None = None
-    """Records with equal values in this column share a split; None groups them by content."""
+    """A column whose equal values stay in one split, such as a channel. By default a video does."""
     stills: str | None = None
     """If set, the still images that are not held out go to the split of this name."""
 

@@ -12,14 +12,16 @@ from clipkiln.util.specs import Count, Parallel
 @dataclass(frozen=True)
 class RunnerSettings:
     name: Literal["local", "ray"] = "local"
+    """The same as `runner=`."""
     address: str | None = None
-    """A running cluster's, or `auto`. Without one, Ray is started on this machine."""
+    """A Ray cluster's `HOST:PORT`, or `auto`. Without it or `RAY_ADDRESS`, Ray is started here."""
     cpus: Parallel = 1
-    """For each task, which decodes that many sources at once."""
+    """CPUs for each task, which decodes that many sources at once with one copy of the models."""
     gpus: Annotated[float, Meta(ge=0, le=4096)] | None = None
-    """For each task. By default 1 if `device` names CUDA, and otherwise 0."""
+    """GPUs for each task; a fraction shares one. By default 1 if `device` names CUDA, or else 0."""
     in_flight: Count | None = None
-    """Tasks submitted and unfinished. By default twice what the cluster can run at once."""
+    """The most tasks that are submitted and unfinished; by default twice what the cluster can run.
+    Raise it to make an autoscaler add nodes sooner."""
 
     def __post_init__(self) -> None:
         given = self.address or self.cpus != 1 or self.gpus is not None or self.in_flight

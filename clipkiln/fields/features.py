@@ -34,22 +34,31 @@ _CPU_BATCH_FRAMES, _CUDA_BATCH_FRAMES = 8, 64
 @dataclass(frozen=True)
 class FeatureSettings:
     streams: Path | list[Path] = field(default_factory=list)
+    """Folders or patterns of feature files. Each is pooled, and they are joined side by side."""
     length: Count | None = 100
-    """The number of rows to pool to. None keeps every row, with its time."""
+    """The number of rows to pool to. `null` keeps every row, with its time."""
     pool: Literal["mean", "max"] = "mean"
+    """How a row's interpolations are combined."""
     samples: Count = 3
+    """The interpolations for each pooled row."""
     dtype: Literal["float32", "float64", "float16", "bfloat16"] = "float32"
+    """What a model runs in, and rows are stored in. `float64` gives MMAction2's exact values."""
     model: NameOrPath | Spec | None = None
+    """An image or video model of timm, transformers or torchvision, or your own torch module."""
     every: Count = 16
+    """An image model gives a vector for every nth frame."""
     window: Count | None = None
     """How many frames a video model sees at once."""
     stride: Count | None = None
     """The frames from one row to the next: by default `window`, or without one, `every`."""
     batch_size: Count | None = None
+    """By default 8 frames' worth on the CPU, and 64 on CUDA."""
     size: Side | None = None
+    """Scales the short side and crops a square of this size, in place of the model's own."""
     mean: tuple[Number, Number, Number] | None = None
+    """The mean of each channel, in place of the model's own."""
     std: tuple[Positive, Positive, Positive] | None = None
-    """`size`, `mean` and `std` override the model's own preprocessing."""
+    """The standard deviation of each channel, in place of the model's own."""
 
     @property
     def folders(self) -> list[str]:

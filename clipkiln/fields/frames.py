@@ -36,10 +36,13 @@ _RUN_PIXELS = 32 * 256 * 256
 @dataclass(frozen=True)
 class Quality:
     jpeg: Annotated[int, Meta(ge=1, le=100)] = 95
+    """The JPEG quality, for `frames=jpg`."""
     crf: Annotated[int, Meta(ge=0, le=51)] = 18
+    """x264's rate factor, for `frames=mp4`. Lower is better and larger."""
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow"] = (
         "veryfast"
     )
+    """x264's preset. A slower one makes smaller files."""
 
 
 @dataclass(frozen=True)

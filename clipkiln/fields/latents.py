@@ -37,11 +37,17 @@ _UNFIT_SHAPE = re.compile(
 @dataclass(frozen=True)
 class LatentSettings:
     model: NameOrPath | None = None
+    """A diffusers autoencoder, or a pipeline that has one."""
     dtype: Precision = "float32"
+    """What it runs in, and its output is stored in."""
     scale: bool = True
+    """Whether latents are shifted and scaled for the denoiser. Cosmos and FLUX.2 need false."""
     tiling: bool = False
+    """Encodes in tiles, to save memory."""
     batch_size: Count | None = None
+    """Frames in a batch of an image autoencoder. By default 1 on the CPU, and 16 on CUDA."""
     files: Path | None = None
+    """A place of `.npy` latents to import, shaped (C, T, H, W)."""
 
     def fields(self, read: ReadSpec, num_frames: int | None) -> list[Field]:
         """Returns the latents field, if any. `num_frames` is the clip length, where it is fixed."""

@@ -28,16 +28,25 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class MaskSettings:
     store: bool = False
+    """Whether samples hold masks."""
     root: Path | None = None
+    """The folder of masks, where it does not lie beside the frames."""
     sample_rate: Count = 1
+    """Takes every nth frame, after `max_frames`."""
     max_frames: LargeCount | None = None
+    """Uses only this many frames from the start of each video."""
     keep_unannotated: bool | None = None
     """Whether frames without masks are kept. By default, only for PNG masks outside training."""
     resize_masks: bool = False
+    """Stretches a mask of the wrong size, instead of failing its record."""
     ann_every: Count = 4
+    """The frames from one SA-V annotation to the next, unless its file has an `fps`."""
     frames_fps: Count = 24
+    """The frame rate of SA-V's videos, for files that have an `fps`."""
     max_area_share: Number = 1.1
+    """Leaves out SA-1B's masks that cover more of the picture than this."""
     min_stability: Number = -1.0
+    """Leaves out SA-1B's masks with a lower stability score."""
     colours: bool = False
     """Whether each colour of an RGB mask is an object. CVAT's masks are always read so."""
     keep_void: bool = False

@@ -20,11 +20,16 @@ class ReadSpec:
     sampling: Spec | None = None
     """The sampler that draws among the stored frames, anew each epoch."""
     transform: list[Spec] = field(default_factory=list)
+    """More steps for the reader, such as `[{name: random_flip}]`. They follow the recipe's own, and
+    replace any of the same name; `[]` removes the recipe's."""
     mean: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
+    """What is subtracted from each channel. Most recipes set 0.5."""
     std: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)
+    """What each channel is then divided by. Most recipes set 0.5."""
     ae: str | None = None
     """An autoencoder whose input range replaces `mean` and `std`."""
     latents: Literal["sample", "mean"] = "sample"
+    """Whether the reader draws latents from their distribution, or takes its mean."""
     options: Spec = field(default_factory=dict)
     """Settings that only the chosen layout reads."""
 

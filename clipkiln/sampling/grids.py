@@ -26,7 +26,9 @@ class All:
     """Takes one clip of every `stride`th frame, or of those on screen `fps` times a second."""
 
     stride: Count = 1
+    """Takes every nth frame. With `fps` it is ignored."""
     fps: Fps | None = None
+    """The clip's frame rate. By default it is that of the source's frames."""
     slower: Literal["drop", "keep", "repeat"] = unlisted("drop")
     """For footage below `fps`: filter it, keep its own rate, or repeat its frames."""
 
@@ -60,7 +62,9 @@ class FixedLength(All):
     """The base of the samplers whose clips have `num_frames`, unless `short` says otherwise."""
 
     num_frames: Count = 16
+    """The frames in a clip."""
     short: Literal["drop", "loop", "pad", "keep"] = "drop"
+    """For too few frames: filter the clip, loop it, repeat its last frame, or keep it short."""
 
     def stretched(self, timeline: Timeline) -> FrameIndices:
         """Returns the clip that `short` asks for when the timeline has too few frames."""
@@ -135,6 +139,7 @@ class Window(FixedLength):
     """Takes one clip. `start=keyframe` starts it at a key frame, which is cheapest to decode."""
 
     start: Literal["random", "center", "first", "keyframe"] = "random"
+    """Where the clip starts. `keyframe` draws among the key frames, which is fastest to decode."""
     num_clips: Count = unlisted(1)  # noqa: RUF009
     """Several clips are spread evenly, as MMAction2 tests, whatever `start` is."""
 

@@ -18,8 +18,11 @@ class Segments:
     """Takes a few consecutive frames from each of `num_segments` equal parts, as TSN does."""
 
     num_segments: Count = 8
+    """The number of equal parts."""
     segment_length: Count = 1
+    """The consecutive frames from each part."""
     start: Literal["random", "center"] = "center"
+    """Where in each part its frames start."""
     mp4_offset: bool = False
     """Start at the centre instead of around it, as Paddle does for videos but not for frames."""
     num_clips: Count = unlisted(1)  # noqa: RUF009
@@ -49,7 +52,9 @@ class Spread:
 
     num_frames: Count = 16
     stride: Count = 1
+    """The window is this many times as long as the clip."""
     skip_last_window: bool = False
+    """Never draws the last window, as published."""
 
     @property
     def frames_from_offset(self) -> int:
@@ -68,8 +73,11 @@ class Objects:
 
     num_frames: Count = 8
     max_num_objects: Count = 3
+    """The most objects in a draw."""
     reverse_time_prob: Share = 0.0
+    """The chance that a draw plays backwards."""
     short: Literal["drop", "loop", "pad"] = "pad"
+    """For too few annotated frames: filter the video, loop it, or repeat its last frame."""
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         yield np.arange(len(timeline))

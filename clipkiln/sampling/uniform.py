@@ -18,6 +18,7 @@ class Uniform:
     fps: Fps | None = None
     """Takes this many frames for each second instead of `num_frames`, but no more than exist."""
     max_frames: Count | None = None
+    """The most frames that `fps` may take."""
 
     def sample(self, timeline: Timeline, rng: Generator) -> Iterator[FrameIndices]:
         count = self.num_frames

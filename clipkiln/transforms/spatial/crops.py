@@ -45,9 +45,13 @@ class Crop(Transform):
     """Cuts out a box, which must lie inside the frame."""
 
     top: Offset = 0
+    """The box's first row."""
     left: Offset = 0
+    """The box's first column."""
     height: Side = 256
+    """The box's height."""
     width: Side = 256
+    """The box's width."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,6 +103,7 @@ class StrideCrop(Transform):
     """Trims the bottom and the right, so that both sides are multiples of `stride`."""
 
     stride: Side = 16
+    """Heights and widths are multiples of it."""
 
     def __post_init__(self) -> None:
         at_least(1, stride=self.stride)
@@ -127,6 +132,7 @@ class RandomFlip(Transform):
     """Mirrors the whole clip with probability `p`."""
 
     p: Share = 0.5
+    """The chance that a clip is mirrored."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.p <= 1:

@@ -33,7 +33,9 @@ class Cover(Transform):
     """Resizes the largest centred box that has the aspect of `size`, so nothing is stretched."""
 
     size: SizeOption = 256
+    """The size to reach, as `[height,width]`. One number is a square."""
     mode: Kernel = "bilinear"
+    """The resize kernel, for `engine=torch` and on reading."""
 
     def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
         (height, width), (rows, columns) = geometry.size, pair(self.size)

@@ -39,6 +39,7 @@ class Scale(Transform):
     """Multiplies both sides by `factor`, rounding down."""
 
     factor: Factor = 1.0
+    """What both sides are multiplied by."""
     mode: Kernel = "bilinear"
 
     def __post_init__(self) -> None:
