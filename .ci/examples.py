@@ -161,7 +161,7 @@ def main() -> int:
         with prefect_api() as connect:
             make_inputs(scratch / "inputs")
             with connect() as server, ThreadPoolExecutor(os.cpu_count()) as pool:
-                os.environ["PREFECT_API_URL"] = server.api_url
+                os.environ["PREFECT_API_URL"] = running or server.api_url
                 for seed in (0, 1):  # two versions, for diff and rollback
                     clipkiln.build(
                         input=scratch / "inputs/clips.csv", output=scratch / "ds", seed=seed

@@ -121,7 +121,7 @@ def signature(function: object, name: str) -> str:
 def class_entry(cls: type, name: str) -> Iterator[str]:
     ours = [base for base in cls.__mro__ if base.__module__.startswith("clipkiln.")]
     fields = getattr(cls, "__dataclass_fields__", {})
-    if fields:
+    if fields and not any(field.startswith("_") for field in fields):
         call = inspect.signature(cls).parameters.values()
         parts = (str(part.replace(annotation=part.empty)) for part in call if part.name in fields)
         yield f"```python\n{name}({', '.join(parts)})\n```"
@@ -132,12 +132,12 @@ def class_entry(cls: type, name: str) -> Iterator[str]:
     # A transform's methods are those of its base class, which has its own entry.
     for base in ours[:1] if ".transforms." in cls.__module__ else ours:
         for member, value in vars(base).items():
-            function = getattr(value, "fget", value)
+            function = getattr(value, "fget", getattr(value, "func", value))
             is_ours = (
                 inspect.isfunction(function) and "clipkiln" in function.__globals__["__name__"]
             )
             if is_ours and function.__doc__ and not member.startswith("_"):
-                shown = member if isinstance(value, property) else signature(function, member)
+                shown = signature(function, member) if function is value else member
                 members.setdefault(shown, function.__doc__)
     if members:
         yield table(["Member", "Meaning"], ([f"`{n}`", text] for n, text in members.items()))
