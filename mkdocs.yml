@@ -4,6 +4,7 @@ hooks: [.ci/site_hooks.py]
 theme:
   name: readthedocs
   highlightjs: false  # the theme would load it from another site
+extra_css: [site.css]
 markdown_extensions:
   - codehilite: {noclasses: true, guess_lang: false}
   - toc: {permalink: true}
