@@ -23,6 +23,7 @@ CONFIRM = "trust_stored"
 GUARDED = {
     "trust_remote_code": "run a model's own code",
     "captioner.url": "send frames and your key to that server",
+    "captioner.extra": "add that to each request to the captioner's server",
     "exports": "write outside the dataset",
 }
 """Keys that do more than describe data, with what each would do. Add any new such key here."""

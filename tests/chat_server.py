@@ -38,6 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
         ids = [framecode.read_index(np.asarray(image)) for image in images]
         self.server.asked.append(ids)
         self.server.last = {"path": self.path, "key": self.headers["authorization"]} | body
+        self.server.headers = str(self.headers)
         status, reply, headers = self.server.reply(ids)
         data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)

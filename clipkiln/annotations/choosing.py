@@ -1,29 +1,42 @@
 """Makes the annotators that the settings ask for, and puts them in the order of their cost."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from typing import TypeVar
 
+from clipkiln.annotations.answering import Questionnaire
 from clipkiln.annotations.base import READABLE, Annotator, Score, SourceAnnotator
-from clipkiln.annotations.captions import CaptionerSettings
+from clipkiln.annotations.captions import Captioner, CaptionerSettings
 from clipkiln.annotations.curation import Curation
 from clipkiln.annotations.edits import Edits, read_edits
-from clipkiln.annotations.embeddings import CAPTION_MATCH, CaptionMatch, Embedder, EmbeddingSettings
+from clipkiln.annotations.embeddings import (
+    CAPTION_MATCH,
+    USUAL_MODEL,
+    CaptionMatch,
+    Embedder,
+    EmbeddingSettings,
+)
+from clipkiln.annotations.likeness import Likeness
 from clipkiln.annotations.local import LocalCaptioner
 from clipkiln.annotations.measures import Measure
 from clipkiln.annotations.questions import annotator_identity
 from clipkiln.annotations.served import ServedCaptioner
+from clipkiln.annotations.speech import SPEECH, Transcriber, TranscriberSettings
 from clipkiln.annotations.template import Template
 from clipkiln.errors import UsageError, did_you_mean
 from clipkiln.fields.audio import AudioSettings
 from clipkiln.fields.text import TextSettings
 from clipkiln.filters import Filters, Range
+from clipkiln.store.columns import BUILT_IN
 from clipkiln.util.code import step_code
-from clipkiln.util.specs import Path, Spec
+from clipkiln.util.specs import NameOrPath, Path, Spec
 from clipkiln.util.targets import make_step
 from clipkiln.util.wording import install_extra
 from clipkiln.video.analysis.measures import MEASURES
+
+T = TypeVar("T")
 
 _OUR_SCORES = (*MEASURES, CAPTION_MATCH)
 
@@ -37,6 +50,8 @@ class CurationSettings:
     scores: list[str | Spec] = field(default_factory=list)
     annotators: list[Spec] = field(default_factory=list)
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
+    like: dict[str, NameOrPath | list[NameOrPath] | None] = field(default_factory=dict)
+    transcriber: TranscriberSettings = field(default_factory=TranscriberSettings)
     join: Path | list[Path] = field(default_factory=list)
     edits: Path | None = None
     text: TextSettings = field(default_factory=TextSettings)
@@ -46,8 +61,9 @@ class CurationSettings:
 
 def make_curation(settings: CurationSettings) -> Curation:
     """Raises UsageError for settings that cannot work together."""
-    filters, template = settings.filter, settings.text.template
+    filters, template, variants = settings.filter, settings.text.template, settings.text.variants
     conditions = filters.conditions()
+    _check_column_names(settings)
     specs = [spec for spec in settings.scores if not isinstance(spec, str)]
     own = [(_own(spec, "scores", Score), spec) for spec in specs]
     own += [(_own(spec, "annotators", Annotator), spec) for spec in settings.annotators]
@@ -66,24 +82,62 @@ def make_curation(settings: CurationSettings) -> Curation:
         stored_scores=stored,
         conditions=conditions,
         edits=read_edits(settings.edits) if settings.edits else Edits(),
-        template=Template(template) if template else None,
+        template=Template(template or "{caption}", variants) if template or variants else None,
     )
 
 
 def _built_in(settings: CurationSettings, scores: Sequence[str]) -> list[Annotator]:
     made: list[Annotator] = [Measure(name) for name in MEASURES if name in scores]
-    captioner, trusts = settings.captioner, settings.trust_remote_code
-    if settings.embedding.model:
-        made.append(embedder := Embedder(settings.embedding.model, trusts))
+    transcriber, trusts = settings.transcriber, settings.trust_remote_code
+    if model := _embedding_model(settings):
+        made.append(embedder := Embedder(model, trusts))
         if CAPTION_MATCH in scores:
             made.append(CaptionMatch(embedder))
-    if captioner.url and not captioner.model:
-        raise UsageError("captioner.url needs captioner.model, the model's name on that server.")
-    if captioner.url:
-        made.append(ServedCaptioner(captioner, captioner.url))
-    elif captioner.model:
-        made.append(LocalCaptioner(captioner, captioner.model, trusts))
-    return made
+        for name, like in _given(settings.like).items():
+            made.append(Likeness(embedder, name, [like] if isinstance(like, str) else like))
+    if transcriber.model:
+        made.append(Transcriber(transcriber.model, transcriber.language, trusts))
+    return made + _captioning(settings.captioner, trusts)
+
+
+def _captioning(settings: CaptionerSettings, trusts: bool) -> list[Annotator]:
+    questions = _given(settings.questions)
+    if not settings.model:
+        if settings.url:
+            raise UsageError(
+                "captioner.url needs captioner.model, the model's name on that server."
+            )
+        if questions:
+            raise UsageError("captioner.questions needs captioner.model, which answers them.")
+        return []
+    captioner: Captioner = (
+        ServedCaptioner(settings, settings.url)
+        if settings.url
+        else LocalCaptioner(settings, settings.model, trusts)
+    )
+    return [Questionnaire(captioner, questions), captioner] if questions else [captioner]
+
+
+def _given(section: Mapping[str, T | None]) -> dict[str, T]:
+    """Leaves out the entries that are null, which is how a refresh removes one."""
+    return {name: value for name, value in sorted(section.items()) if value}
+
+
+def _embedding_model(settings: CurationSettings) -> str | None:
+    return settings.embedding.model or (USUAL_MODEL if _given(settings.like) else None)
+
+
+def _check_column_names(settings: CurationSettings) -> None:
+    taken = {*BUILT_IN, *_OUR_SCORES, "embedding", "caption_length"}
+    taken.update(Transcriber.columns if settings.transcriber.model else ())
+    names = [("like", name) for name in _given(settings.like)]
+    names += [("captioner.questions", name) for name in _given(settings.captioner.questions)]
+    for key, name in names:
+        if name.lower() in taken or not re.fullmatch(r"[^\W\d]\w*", name):
+            raise UsageError(
+                f"{key}.{name}: that column's name is taken, or is not one word. Choose another."
+            )
+        taken.add(name.lower())
 
 
 def _order(annotator: Annotator) -> tuple[bool, ...]:
@@ -93,6 +147,7 @@ def _order(annotator: Annotator) -> tuple[bool, ...]:
         not isinstance(annotator, SourceAnnotator),
         "caption" in annotator.reads,
         writes_caption,
+        isinstance(annotator, Questionnaire),
         "embedding" in annotator.reads,
     )
 
@@ -111,7 +166,11 @@ def _own(spec: Spec, key: str, kind: type[Annotator]) -> Annotator:
 
 def _score_names(settings: CurationSettings, own: Sequence[Score]) -> list[str]:
     """Returns the names of the scores that are listed or filtered by, in alphabetical order."""
-    known = list(_OUR_SCORES)
+    known = [
+        *_OUR_SCORES,
+        *_given(settings.like),
+        *([SPEECH] if settings.transcriber.model else []),
+    ]
     for (name,) in (score.columns for score in own):
         if name in known or not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise UsageError(
@@ -138,8 +197,8 @@ def _check_needs(settings: CurationSettings, annotators: Sequence[Annotator]) ->
     needing = [type(each).__name__ for each in annotators if "embedding" in each.reads]
     needing += ["filter.duplicates=semantic"] if semantic else []
     needing += [s for s in (*settings.scores, *settings.filter.scores) if s == CAPTION_MATCH]
-    if needing and not settings.embedding.model:
+    if needing and not _embedding_model(settings):
         raise UsageError(
             f"{needing[-1]} needs an image-text model. Set one, such as "
-            "embedding.model=google/siglip-base-patch16-224."
+            f"embedding.model={USUAL_MODEL}."
         )

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,11 @@ from clipkiln.store.storage import Storage
 from clipkiln.util.processes import usable_cores
 from clipkiln.util.specs import NameOrPath
 
+if TYPE_CHECKING:
+    from clipkiln.models.device import Device
+
 CAPTION_MATCH = "caption_match"
+USUAL_MODEL = "google/siglip-base-patch16-224"
 _BLACK_LEVEL = 20
 
 
@@ -43,8 +47,10 @@ class Embedder(Annotator):
         return annotator_identity(self, self.identity())
 
     def annotate(self, clip: Clip) -> Values:
-        vector = self.model.embed_pictures(clip.device(), _without_bars(clip.frames))
-        return {"embedding": vector.astype("<f2").tobytes()}
+        return {"embedding": self.embed(clip.device(), clip.frames).astype("<f2").tobytes()}
+
+    def embed(self, device: "Device", frames: NDArray[np.uint8]) -> Vector:
+        return self.model.embed_pictures(device, _without_bars(frames))
 
     def stored(self, storage: Storage, outcome: Outcome) -> list[Vector | None]:
         """Returns each of the record's clips' embedding, or None where the dataset has none."""

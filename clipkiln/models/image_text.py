@@ -1,6 +1,8 @@
 """Models of both pictures and text: one that describes pictures, and one that embeds either."""
 
+import functools
 import threading
+import zlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +28,7 @@ _BLANK = np.zeros((1, 1, 64, 64, 3), np.uint8)
 _starting = threading.Lock()
 
 
-class _WithProcessor(Model):
+class ModelWithProcessor(Model):
     """A transformers model with its processor. Nothing loads or runs it before its first use."""
 
     def __init__(self, checkpoint: Checkpoint, trust_remote_code: bool, dtype: str) -> None:
@@ -60,14 +62,15 @@ class _WithProcessor(Model):
         return inputs.to(self.module.device, dtype=self.module.dtype)
 
 
-class Describer(_WithProcessor):
-    """An image-text-to-text model, in the precision of its files. It decodes greedily."""
+class Describer(ModelWithProcessor):
+    """An image-text-to-text model, in the precision of its files."""
 
     serial = True
 
-    def __init__(self, checkpoint: Checkpoint, trust_remote_code: bool, prompt: str) -> None:
+    def __init__(self, checkpoint: Checkpoint, trust_remote_code: bool, temperature: float) -> None:
+        """At a `temperature` of 0 it decodes greedily. Otherwise the frames seed its draws."""
         super().__init__(checkpoint, trust_remote_code, "auto")
-        self._prompt = prompt
+        self._temperature = temperature
 
     def load(self) -> Any:
         from transformers import AutoModelForImageTextToText
@@ -77,16 +80,21 @@ class Describer(_WithProcessor):
         vars(self._processor.image_processor)["do_image_splitting"] = False
         return model
 
-    def forward(self, *batch: "Tensor") -> "Tensor":
+    def forward(self, *batch: "Tensor", prompt: str = "Describe it.") -> "Tensor":
         """Takes one clip's frames and a limit, and returns the ids of the answer's tokens."""
         (frames,), (limit,) = batch
         content = [{"type": "image", "image": picture} for picture in _pictures(frames)]
-        chat = [{"role": "user", "content": [*content, {"type": "text", "text": self._prompt}]}]
+        chat = [{"role": "user", "content": [*content, {"type": "text", "text": prompt}]}]
         inputs = self._processor.apply_chat_template(
             chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         )
+        seed = zlib.crc32(frames.cpu().numpy().tobytes())
+        noise = [_GumbelNoise(self._temperature, seed)] if self._temperature else None
         ids: Tensor = self.module.generate(
-            **self._on_device(inputs), max_new_tokens=int(limit), do_sample=False
+            **self._on_device(inputs),
+            max_new_tokens=int(limit),
+            do_sample=False,
+            logits_processor=noise,
         )
         repeats_prompt = not self.module.config.is_encoder_decoder
         return ids[:, inputs["input_ids"].shape[1] :] if repeats_prompt else ids
@@ -94,13 +102,29 @@ class Describer(_WithProcessor):
     def rehearse(self, device: "Device") -> None:
         self.submit(device, _BLANK, np.array([1])).result()
 
-    def describe(self, device: "Device", frames: Frames, max_tokens: int) -> str:
+    def describe(
+        self, device: "Device", frames: Frames, prompt: str, limit: int
+    ) -> tuple[str, bool]:
+        """Returns the answer, and whether it was cut off at `limit` tokens."""
         self._start(device)
-        ids = self.submit(device, frames[None], np.array([max_tokens])).result()
-        return str(self._processor.decode(ids[0], skip_special_tokens=True))
+        answer = functools.partial(self.forward, prompt=prompt)
+        (ids,) = device.submit(answer, frames[None], np.array([limit]), serial=True).result()
+        ended = int(ids[-1]) in np.atleast_1d(self.module.generation_config.eos_token_id)
+        text = str(self._processor.decode(ids, skip_special_tokens=True))
+        return text.strip(), len(ids) >= limit and not ended
 
 
-class DualEncoder(_WithProcessor):
+class _GumbelNoise:
+    """Makes greedy decoding a draw at this temperature, without torch's global random state."""
+
+    def __init__(self, temperature: float, seed: int) -> None:
+        self._temperature, self._rng = temperature, np.random.default_rng(seed)
+
+    def __call__(self, ids: "Tensor", scores: "Tensor") -> "Tensor":
+        return scores + scores.new_tensor(self._rng.gumbel(0, self._temperature, scores.shape))
+
+
+class DualEncoder(ModelWithProcessor):
     """A model such as CLIP or SigLIP. Its vectors have length 1, so a product is a cosine."""
 
     def __init__(self, checkpoint: Checkpoint, trust_remote_code: bool) -> None:

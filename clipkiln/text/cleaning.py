@@ -1,5 +1,6 @@
 """Caption cleaners, by their names in `text.clean`."""
 
+import functools
 import html
 import re
 import unicodedata
@@ -12,6 +13,9 @@ _Rewrite = Callable[[str], str]
 # Control characters that are not whitespace, byte order marks, and surrogates without a partner.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\ufeff]")
 _EXTENSION = "(?:apk|bmp|eps|jpe?g|mp4|pdf|png|webp)"
+_IDEOGRAPH = r"[\u31c0-\u9fff]"
+_LETTERS_AN_IDEOGRAPH = 3
+"""About how many letters say as much as one ideograph."""
 _LETTER = "[A-Za-z]"
 _NUMBER = r"\d+(?:\.\d*)?"
 _DASH = (
@@ -30,6 +34,25 @@ def t5_clean(caption: str) -> str:
     for step in _T5_PASS * 2:
         caption = step(caption)
     return caption
+
+
+def cleaned(cleaner: str, caption: str) -> str:
+    """Applies the named cleaner, or `basic` where that one would destroy the caption."""
+    return basic(caption) if destroys(cleaner, caption) else _applied(cleaner, caption)
+
+
+def destroys(cleaner: str, caption: str) -> bool:
+    """Whether `t5_clean` would leave nothing, or the caption is mostly ideographs, which it drops."""
+    if cleaner != "t5_clean" or not basic(caption):
+        return False
+    rest, ideographs = re.subn(_IDEOGRAPH, "", caption)
+    is_ideographic = _LETTERS_AN_IDEOGRAPH * ideographs > sum(map(str.isalpha, rest))
+    return is_ideographic or not _applied(cleaner, caption)
+
+
+@functools.lru_cache(maxsize=4096)
+def _applied(cleaner: str, caption: str) -> str:
+    return CLEANERS[cleaner](caption)
 
 
 def _replace(pattern: str, replacement: str) -> _Rewrite:
@@ -81,7 +104,7 @@ _T5_PASS: list[_Rewrite] = [
     _delete_addresses("https?"),
     _delete_addresses("www"),
     _html_text,
-    *_delete(r"@\w+", r"[\u31c0-\u9fff]"),
+    *_delete(r"@\w+", _IDEOGRAPH),
     # One kind of dash, two kinds of quote.
     _replace(_DASH + "+", "-"),
     _replace("[`´«»“”¨]", '"'),

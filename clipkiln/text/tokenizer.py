@@ -59,25 +59,33 @@ def tokenize(name: str, captions: Sequence[str], max_length: int) -> IdsAndMask:
 
 
 @functools.lru_cache(maxsize=4)
+def backend(name: str) -> Any:
+    """Returns the `tokenizers.Tokenizer`, for a model that has one."""
+    from tokenizers import Tokenizer
+
+    exported = _exported(name)
+    loaded = Tokenizer.from_str(exported["backend"])
+    loaded.encode_special_tokens = exported["split_special_tokens"]
+    return loaded
+
+
+@functools.lru_cache(maxsize=4)
 def _load(name: str, max_length: int) -> Callable[[list[str]], IdsAndMask]:
     if name == "bytes":
         return functools.partial(_bytes, max_length=max_length)
     exported = _exported(name)
     if exported["backend"] is None:
         return functools.partial(_through_transformers, _auto(name), max_length=max_length)
-    from tokenizers import Tokenizer
-
-    backend = Tokenizer.from_str(exported["backend"])
-    backend.encode_special_tokens = exported["split_special_tokens"]
-    backend.enable_truncation(max_length, direction=exported["truncation_side"])
-    backend.enable_padding(
+    padded = backend.__wrapped__(name)
+    padded.enable_truncation(max_length, direction=exported["truncation_side"])
+    padded.enable_padding(
         length=max_length, pad_id=exported["pad_id"], direction=exported["padding_side"]
     )
 
     def encode(captions: list[str]) -> IdsAndMask:
-        encoded = backend.encode_batch_fast(captions)
-        ids = np.array([one.ids for one in encoded], np.int64)
-        return ids, np.array([one.attention_mask for one in encoded], np.int64)
+        encoded = padded.encode_batch_fast(captions)
+        ids = np.array([each.ids for each in encoded], np.int64)
+        return ids, np.array([each.attention_mask for each in encoded], np.int64)
 
     return encode
 
@@ -102,15 +110,15 @@ def _exported(name: str) -> dict[str, Any]:
     if path is not None and path.exists():
         return dict(json.loads(path.read_bytes()))
     tokenizer = _auto(name)
-    backend = getattr(tokenizer, "backend_tokenizer", None)
+    fast = getattr(tokenizer, "backend_tokenizer", None)
     exported = {
-        "backend": backend.to_str() if backend else None,
+        "backend": fast.to_str() if fast else None,
         "pad_id": tokenizer.pad_token_id,
         "padding_side": tokenizer.padding_side,
         "truncation_side": tokenizer.truncation_side,
         "split_special_tokens": bool(tokenizer.split_special_tokens),
     }
-    exported["identity"] = fingerprint(exported, None if backend else tokenizer.get_vocab())
+    exported["identity"] = fingerprint(exported, None if fast else tokenizer.get_vocab())
     if path := _cache_path(name):
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
             json.dump(exported, file)

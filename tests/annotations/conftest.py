@@ -5,7 +5,8 @@ from helpers import meta, samples, write_video
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CLIPKILN_CAPTIONER_KEY"):
+        monkeypatch.delenv(name, raising=False)
     with chat_server() as running:
         yield running
 

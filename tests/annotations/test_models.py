@@ -66,6 +66,7 @@ def tiny(tmp_path_factory):
     )  # fmt: skip
     model = hf.LlavaForConditionalGeneration(config)
     model.generation_config.suppress_tokens = [0, 1, 2]
+    model.generation_config.eos_token_id = model.generation_config.forced_eos_token_id = 3
     model.save_pretrained(folder / "captioner")
     processor = hf.LlavaProcessor(pictures, tokenizer, 8, chat_template=CHAT, **strategy)
     processor.save_pretrained(folder / "captioner")
@@ -133,11 +134,11 @@ def test_a_damaged_file_costs_only_its_answers_and_a_success_outlasts_a_failure(
     with storage.writer():
         answers.save(storage, "d", "a", [(Question("lost"), Answer(1))])
         next(tmp_path.glob("annotations/d/*")).write_bytes(b"\x85cut")
-        for answer in [Answer(None, "refused"), Answer("a dog"), Answer(None, "refused")]:
+        for answer in [Answer(None, "refused"), Answer("A dog."), Answer(None, "refused")]:
             answers.save(storage, "d", "a", [(Question("q"), answer)])
         answers.save(storage, "d", "other", [(Question("r"), Answer(2))])
         answers.merge(storage, "d", "a")
-    assert list(answers.load(storage, "d", ["a"])) == [(Question("q"), Answer("a dog"))]
+    assert list(answers.load(storage, "d", ["a"])) == [(Question("q"), Answer("A dog."))]
     assert len([*tmp_path.glob("annotations/d/*")]) == 2
 
 

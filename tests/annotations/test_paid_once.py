@@ -23,7 +23,7 @@ def captions(dataset):
 
 
 def test_no_later_change_asks_again(build, served, server, footage, clips, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret")
+    monkeypatch.setenv("CLIPKILN_CAPTIONER_KEY", "sk-very-secret")
     ds, served = served["output"], served | {"scores": ["brightness"], "workers": 1}
     assert clipkiln.plan(recipe="t2v", **served, **{"text.tokenizer": None})["requests"] == 6
     assert not server.asked and not ds.exists()
@@ -72,7 +72,7 @@ def test_a_refusal_fails_one_clip_and_a_stop_loses_nothing(build, cli, served, s
     shutil.copy(footage / "a.mp4", footage / "copy.mp4")
     served["captioner"]["concurrency"] = 1
     server.reply = lambda ids: error(401, "bad key") if len(server.asked) > 2 else describe(ids)
-    with pytest.raises(ClipkilnError, match=r"(?s)401.*Set OPENAI_API_KEY"):
+    with pytest.raises(ClipkilnError, match=r"(?s)401.*Set CLIPKILN_CAPTIONER_KEY"):
         build(**served)
     answered = server.asked[:2]
     assert len(server.asked) == 3
