@@ -69,7 +69,8 @@ class Captioner(Annotator):
 
     def identity_with(self, *asked: Any) -> Any:
         """Returns the identity of this model's answers to what is `asked`."""
-        decoding = self.settings.temperature, self.settings.extra
+        extra = {name: value for name, value in self.settings.extra.items() if value is not None}
+        decoding = self.settings.temperature, extra
         return self._model_identity, *asked, *([] if decoding == (None, {}) else decoding)
 
     def skips(self, caption: str, edited: bool) -> bool:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import Annotated, TypeVar
+
+from msgspec import Meta
 
 from clipkiln.annotations.answering import Questionnaire
 from clipkiln.annotations.base import READABLE, Annotator, Score, SourceAnnotator
@@ -51,6 +53,7 @@ class CurationSettings:
     annotators: list[Spec] = field(default_factory=list)
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
     like: dict[str, NameOrPath | list[NameOrPath] | None] = field(default_factory=dict)
+    clusters: Annotated[int, Meta(ge=1, le=10_000)] | None = None
     transcriber: TranscriberSettings = field(default_factory=TranscriberSettings)
     join: Path | list[Path] = field(default_factory=list)
     edits: Path | None = None
@@ -75,7 +78,7 @@ def make_curation(settings: CurationSettings) -> Curation:
     chosen = [*((each, (spec, step_code(each))) for each, spec in own), *ours]
     chosen.sort(key=lambda pair: _order(pair[0]))
     _check_needs(settings, [annotator for annotator, _ in chosen])
-    return Curation(
+    curation = Curation(
         annotators=[annotator for annotator, _ in chosen],
         identities=[annotator_identity(*pair, settings.audio) for pair in chosen],
         scores=scores,
@@ -84,6 +87,12 @@ def make_curation(settings: CurationSettings) -> Curation:
         edits=read_edits(settings.edits) if settings.edits else Edits(),
         template=Template(template or "{caption}", variants) if template or variants else None,
     )
+    if settings.clusters and "cluster" in map(str.lower, curation.named_columns):
+        raise UsageError(
+            "Clusters are made of the finished samples, so no filter or template can name them. "
+            "Choose among them with Dataset(where=) or clipkiln export --where."
+        )
+    return curation
 
 
 def _built_in(settings: CurationSettings, scores: Sequence[str]) -> list[Annotator]:
@@ -124,7 +133,8 @@ def _given(section: Mapping[str, T | None]) -> dict[str, T]:
 
 
 def _embedding_model(settings: CurationSettings) -> str | None:
-    return settings.embedding.model or (USUAL_MODEL if _given(settings.like) else None)
+    is_needed = settings.clusters or _given(settings.like)
+    return settings.embedding.model or (USUAL_MODEL if is_needed else None)
 
 
 def _check_column_names(settings: CurationSettings) -> None:

@@ -11,7 +11,7 @@ from clipkiln.models.image_text import Describer
 
 class LocalCaptioner(Captioner):
     def __init__(self, settings: CaptionerSettings, name: str, trust_remote_code: bool) -> None:
-        if settings.extra:
+        if any(value is not None for value in settings.extra.values()):
             raise UsageError("captioner.extra is sent to a server. Set captioner.url, or drop it.")
         checkpoint = find("captioner.model", name)
         self._model = Describer(checkpoint, trust_remote_code, settings.temperature or 0)

@@ -33,7 +33,7 @@ class Transcriber(Annotator):
 
     def __init__(self, name: str, language: str | None, trust_remote_code: bool) -> None:
         self._detector = VoiceDetector()
-        self.model = Recognizer(find("transcriber.model", name), trust_remote_code, language)
+        self._model = Recognizer(find("transcriber.model", name), trust_remote_code, language)
 
     def __deepcopy__(self, memo: object) -> Self:
         own = copy.copy(self)  # the model keeps a copy on each processor by itself
@@ -41,12 +41,12 @@ class Transcriber(Annotator):
         return own
 
     def identity(self) -> Any:
-        return self.model.identity(), self._detector.version
+        return self._model.identity(), self._detector.version
 
     def annotate(self, clip: Clip) -> Values:
         sound = clip.audio.mean(axis=0)
         voiced = self._detector.voiced(sound) if sound.any() else []
-        texts = [self.model.transcribe(clip.device(), part) for part in _passages(sound, voiced)]
+        texts = [self._model.transcribe(clip.device(), part) for part in _passages(sound, voiced)]
         share = sum(end - start for start, end in voiced) / max(len(sound), 1)
         return {SPEECH: round(share, 3), "transcript": " ".join(texts)}
 

@@ -10,8 +10,8 @@ from clipkiln.records import Record
 
 # The clause that brings in the transcript, back to the caption, a comma or the sentence's start.
 _SPOKEN = re.compile(
-    r"""(?:[^.!?,;{}]|\{(?!caption\}|transcript\})[^{}]+\})*,? ?["'“‘]?(?<!\{)\{transcript\}"""
-    r"""[.]?["'”’]?[.]?"""
+    r"""(?:(?<=,)())?(?:[^.!?,;{}]|\{(?!caption\}|transcript\})[^{}]+\})*,? ?["'“‘]?(?<!\{)\{transcript\}"""
+    r"""[.]?["'”’]?[.]?(?(1),?)"""
 )
 
 

@@ -26,7 +26,8 @@ Sound = NDArray[np.float32]
 LONGEST_SECONDS = 28
 """Whisper hears 30 seconds at once."""
 _TOKENS_A_SECOND = 15
-_NO_SPEECH = 0.6
+_NO_SPEECH = 0.8
+"""Whisper gave a few short words up to 0.7, and chords that pass for a voice about 0.9."""
 
 
 class VoiceDetector:

@@ -1,5 +1,6 @@
 """Annotators that run in this process: tiny random models, and real ones in the slow tests."""
 
+import contextlib
 import json
 import shutil
 import threading
@@ -13,13 +14,18 @@ import torch
 from annotators import ShownId
 from footage import real_frames
 from helpers import by_source, meta, rejected, write_csv, write_frames
+from PIL import Image
 from places import REAL, needs_real
 from pretend_gpus import pretend_gpus
 
+import clipkiln
 from clipkiln.conf.composition import compose
 from clipkiln.engine.assembly import make_pipeline
 from clipkiln.engine.compare import semantic
 from clipkiln.errors import UsageError
+from clipkiln.models.checkpoints import find
+from clipkiln.models.device import Device
+from clipkiln.models.image_text import Describer
 from clipkiln.store import answers
 from clipkiln.store.answers import Answer, Question
 from clipkiln.store.opening import open_storage
@@ -121,12 +127,45 @@ def test_local_models_are_asked_once_and_cheapest_first(build, settings, clips, 
         ({"captioner": {"url": "http://127.0.0.1:9/v1"}}, "needs captioner.model"),
         ({"captioner": {"url": "", "model": "m"}}, "captioner.url"),
         ({"scores": ["frozen"], "frames": None}, "read no video"),
+        ({"captioner": {"questions": {"dog": "A dog?"}}}, "questions needs captioner.model"),
+        ({"captioner": {"model": "m", "extra": {"top_k": 1}}}, "sent to a server"),
+        ({"like": {"caption": "a dog"}}, "name is taken"),
         ({"edits": "/no/edits.csv"}, "is not a file"),
     ],
 )
 def test_wrong_settings_are_named(wrong, message):
     with pytest.raises(UsageError, match=message):
         make_pipeline(compose({"text": {"tokenizer": None}} | wrong).settings)
+
+
+def test_likeness_and_clusters_come_from_the_stored_embeddings(build, tiny, tmp_path):
+    colours = {"red": (250, 0, 0), "rose": (240, 10, 10), "blue": (0, 0, 250)}
+    for name, colour in colours.items():
+        write_frames(tmp_path / "in" / f"{name}.mp4", np.full((16, 32, 32, 3), colour, np.uint8))
+    Image.new("RGB", (50, 40), colours["blue"]).save(tmp_path / "example.png")
+    like = {"blue": tmp_path / "example.png", "any": tmp_path / "in", "dog": "a dog"}
+    ds, small = tmp_path / "ds", {"embedding.model": tiny[1], "transform.size": 32}
+    build(input=tmp_path / "in", output=ds, like=like, clusters=2, **small)
+    table = clipkiln.clips(ds).to_pydict()
+    assert table["source"] == ["blue.mp4", "red.mp4", "rose.mp4"] and table["cluster"] == [1, 0, 0]
+    assert min(table["blue"][0], *table["any"]) > 0.99 > max(*table["blue"][1:], *table["dog"])
+    assert len(clipkiln.Dataset(ds, where="cluster = 0")) == 2
+
+    assert build(None, output=ds, clusters=1)["decoded_frames"] == 0
+    assert clipkiln.Dataset(ds, balance="cluster").table()["cluster"].to_pylist() == [0] * 3
+    changes = {"like.dog": None, "filter.scores.blue.min": 0.99}
+    assert build(None, output=ds, **changes)["samples"] == 1
+    assert "dog" not in clipkiln.clips(ds).column_names
+    with pytest.raises(UsageError, match=r"like\.cat: cat\.jpg does not exist"):
+        build(None, output=ds, like__cat="cat.jpg")
+
+
+def test_a_local_captioners_temperature_draws_the_same_for_the_same_frames(tiny):
+    frames = framecode.draw(1)[None]
+    with contextlib.closing(Device("cpu")) as device:
+        cold, warm = (Describer(find("", str(tiny[0])), False, heat) for heat in (0, 5))
+        texts = [model.describe(device, frames, "a", 8)[0] for model in (cold, warm, warm)]
+    assert texts[0] != texts[1] == texts[2]
 
 
 def test_a_damaged_file_costs_only_its_answers_and_a_success_outlasts_a_failure(tmp_path):
