@@ -14,6 +14,7 @@ from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions
+from clipkiln.manifests.options import Purpose
 from clipkiln.records import Record, Rejection, record_span
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.specs import parameters
@@ -52,7 +53,11 @@ def open_scan(settings: Settings) -> Scan:
         inputs = [stream_folder(streams[0])]
     if not inputs:
         raise UsageError("No input is given. Add input=clips.csv, or input=FOLDER.")
-    return Scan(inputs, ScanOptions(**options))
+    writes_captions = settings.captioner.model or settings.text.template
+    purpose = Purpose(
+        settings.text.store and not writes_captions, settings.split.default == "train"
+    )
+    return Scan(inputs, ScanOptions(**options), purpose)
 
 
 def format_notes(formats: dict[str, str]) -> list[str]:
@@ -76,7 +81,7 @@ def scan_into(
             ledger.add_rejection(entry)
         else:
             unchanged.add_rows(entry)
-    if scan.questions and known_classes is None:
+    if scan.questions:
         raise UsageError(scan.questions[0])
     for name in sorted({*settings.paired, *filter(None, [settings.split.by])} - scan.extra_columns):
         raise UsageError(
@@ -86,7 +91,7 @@ def scan_into(
     tables = [settings.join] if isinstance(settings.join, str) else settings.join
     joins = Joins(tables, [*scan.extra_columns, *annotated])
     classes, class_notes = number_classes(scan, settings, known_classes or {})
-    notes = [*scan.notes, *scan.questions, *class_notes]
+    notes = [*scan.notes, *class_notes]
     facts = (bool(scan.labels), scan.segmented, scan.uncaptioned, scan.extra_columns)
     return Scanned(scan.formats, notes, classes, *facts, joins)
 
