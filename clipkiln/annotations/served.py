@@ -34,7 +34,8 @@ _SET_UP = {
     r"at most \d+ image|too many images|(only|maximum of) (\w+ ){1,2}images?\b": (
         "Let the server take more pictures in a request, or lower captioner.frames"
     ),
-    r"not a multimodal|(support|accept)\w* (image|vision|multimodal)|image.{0,20} (not|only) supp": (
+    r"not a multimodal|not (support|accept) (image|vision|multimodal)s?\b(?! (size|of|with|format))"
+    r"|image_url is only supported|image input is not supported": (
         "Name a captioner.model that takes pictures"
     ),
     r"(unknown|unrecognized|unsupported) (request )?(param|argument|field|name|value)": (

@@ -1,4 +1,4 @@
-"""`text.template` and `text.variants`, which make captions from any columns of the table of clips."""
+"""`text.template` and `text.variants`, which make captions from the table of clips."""
 
 import re
 import string
@@ -10,8 +10,8 @@ from clipkiln.records import Record
 
 # The clause that brings in the transcript, back to the caption, a comma or the sentence's start.
 _SPOKEN = re.compile(
-    r"""(?:(?<=,)())?(?:[^.!?,;{}]|\{(?!caption\}|transcript\})[^{}]+\})*,? ?["'“‘]?(?<!\{)\{transcript\}"""
-    r"""[.]?["'”’]?[.]?(?(1),?)"""
+    r"""(?:(?<=,)())?(?:[^.!?,;{}]|\{(?!caption\}|transcript\})[^{}]+\})*"""
+    r""",? ?["'“‘]?(?<!\{)\{transcript\}[.]?["'”’]?[.]?(?(1),?)"""
 )
 
 

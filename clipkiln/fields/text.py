@@ -1,6 +1,7 @@
 """The cleaned caption, its tokens and its embedding."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,8 +19,8 @@ from clipkiln.models.prompting import PipelineName, Prompting, prompting_for
 from clipkiln.models.text import PooledEncoder, TextEncoder
 from clipkiln.reading.variants import variant_suffix
 from clipkiln.records import Record
-from clipkiln.text import tokenizer
-from clipkiln.text.cleaning import CLEANERS
+from clipkiln.text import spelling, tokenizer
+from clipkiln.text.cleaning import cleaned, destroys
 from clipkiln.text.tokenizer import IdsAndMask
 from clipkiln.util.specs import Count, NameOrPath, Path
 
@@ -28,16 +29,18 @@ if TYPE_CHECKING:
 
 _CUDA_BATCH = 32
 _CLIP_TOKENS = 77
+_USUAL_TOKENIZER = "google-t5/t5-small"
 
 
 @dataclass(frozen=True)
 class TextSettings:
     store: bool = True
     template: str | None = None
+    variants: list[str] = field(default_factory=list)
     clean: Literal["basic", "t5_clean", "none"] = "basic"
     tokenizer: NameOrPath | None = "auto"
     """The tokenizer's name. `auto` means the encoder's own, or else `default_tokenizer`."""
-    default_tokenizer: NameOrPath = "google-t5/t5-small"
+    default_tokenizer: NameOrPath = _USUAL_TOKENIZER
     max_length: Count = 300
     encoder: NameOrPath | None = None
     pipeline: PipelineName | None = None
@@ -84,7 +87,9 @@ class TextSettings:
         if not self.store:
             return []
         name = automatic if self.tokenizer == "auto" else self.tokenizer
-        tokens = [] if name is None else [Tokens(self.clean, name, self.max_length)]
+        # The ids of a tokenizer that the user, a recipe or an encoder names must be its own.
+        spells = (self.tokenizer, self.encoder, name) == ("auto", None, _USUAL_TOKENIZER)
+        tokens = [] if name is None else [Tokens(self.clean, name, self.max_length, spells)]
         return [Caption(self.clean), *tokens]
 
 
@@ -129,7 +134,11 @@ class Caption(_OfEachCaption):
     clean: str
 
     def text(self, record: Record) -> str:
-        return CLEANERS[self.clean](record.caption or "")
+        return cleaned(self.clean, record.caption or "")
+
+    def caption_inputs(self, record: Record) -> Any:
+        is_spared = destroys(self.clean, record.caption or "")
+        return (record.caption, "basic") if is_spared else record.caption
 
     def encode(self, record: Record) -> Members:
         return {"txt": self.text(record).encode()}
@@ -139,6 +148,8 @@ class Caption(_OfEachCaption):
 class Tokens(Caption):
     tokenizer: str | Checkpoint
     max_length: int
+    spells: bool = False
+    """Whether characters that the tokenizer lacks are spelled, in place of `<unk>`."""
 
     @property
     def _name(self) -> str:
@@ -147,11 +158,28 @@ class Tokens(Caption):
     def identity(self) -> Any:
         return self.clean, tokenizer.identity(self._name), self.max_length
 
+    def caption_inputs(self, record: Record) -> Any:
+        inputs = super().caption_inputs(record)
+        is_spelled = self.spells and spelling.is_needed(self._name, self.text(record))
+        return (inputs, "spelled") if is_spelled else inputs
+
+    def count_cut(self, captions: Iterable[str], prepare: Callable[[str], str] = str) -> int:
+        """Counts the captions that have more tokens than `max_length`."""
+        texts = (prepare(cleaned(self.clean, caption)) for caption in captions)
+        # No tokenizer gives more than two tokens a byte, and a few for the ends.
+        long, count = (text for text in texts if 2 * len(text.encode()) + 4 > self.max_length), 0
+        while some := list(itertools.islice(long, 256)):
+            count += int(self._ids(some, self.max_length + 1)[1].all(axis=1).sum())
+        return count
+
+    def _ids(self, texts: Sequence[str], length: int) -> IdsAndMask:
+        return (spelling if self.spells else tokenizer).tokenize(self._name, texts, length)
+
     def tokenize(
         self, records: Sequence[Record], prepare: Callable[[str], str] = str
     ) -> IdsAndMask:
         captions = [prepare(self.text(record)) for record in records]
-        return tokenizer.tokenize(self._name, captions, self.max_length)
+        return self._ids(captions, self.max_length)
 
     def encode_captions(
         self, records: Sequence[Record], device: "Device | None"
@@ -176,7 +204,7 @@ class Embedding(ModelField, _OfEachCaption):
     def caption_inputs(self, record: Record) -> Any:
         text = self.tokens.text(record)
         prompt = self.prompting.prepare(text)
-        return record.caption if prompt == text else (record.caption, prompt)
+        return self.tokens.caption_inputs(record) if prompt == text else (record.caption, prompt)
 
     def encode_captions(
         self, records: Sequence[Record], device: "Device | None"
@@ -221,9 +249,18 @@ class PooledEmbedding(Embedding):
         return {"pooled_text_embedding.npy": npy_bytes(self._narrowed(states))}
 
 
+def cut_captions(fields: Sequence[Field], captions: Iterable[str]) -> int:
+    """Counts the captions that `text.max_length` cuts: for the encoder, or else in the tokens."""
+    for each in fields:
+        if isinstance(each, Embedding):
+            return each.tokens.count_cut(captions, each.prompting.prepare)
+    tokens = next((each for each in fields if isinstance(each, Tokens)), None)
+    return tokens.count_cut(captions) if tokens else 0
+
+
 def _padded(inputs: list[NDArray[np.int64]]) -> NDArray[np.int64]:
     """Stacks each caption's ids and mask, at least one token wide even if all are empty."""
-    batch = np.zeros((2, len(inputs), max(1, *(one.shape[1] for one in inputs))), np.int64)
-    for row, one in enumerate(inputs):
-        batch[:, row, : one.shape[1]] = one
+    batch = np.zeros((2, len(inputs), max(1, *(each.shape[1] for each in inputs))), np.int64)
+    for row, each in enumerate(inputs):
+        batch[:, row, : each.shape[1]] = each
     return batch

@@ -42,7 +42,7 @@ def cleaned(cleaner: str, caption: str) -> str:
 
 
 def destroys(cleaner: str, caption: str) -> bool:
-    """Whether `t5_clean` would leave nothing, or the caption is mostly ideographs, which it drops."""
+    """Whether `t5_clean` would leave nothing, or drop the ideographs that are most of it."""
     if cleaner != "t5_clean" or not basic(caption):
         return False
     rest, ideographs = re.subn(_IDEOGRAPH, "", caption)

@@ -47,9 +47,11 @@ _PREAMBLE = re.compile(
     re.IGNORECASE,
 )
 _CHAT = re.compile(
-    r"\(?(?:(?:please )?let me\b|(?:I )?hope (?:this|that) helps|would you like|do you (?:want|need)"
-    r"|feel free to|is there anything|if you(?:['’]d| would)? (?:like|need|want|have)\b"
-    r"|I(?:['’]d| would|['’]m| am)(?: be)? (?:happy|glad) to|the user (?:wants|asks) (?:me|a desc))",
+    r"\(?(?:(?:please )?let me\b|(?:I )?hope (?:this|that) helps|would you like"
+    r"|do you (?:want|need)|feel free to|is there anything"
+    r"|if you(?:['’]d| would)? (?:like|need|want|have)\b"
+    r"|I(?:['’]d| would|['’]m| am)(?: be)? (?:happy|glad) to"
+    r"|the user (?:wants|asks) (?:me|a desc))",
     re.IGNORECASE,
 )
 _SORRY = r"(?:(?:I['’]m|I am) )?(?:sorry|I apologi[sz]e|unfortunately)\b[,.]? (?:but )?"
