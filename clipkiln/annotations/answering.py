@@ -18,6 +18,7 @@ _CLOSED = re.compile(
     re.IGNORECASE,
 )
 _OPEN = re.compile(rf"{_CLAUSE}(?:what|which|who|whose|where|when|why|how)\b", re.IGNORECASE)
+_COUNTING = re.compile(r"\bhow many\b", re.IGNORECASE)
 _UNSURE = re.compile(r"(?:unclear|unknown|unsure|uncertain|not sure|maybe|n/a|cannot)\b", re.I)
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -43,7 +44,7 @@ class Questionnaire(Annotator):
             reply = self._ask(clip, f"{_LEAD} Answer each question. {_STYLE} {request}\n\n{listed}")
             answers = _by_name(reply, self._questions)
         return {
-            name: answers.get(name) or self._ask(clip, f"{_LEAD} {question} {_STYLE}")
+            name: answers.get(name) or self._ask(clip, _alone(question))
             for name, question in self._questions.items()
         }
 
@@ -52,6 +53,20 @@ class Questionnaire(Annotator):
 
     def interpret(self, values: Values) -> Values:
         return {name: _value(text, values[name]) for name, text in self._questions.items()}
+
+
+def _alone(question: str) -> str:
+    """Returns the prompt for one question. Any more words tip a small model towards no."""
+    if _is_closed(question):
+        return f"{question} Answer yes or no."
+    form = "with a number" if _COUNTING.search(question) else "in a few words"
+    return f"{_LEAD} {question} Answer {form}."
+
+
+def _is_closed(question: str) -> bool:
+    """Whether only a yes or a no can answer it."""
+    offers_choice = " or " in re.sub(r"(?i) or not?\b", "", question)
+    return bool(_CLOSED.search(question)) and not (offers_choice or _OPEN.search(question))
 
 
 def _by_name(reply: str, questions: Mapping[str, str]) -> dict[str, str]:
@@ -78,13 +93,12 @@ def _value(question: str, answer: str) -> bool | int | str | None:
     if not text or replies.is_refusal(text) or _UNSURE.match(text):
         return None
     words = re.findall(r"\w+", text.lower())
-    if re.search(r"\bhow many\b", question, re.IGNORECASE):
+    if _COUNTING.search(question):
         counts = (int(word[:9]) if word.isdecimal() else _COUNTS.get(word) for word in words)
         return next((count for count in counts if count is not None), None)
     if _OPEN.search(question):
         return text
-    offers_choice = " or " in re.sub(r"(?i) or not?\b", "", question)
-    if _CLOSED.search(question) and not offers_choice:
+    if _is_closed(question):
         return _TRUTHS.get(words[0])
     is_plain = re.match(r"\W*\w+(?:[,.!;:]|\W*$)", text)
     return _TRUTHS.get(words[0], text) if is_plain else text

@@ -73,7 +73,8 @@ class Likeness(Annotator):
             with reading_input(), open_source(path) as source:
                 size, length = source.timeline.size, len(source.timeline)
                 factor = min(1, side / max(size))
-                geometry = Geometry(size).resize(*(max(1, round(n * factor)) for n in size))
+                height, width = (max(1, round(each * factor)) for each in size)
+                geometry = Geometry(size).resize(height, width)
                 middles = sorted({(2 * n + 1) * length // (2 * count) for n in range(count)})
                 frames = source.frames(middles)
                 return np.stack(

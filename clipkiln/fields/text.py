@@ -173,7 +173,8 @@ class Tokens(Caption):
         return count
 
     def _ids(self, texts: Sequence[str], length: int) -> IdsAndMask:
-        return (spelling if self.spells else tokenizer).tokenize(self._name, texts, length)
+        tokenize = spelling.tokenize if self.spells else tokenizer.tokenize
+        return tokenize(self._name, texts, length)
 
     def tokenize(
         self, records: Sequence[Record], prepare: Callable[[str], str] = str

@@ -101,7 +101,8 @@ class Recognizer(ModelWithProcessor):
         if model.config.model_type == "whisper":
             inputs = {"encoder_outputs": model.get_encoder()(inputs["input_features"])}
             if self._no_speech(inputs["encoder_outputs"]) > _NO_SPEECH:
-                return batch[0][:, :0].long()
+                ids = batch[0][:, :0].long()
+                return ids
         ids = model.generate(**inputs, **options)
         return ids
 

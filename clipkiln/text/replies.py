@@ -12,9 +12,10 @@ _BEFORE_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _AFTER_ANSWER = re.compile(
+    r"^\W{0,4}thinking process:|"
     rf"[<◁\[](?:\w+:)?{_THINK}[>▷\]]|<\|channel\|?>|<\|begin_of_thought\|>|</answer>|</s>"
     r"|<\|(?:im_end|eot_id|endoftext|end|user)\|>|<end_of_(?:turn|utterance)>"
-    r"|\n\s*(?:user|human):",
+    r"|\n ?(?:user|human):",
     re.IGNORECASE,
 )
 _MARKER = re.compile(
@@ -25,7 +26,7 @@ _MARKER = re.compile(
 _THINKING_ALOUD = re.compile(
     r"(?:(?:okay|ok|alright|so|hmm|got it|first)[,.!]? +)*"
     r"(?:let me|let['’]s|(?:I|we) (?:need|should|have|must)\b|the user (?:wants|asks|is asking|has)"
-    r"|think(?:ing process)?[:\n])",
+    r"|think\n)",
     re.IGNORECASE,
 )
 
@@ -48,7 +49,7 @@ _PREAMBLE = re.compile(
 )
 _CHAT = re.compile(
     r"\(?(?:(?:please )?let me\b|(?:I )?hope (?:this|that) helps|would you like"
-    r"|do you (?:want|need)|feel free to|is there anything"
+    r"|note: (?:I|since I|as I)\b|word count:|do you (?:want|need)|feel free to|is there anything"
     r"|if you(?:['’]d| would)? (?:like|need|want|have)\b"
     r"|I(?:['’]d| would|['’]m| am)(?: be)? (?:happy|glad) to"
     r"|the user (?:wants|asks) (?:me|a desc))",
@@ -58,8 +59,8 @@ _SORRY = r"(?:(?:I['’]m|I am) )?(?:sorry|I apologi[sz]e|unfortunately)\b[,.]? 
 _UNABLE = r"I(?: cannot| can['’]t| can not| won['’]t|(?:['’]m| am) (?:unable|not able) to)"
 _REFUSAL = re.compile(rf"{_SORRY}I\b|{_UNABLE} |as an AI\b|I do(?:n['’]t| not) see any im", re.I)
 
-_ABBREVIATION = r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)"
-_STOP = rf"""(?:{_ABBREVIATION}[.!?…।؟۔]+["'”’)\]]*(?= |$)|[。！？]+[”」』）]*)"""
+_ABBREVIATION = r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)(?<!\bvs)(?<!\b[A-Za-z]\.[A-Za-z])"
+_STOP = rf"""(?:{_ABBREVIATION}[.!?…।؟۔]["'”’)\]]*(?= |$)|[。！？](?![。！？])[”」』）]*)"""
 _QUOTATION = r"""(?:(?<![^\s(])"[^"]{0,300}"|“[^”]{0,300}”)"""
 _BOUNDARY = re.compile(rf"{_QUOTATION}|{_STOP}")
 _FINISHED = re.compile(rf"{_STOP}$")
@@ -80,6 +81,8 @@ def caption_of(reply: str, cut: bool) -> str:
     elif cut and re.match(r'\{\s*"', text):
         return ""
     lines = [plain for line in _lines(text) if (plain := _without_chat(_without_markdown(line)))]
+    if not (lines or cut or "\n" in text or text.endswith(":")):  # it is set as a heading
+        lines = [_without_chat(without_emphasis(text).lstrip("# "))]
     if len(lines) > 1:  # the items of a list become sentences
         lines = [*map(_with_stop, lines[:-1]), lines[-1] if cut else _with_stop(lines[-1])]
     sentences = [each for each in _sentences(" ".join(lines)) if not _CHAT.match(each.strip())]
@@ -128,7 +131,7 @@ def without_emphasis(text: str) -> str:
 
 def _lines(text: str) -> list[str]:
     """Splits the text into Markdown's blocks, and joins the lines of a wrapped sentence."""
-    text = re.sub(r"(?<=[\w,]) *\n(?= ?[a-z])", " ", text)
+    text = re.sub(r"(?<=[\w,]) ?\n(?= ?[a-z])", " ", text)
     lines = (" ".join(line.split()) for line in text.splitlines())
     return [block for line in lines for block in _BLOCK_IN_LINE.split(line)]
 
@@ -149,7 +152,7 @@ def _without_chat(line: str) -> str:
 
 
 def _with_stop(line: str) -> str:
-    return line if _FINISHED.search(line) else line.rstrip(",;") + "."
+    return line if _FINISHED.search(line) or line.endswith(".") else line.rstrip(",;") + "."
 
 
 def _sentences(text: str) -> Iterator[str]:

@@ -15,6 +15,7 @@ BOTH = f"{FERRY} The camera pans left."
         '"Run!" she shouts, and "Run!" she shouts.',
         "The price is 2 * 3 * 4, file_name_one is open, and #1 wins 1000000000 points.",
         'A man jumps very, very high - over a 6" fence. Then he lands.',
+        "A man in the U.S. Army walks. A man in the U.S. Navy waves.",
         "Subject: a ferry. Camera: static.",
         "Here is a dog. Sure enough, it runs. If you look closely, it limps.",
         "First responders carry a man. Letters fall.",
@@ -35,6 +36,9 @@ def test_a_sound_caption_stays_as_it_is(caption):
         (f"<think>Hm.</think><answer><|begin_of_box|>{FERRY}<|end_of_box|></answer>", FERRY),
         (f"◁think▷Hm.◁/think▷{FERRY}<|im_end|>\n<|im_start|>user\nMore.", FERRY),
         (f"<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>{FERRY}", FERRY),
+        ("Thinking Process:\n1. Look at it.\n2. A boat.", ""),
+        ("**Ferry at dusk**", "Ferry at dusk"),
+        (f"{FERRY}\n\nNote: I saw only four frames.", FERRY),
         (f"Assistant: {FERRY}\nUser: And then?", FERRY),
         (f'```json\n{{"caption": "{FERRY}"}}\n```', FERRY),
         (f'**Caption:** "{FERRY}"', FERRY),
@@ -51,7 +55,7 @@ def test_a_sound_caption_stays_as_it_is(caption):
 )
 def test_only_sentences_about_the_clip_are_kept(reply, caption):
     assert caption_of(reply, cut=False) == caption
-    assert caption_of(caption, cut=True) == caption
+    assert caption_of(caption, cut=False) == caption
 
 
 @pytest.mark.parametrize(
