@@ -11,13 +11,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from clipkiln import files
+from clipkiln.annotations.clip_edits import ClipEdit
 from clipkiln.annotations.curation import Candidate
+from clipkiln.engine.compare import shaping
 from clipkiln.engine.jobs import Job, PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField, Reads, RecordField, whole_record
 from clipkiln.filters import first_refusals
 from clipkiln.records import record_span
+from clipkiln.splits import position_of
 from clipkiln.store import answers
 from clipkiln.store.columns import OF_SOURCE
 from clipkiln.store.outcomes import Outcome, sample_key
@@ -37,12 +40,15 @@ def decide(pipeline: Pipeline, records: Sequence[tuple[Job, PendingRecord]]) -> 
     candidates = []
     for job, pending in records:
         row = _row(pipeline, pending)
-        for number, clip in enumerate(pending.clips):
+        edits = _clip_edits(pipeline, pending)
+        for number, (clip, edit) in enumerate(zip(pending.clips, edits, strict=True)):
             if not clip.unfit:
                 stored = clip.outcome()
                 own = row | stored.columns() | {"key": sample_key(pending.outcome.key, number)}
                 candidates.append(
-                    Candidate(pending.record, own, stored, pending.joined, job.answers)
+                    Candidate(
+                        pending.record, own, stored, pending.joined, job.answers, edit, pending.cues
+                    )
                 )
                 clip.annotations = candidates[-1].known
     pipeline.curation.judge(candidates)
@@ -50,9 +56,22 @@ def decide(pipeline: Pipeline, records: Sequence[tuple[Job, PendingRecord]]) -> 
         _mark_stale(pipeline, job, pending)
 
 
+def _clip_edits(pipeline: Pipeline, pending: PendingRecord) -> list[ClipEdit]:
+    spans = [clip.span for clip in pending.clips]
+    return pipeline.curation.edits_of(pending.record).of_clips(spans, pending.alone)
+
+
 def decide_answered(pipeline: Pipeline, jobs: Iterable[Job]) -> None:
     """Decides again about the records that are still in, now that their jobs may have answers."""
-    decide(pipeline, [(job, pending) for job in jobs for pending in job.live_records()])
+    decide(
+        pipeline,
+        [
+            (job, pending)
+            for job in jobs
+            for pending in job.records
+            if pending.clips and not pending.rejected
+        ],
+    )
 
 
 def _mark_stale(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
@@ -150,6 +169,18 @@ def note_files(pipeline: Pipeline, job: Job, pending: PendingRecord) -> None:
         plan = fingerprint(pipeline.plan_identity, record_seed(job, pending), narrowing)
     attempt = fingerprint("planning", pipeline.analysis)[:16]
     pending.outcome = replace(pending.outcome, files=read, plan=plan, attempt=attempt)
+    if pending.split_by_content:
+        position = _position(pipeline, job, pending)
+        split = pipeline.settings.split.of(pending.record, position)
+        pending.outcome = replace(pending.outcome, split=split, position=position)
+
+
+def _position(pipeline: Pipeline, job: Job, pending: PendingRecord) -> float:
+    """A video keeps its position, and hands it on to new content that takes its name."""
+    digest = pending.outcome.digest
+    replaced = (old.digest for old in job.previous if old.source == pending.record.source)
+    known = map(pipeline.placings.get, filter(None, [digest, *replaced]))
+    return next((position for position in known if position is not None), position_of(digest))
 
 
 def _load_answers(pipeline: Pipeline, storage: Storage, jobs: Sequence[Job]) -> None:
@@ -169,6 +200,7 @@ def _take_clips(pipeline: Pipeline, job: Job, pending: PendingRecord) -> bool:
         pending.clips = [PendingClip("", (0, 0, 0))]
         return True
     same = [old for old in job.previous if old.plan == pending.outcome.plan and old.facts]
+    same = [old for old in same if shaping.still_holds(pipeline, pending, old.clips)]
     if same:
         old = max(same, key=lambda old: (bool(old.clips), bool(old.signature)))
         pending.outcome = replace(pending.outcome, facts=old.facts, signature=old.signature)
