@@ -4,7 +4,7 @@ import functools
 import importlib.metadata
 import logging
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,18 +93,15 @@ class Recognizer(ModelWithProcessor):
             )
         )
         if not model.config.is_encoder_decoder:
-            ids: Tensor = model(inputs["input_values"]).logits.argmax(-1)
-            return ids
+            return cast("Tensor", model(inputs["input_values"]).logits.argmax(-1))
         options: dict[str, Any] = {"max_length": 20 + _TOKENS_A_SECOND * len(sound) // RATE}
         if getattr(model.generation_config, "is_multilingual", False):
             options |= {"task": "transcribe", "language": self._language}
         if model.config.model_type == "whisper":
             inputs = {"encoder_outputs": model.get_encoder()(inputs["input_features"])}
             if self._no_speech(inputs["encoder_outputs"]) > _NO_SPEECH:
-                ids = batch[0][:, :0].long()
-                return ids
-        ids = model.generate(**inputs, **options)
-        return ids
+                return batch[0][:, :0].long()
+        return cast("Tensor", model.generate(**inputs, **options))
 
     def _no_speech(self, encoded: Any) -> float:
         """Returns Whisper's own probability that nobody speaks, which is its first prediction."""
