@@ -12,10 +12,10 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from clipkiln.audio import flac
 from clipkiln.store.views import Part, View
 
 if TYPE_CHECKING:
+    from clipkiln.audio.flac import StoredSound
     from clipkiln.models.device import Device
     from clipkiln.video.analysis.analyst import Analyst
     from clipkiln.video.timeline import FrameIndices
@@ -67,7 +67,9 @@ class Clip:
         with self._sound() as stored:
             return stored.rate
 
-    def _sound(self) -> flac.StoredSound:
+    def _sound(self) -> "StoredSound":
+        from clipkiln.audio import flac  # exports import this package, and load no codec
+
         if flac.MEMBER not in self.members:
             raise AttributeError('To get clip.audio, add "audio" to the annotator\'s reads.')
         return flac.StoredSound(self.members[flac.MEMBER])
