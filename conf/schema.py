@@ -47,7 +47,7 @@ class Settings(CurationSettings):
     format: str | Spec | None = None
     columns: dict[str, str] = field(default_factory=dict)
     classes: Path | None = None
-    captions: Literal["each", "first"] = "each"
+    captions: Literal["each", "first", "variants"] = "each"
     encoding: str | None = None
     sheet: str | None = None
     rows: str | None = None

@@ -35,6 +35,8 @@ class Annotations(msgspec.Struct):
     """The caption before `text.template`: a person's, a model's or the manifest's."""
     text: str | None = None
     """The caption that the sample gets; None if it is sure to be the record's."""
+    variants: list[str] = []
+    """The sample's other captions, which go with `text`."""
     scores: dict[str, float] = {}
     extra: dict[str, Any] = {}
     """The other columns from annotators and joins."""
@@ -184,8 +186,10 @@ class Curation:
         if self.template:
             own = dataclasses.replace(record, extra=record.extra | known.extra)
             known.text = self.template.fill(own, known.caption, row)
+            known.variants = self.template.variants(own, known.caption, row)
         elif self.replaces_caption(record):
             known.text = known.caption
+            known.variants = list(record.variants) if known.text == record.caption else []
         row["caption"] = (known.caption if known.text is None else known.text) or ""
         row["caption_length"] = len(known.caption or "")
         for name in (name for condition in self.conditions for name in condition.columns):
@@ -200,6 +204,8 @@ class Curation:
     def meta(self, record: Record, known: Annotations) -> dict[str, Any]:
         """Returns what the annotations add to, or replace in, the sample's `.json`."""
         meta: dict[str, Any] = {} if known.text is None else {"caption": known.text}
+        if known.text is not None and (known.variants or record.variants):
+            meta["captions"] = [known.text, *known.variants]
         if names := self.stored_scores:
             meta["scores"] = {name: known.scores[name] for name in names if name in known.scores}
         return meta | ({"extra": record.extra | known.extra} if known.extra else {})

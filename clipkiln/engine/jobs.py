@@ -75,7 +75,8 @@ class PendingClip(msgspec.Struct):
 
     def record(self, record: Record) -> Record:
         """Returns the record as record fields see it, with the clip's own caption and columns."""
-        own = {name: self.meta[name] for name in ("caption", "extra") if name in self.meta}
+        own: dict[str, Any] = {n: self.meta[n] for n in ("caption", "extra") if n in self.meta}
+        own |= {"variants": tuple(self.meta["captions"][1:])} if "captions" in self.meta else {}
         return dataclasses.replace(record, **own) if own else record
 
     def outcome(self) -> ClipOutcome:

@@ -63,7 +63,8 @@ class Pipeline:
         """The fingerprint of every setting that can change a record's outcome."""
         settings, curation = self.settings, self.curation
         annotating = (curation.identities, curation.stored_scores, settings.captioner.when)
-        columns = (curation.inputs.joined, curation.inputs.types, settings.text.template)
+        templates = (settings.text.template, *settings.text.variants)
+        columns = (curation.inputs.joined, curation.inputs.types, templates)
         # Duplicates are judged anew by every run.
         filters = dataclasses.replace(settings.filter, duplicate_similarity=1)
         return fingerprint(self.plan_identity, self.field_identities, filters, annotating, columns)

@@ -29,13 +29,14 @@ from clipkiln.engine.publish.result import Result
 from clipkiln.engine.publish.summary import Summary
 from clipkiln.engine.publish.version import next_version, write_version
 from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.fields.text import cut_captions
 from clipkiln.store import notes, tables, work
 from clipkiln.store.index import Shard
 from clipkiln.store.opening import open_storage
 from clipkiln.store.storage import WORK
 from clipkiln.store.tars import DamagedShard
 from clipkiln.util.processes import usable_cores
-from clipkiln.util.wording import install_extra
+from clipkiln.util.wording import amount, install_extra
 
 
 class Run:
@@ -180,7 +181,7 @@ class Run:
         classes = self.scanned.classes
         version = next_version(self.previous, self.pipeline, self.counts, result, classes)
         if current is None or not self.previous.already_holds(version):
-            write_version(storage, result, version)
+            write_version(storage, result, version, self.pipeline)
             notes.forget_latest(storage)
         else:
             version = current
@@ -214,6 +215,14 @@ class Run:
         yield from curation.edits.notes(itertools.chain(edited, self.ledger.outcomes()))
         if not self.unchanged.count():  # or the rows that match those records would seem unused
             yield from self.scanned.joins.notes(self.ledger.outcomes())
+        captions = (
+            clip.text or outcome.meta.get("caption", "")
+            for outcome in self.ledger.outcomes()
+            for _, clip, _ in outcome.samples()
+        )
+        if cut := cut_captions(self.pipeline.fields, captions):
+            limit = f"text.max_length={self.settings.text.max_length}"
+            yield f"{limit} cuts the tokens of {amount(cut, 'caption')}. Raise it to keep them all."
         captioned = curation.captioners or curation.template
         if self.settings.text.store and self.scanned.uncaptioned and not captioned:
             yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."

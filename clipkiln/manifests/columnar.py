@@ -36,6 +36,7 @@ class RowContent(msgspec.Struct, omit_defaults=True):
     files: dict[str, str] = {}
     extra: dict[str, Any] = {}
     subtitles_stamp: str = ""
+    variants: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def batched(entries: Iterable[Record | Rejection]) -> Iterator[pa.Table | Reject
             RowContent(
                 one.caption, tuple(one.labels), one.start, one.end, one.first_frame,
                 one.frame_count, one.split, tuple(one.segments), one.files, one.extra,
-                one.subtitles_stamp,
+                one.subtitles_stamp, one.variants,
             )
         )  # fmt: skip
         rows.append((one.source, one.path, one.manifest, one.line, content))

@@ -42,7 +42,7 @@ class ScanOptions:
     classes: str | None = None
     """A class list or a dataset; the usual ones are found beside the manifest."""
     captions: str = "each"
-    """With several captions, `each` makes a record for each and `first` makes only one."""
+    """With several captions, `each` makes a record for each and the others make only one."""
     paired: list[str] = field(default_factory=list)
     """The columns that name further media of a record."""
     encoding: str | None = None
@@ -67,8 +67,8 @@ class ScanOptions:
         for role in self.columns:
             if role not in ROLES:
                 raise UsageError(f"Unknown key columns.{role}. {did_you_mean(role, ROLES)}")
-        if self.captions not in ("each", "first"):
-            hint = did_you_mean(self.captions, ("each", "first"))
+        if self.captions not in ("each", "first", "variants"):
+            hint = did_you_mean(self.captions, ("each", "first", "variants"))
             raise UsageError(f"Unknown captions {self.captions!r}. {hint}")
         if self.encoding:
             try:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from clipkiln.reading.clusters import with_clusters
 from clipkiln.reading.table import with_described
 from clipkiln.records import Rejection
 from clipkiln.store import descriptions, notes, tables, tars, upgrade
@@ -55,6 +56,7 @@ def clip_table(storage: Storage, version: Version | None) -> pa.Table:
     described = descriptions.as_table([description for _, description in rows])
     table = pa.Table.from_pylist([own for own, _ in rows], _SCHEMA)
     table = with_described(table, described, column_names(described.column_names, BUILT_IN))
+    table = with_clusters(table, storage, version)
     return table.sort_by([(name, "ascending") for name in ("source", "start", "key")])
 
 

@@ -9,6 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from clipkiln.errors import ClipkilnError
+from clipkiln.reading.clusters import with_clusters
 from clipkiln.store import descriptions
 from clipkiln.store.columns import INDEXED, column_names, typed
 from clipkiln.store.index import Version
@@ -32,7 +33,8 @@ def sample_table(
     files = _descriptions(storage, version)
     names = column_names({name for file in files for name in file.schema_arrow.names})
     indexed = list(INDEXED)
-    if wanted is not None and set(wanted) <= {*indexed, *map(str.lower, names.values())}:
+    has_all = wanted is not None and set(wanted) <= {*indexed, *map(str.lower, names.values())}
+    if wanted and has_all and "cluster" not in wanted:
         names = {stored: name for stored, name in names.items() if name.lower() in wanted}
         indexed = [name for name in indexed if name in wanted]
     try:
@@ -44,7 +46,8 @@ def sample_table(
         ) from None
     empty = pa.schema(descriptions.COLUMNS).empty_table()
     described = pa.concat_tables(parts or [empty], promote_options="default")
-    return with_described(_indexed(storage, version, indexed), described, names)
+    table = with_described(_indexed(storage, version, indexed), described, names)
+    return with_clusters(table, storage, version)
 
 
 def _indexed(storage: Storage, version: Version, names: list[str]) -> pa.Table:

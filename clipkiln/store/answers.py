@@ -115,5 +115,6 @@ def _read(storage: Storage, paths: Iterable[str]) -> Answers:
     for path in paths:
         with contextlib.suppress(msgspec.DecodeError):  # a damaged file's are asked for again
             stored = msgspec.msgpack.decode(storage.read(path), type=dict[str, Answer])
+            stored = {k: a for k, a in stored.items() if upgrade.answer_holds(a.value, a.message)}
             found.update((Question(k.partition("/")[0], a.view), a) for k, a in stored.items())
     return found

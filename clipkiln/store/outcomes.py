@@ -11,7 +11,7 @@ from clipkiln.records import Rejection
 from clipkiln.store.views import View
 
 # Causes that may pass by themselves, so that every build tries again.
-TRANSIENT_REASONS = ("missing", "timeout", "io_error", "killed", "changed")
+TRANSIENT_REASONS = ("missing", "timeout", "io_error", "killed", "changed", "request_rejected")
 DUPLICATE = "duplicate"
 PLAN = "plan"
 

@@ -29,6 +29,7 @@ _SCHEMAS = {
         "width": "int32",
         "source": "string",
     },
+    "clusters": {"key": "string", "cluster": "int32"},
     "rejected": {
         "source": "string",
         "manifest": "string",

@@ -5,11 +5,13 @@ its source again, which decodes nothing. A clip whose plan comes out the same ke
 most corrections need no entry here: they show in the plan. The rest are below.
 """
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
 
 from clipkiln.store.outcomes import ClipOutcome, Outcome, StoredSample
+from clipkiln.text import replies
 
 REVISION = 2
 """Raise this when a correction changes what the same input and settings give."""
@@ -52,8 +54,21 @@ def whole_picture_answer_holds(area: float, flipped: bool) -> bool:
     return area >= _LEAST_AREA and not flipped
 
 
+def answer_holds(stored: Any, message: str) -> bool:
+    """Whether a stored answer or failure stands. Otherwise the annotator is asked again.
+
+    Captions were once cut off at 128 tokens, and any HTTP error was kept as the clip's refusal.
+    """
+    if isinstance(stored, str):
+        caption = replies.caption_of(stored, cut=True)
+        return bool(caption) and not replies.is_refusal(caption)
+    return not re.match(r"the captioner (said nothing|refused it: .Error code: 4)", message)
+
+
 def answer_values(stored: Any, columns: tuple[str, ...] | None) -> dict[str, Any]:
     """Names the value of an answer from before annotators gave several."""
+    if isinstance(stored, str):  # a caption, of which it was not noted whether it was cut off
+        return {"caption": stored, "cut": True}
     return stored if isinstance(stored, dict) else dict.fromkeys(columns or (), stored)
 
 

@@ -62,6 +62,7 @@ MKDIR = {"_target_": "os.mkdir", "_args_": ["ran"]}
     "stored",
     [
         {"sampling": MKDIR},
+        {"captioner": {"extra": {"tools": [{"type": "mcp"}]}}},
         {"features": {"model": MKDIR}},
         {"fields": [{"_target_": "own_steps.Other"}]},
         {"sampling": {"_target_": "own_steps.make"}},

@@ -107,7 +107,8 @@ def scan_into(
 def columns_of(record: Record) -> Any:
     """Returns all that a record says, apart from where it and its files are."""
     span = record_span(record)
-    return span, record.caption, record.labels, record.split, record.segments, record.extra
+    captions = (record.caption, *record.variants) if record.variants else record.caption
+    return span, captions, record.labels, record.split, record.segments, record.extra
 
 
 def row_identity(record: Record) -> str:

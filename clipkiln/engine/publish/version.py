@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.publish import clustering
 from clipkiln.engine.publish.counts import Counts
 from clipkiln.engine.publish.result import Result
 from clipkiln.store import numbering, tables, upgrade
@@ -22,7 +23,8 @@ def next_version(
 ) -> Version:
     """Returns the index of the run's result."""
     read = msgspec.to_builtins(pipeline.read)
-    digest = fingerprint(result.contents(), result.shardlist, read, classes)
+    grouping = clustering.identity(pipeline)
+    digest = fingerprint(result.contents(), result.shardlist, read, classes, *grouping)
     history = previous.version.history if previous.version else {}
     folder = previous.next_folder(digest)
     number = numbering.number_of(folder)
@@ -47,13 +49,16 @@ def next_version(
     )
 
 
-def write_version(storage: Storage, result: Result, version: Version) -> None:
+def write_version(storage: Storage, result: Result, version: Version, pipeline: Pipeline) -> None:
     folder = version.folder
     checksums = {
         "samples.parquet": tables.write_table(storage, folder, "samples", result.samples()),
         "records.parquet": tables.write_table(storage, folder, "records", result.records()),
         "rejected.parquet": tables.write_rejections(storage, folder, result.ledger.rejections()),
     }
+    if pipeline.settings.clusters:
+        groups = clustering.cluster_table(pipeline, storage, tables.read_outcomes(storage, folder))
+        checksums["clusters.parquet"] = tables.write_table(storage, folder, "clusters", groups)
     storage.write(f"{folder}/{INDEX}", replace(version.alone(), tables=checksums).encode())
     storage.replace_index(version.encode())
     numbering.note_published(storage, version.version)

@@ -10,6 +10,7 @@ from clipkiln.exports.names import safe_name, split_names
 from clipkiln.exports.selection import SelectedSample
 from clipkiln.geometry import Size
 from clipkiln.manifests.paired import PREFIX, member_stem
+from clipkiln.reading.variants import variant_suffix
 
 Files = dict[str, bytes]
 """A clip's files, the main one first. In their paths, `*` stands for the clip's name."""
@@ -73,6 +74,13 @@ def rounded_rate(fps: float) -> float:
 def caption_of(sample: UnpackedSample) -> str:
     stored = sample.members.get("txt")
     return stored.decode() if stored is not None else sample.meta["caption"] or ""
+
+
+def captions_of(sample: UnpackedSample) -> list[str]:
+    """Returns the sample's caption, followed by its variants."""
+    texts = sample.meta.get("captions") or [caption_of(sample)]
+    stored = (sample.members.get(variant_suffix(n, "txt")) for n in range(len(texts)))
+    return [data.decode() if data else text for data, text in zip(stored, texts, strict=True)]
 
 
 def paired_folder(column: str) -> str:

@@ -138,7 +138,8 @@ def _make_files(
 def _name(row: SelectedSample, sample: UnpackedSample, contents: list[Content]) -> str:
     """Trainers cache by name alone, so whatever changes a file must change the clip's name."""
     first_frame = min(sample.meta["frame_indices"], default=0)
-    return f"{source_name(row.source)}-{first_frame:05}-{fingerprint(row.key, contents)[:12]}"
+    digest = fingerprint(row.key, contents, *sample.meta.get("captions", ())[1:])
+    return f"{source_name(row.source)}-{first_frame:05}-{digest[:12]}"
 
 
 def _read_journal(path: Path, heading: bytes) -> Iterator[ExportedClip]:

@@ -2,12 +2,31 @@
 
 import json
 import shlex
+from collections.abc import Mapping
+from dataclasses import replace
 from posixpath import dirname
 from typing import Any
 
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
-from clipkiln.exports.clips.layout import each_shape_and_rate_apart
+from clipkiln.exports.clips.layout import (
+    Files,
+    UnpackedSample,
+    captions_of,
+    each_shape_and_rate_apart,
+)
 from clipkiln.exports.clips.needs import Needs
+
+
+def _has_variants(config: Mapping[str, Any]) -> bool:
+    return bool(config.get("text", {}).get("variants")) or config.get("captions") == "variants"
+
+
+def _files(sample: UnpackedSample) -> Files:
+    """With variants, each line of a text file is a caption, and the trainer draws one."""
+    if _has_variants(sample.config):
+        lines = "\n".join(" ".join(caption.split()) for caption in captions_of(sample))
+        sample = replace(sample, members=sample.members | {"txt": lines.encode()})
+    return each_shape_and_rate_apart(sample)
 
 
 def _template(index: TrainerIndex) -> None:
@@ -32,7 +51,7 @@ def _backend(index: TrainerIndex, folder: str, clip: ExportedClip) -> dict[str, 
         "instance_data_dir": f"{index.root}/{folder}",
         "cache_dir_vae": f"{index.root}/cache/vae/{name}",
         "caption_strategy": "textfile",
-        "disable_multiline_split": True,  # or each line would be a caption of its own
+        "disable_multiline_split": not _has_variants(index.version.config),
         "resolution_type": "pixel",
         "resolution": min(height, width),
         "minimum_image_size": 0,
@@ -60,6 +79,6 @@ FORMAT = Format(
     "SimpleTuner",
     _template,
     Needs(frame_stride=4, stride=16),
-    files=each_shape_and_rate_apart,
+    files=_files,
     paired={},
 )

@@ -157,7 +157,7 @@ class MsrVtt:
             listed.add(name := str(video.get("video_id", video.get("id"))))
             sentences = by_video.get(name, [(line, {})])
             sentences.sort(key=lambda pair: str(pair[1].get("sen_id")).zfill(20))
-            if manifest.options.captions == "first":
+            if manifest.options.captions != "each":
                 yield line, {**video, "caption": [each.get("caption") for _, each in sentences]}
             else:
                 yield from ((number, video | sentence) for number, sentence in sentences)

@@ -22,6 +22,8 @@ _WHOLE = (None, None, None, None)
 
 def with_captions(manifest: Manifest, record: Record, captions: list[str]) -> list[Record]:
     """Makes the records for an entry that has several captions, as `captions=` asks."""
+    if captions and manifest.options.captions == "variants":
+        return [replace(record, caption=captions[0], variants=tuple(captions[1:]))]
     if len(captions) > 1 and manifest.options.captions == "first":
         extra = {**record.extra, "other_captions": captions[1:]}
         return [replace(record, caption=captions[0], extra=extra)]
