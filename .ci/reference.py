@@ -124,9 +124,9 @@ def class_entry(cls: type, name: str) -> Iterator[str]:
     if fields and not any(field.startswith("_") for field in fields):
         call = inspect.signature(cls).parameters.values()
         parts = (str(part.replace(annotation=part.empty)) for part in call if part.name in fields)
-        yield f"```python\n{name}({', '.join(parts)})\n```"
+        yield f"```text\n{name}({', '.join(parts)})\n```"
     elif "def __init__" in inspect.getsource(cls):
-        yield f"```python\n{signature(cls.__init__, name)}\n```"
+        yield f"```text\n{signature(cls.__init__, name)}\n```"
     yield ast.get_docstring(ast.parse(inspect.getsource(cls)).body[0]) or ""
     members = field_docstrings(cls)
     # A transform's methods are those of its base class, which has its own entry.
@@ -153,7 +153,7 @@ def python_page() -> Iterator[str]:
             if inspect.isclass(value):
                 yield from class_entry(value, name)
             elif callable(value):
-                yield f"```python\n{signature(value, name)}\n```"
+                yield f"```text\n{signature(value, name)}\n```"
                 yield inspect.getdoc(value) or ""
             else:
                 yield f"A mapping with the keys {', '.join(f'`{key}`' for key in value)}."

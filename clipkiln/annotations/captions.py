@@ -30,21 +30,33 @@ Text = Annotated[str, Meta(min_length=1)]
 @dataclass(frozen=True)
 class CaptionerSettings:
     model: NameOrPath | None = None
+    """An image-text-to-text model for transformers, or with `url`, its name on that server."""
     url: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] | None = None
+    """An OpenAI-compatible server's address, ending in `/v1`. `CLIPKILN_CAPTIONER_KEY` holds its
+    key."""
     prompt: Text = (
         "These are frames of one video, in order. Describe the video in one or two sentences: "
         "its subject, what happens, the setting and how the camera moves."
     )
+    """The instruction, which follows the frames."""
     frames: Annotated[int, Meta(ge=1, le=256)] = 4
+    """How many of the clip's frames the model sees, evenly spread."""
     size: Side = 512
+    """The most pixels on the longer side of those frames."""
     max_tokens: Count | None = None
+    """The longest reply. Unset, it is 1,024, and a longer reply is asked for again with 8,192."""
     temperature: Annotated[float, Meta(ge=0, le=10)] | None = None
+    """Without one, a server uses its own, and a local model decodes greedily."""
     extra: dict[str, Any] = field(default_factory=dict)
-    """Merged into the body of each request to a server."""
+    """Merged into the body of each request to a server, and stored with the dataset."""
     questions: dict[str, Text | None] = field(default_factory=dict)
+    """A question about each clip. Its answer is the column NAME."""
     when: Literal["missing", "always"] = "missing"
+    """Whether to caption only the clips whose record has no caption, or all."""
     concurrency: Parallel = 8
+    """The requests that each machine sends to a server at once."""
     timeout: Seconds = 300
+    """The seconds to wait for each request to a server."""
 
 
 class Reply(NamedTuple):

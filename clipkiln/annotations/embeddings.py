@@ -28,6 +28,7 @@ _BLACK_LEVEL = 20
 @dataclass(frozen=True)
 class EmbeddingSettings:
     model: NameOrPath | None = None
+    """An image-text model, such as SigLIP or CLIP."""
 
 
 class Embedder(Annotator):

@@ -22,6 +22,7 @@ _NOT_WORDS = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*|♪[^♪]*♪|[♪♫]|
 @dataclass(frozen=True)
 class TranscriberSettings:
     model: NameOrPath | None = None
+    """A Whisper or wav2vec 2.0 model for transformers."""
     language: str | None = None
     """Such as `en`. By default Whisper tells it from each clip."""
 

@@ -19,9 +19,13 @@ from clipkiln.video.source import Source
 @dataclass(frozen=True)
 class AudioSettings:
     store: bool = False
+    """Whether each sample holds its sound, as 16-bit FLAC."""
     rate: Annotated[int, Meta(ge=1000, le=384_000)] = 48_000
+    """Samples a second."""
     channels: Annotated[int, Meta(ge=1, le=8)] = 2
+    """FFmpeg mixes the source's channels up or down to this number."""
     missing: Literal["silence", "drop"] = "silence"
+    """For a clip without sound: store silence, or filter it as `no_audio`."""
 
     def fields(self, sample_on_read: bool) -> list[Field]:
         return [Audio(self, sample_on_read)] if self.store else []

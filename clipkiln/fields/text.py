@@ -35,20 +35,33 @@ _USUAL_TOKENIZER = "google-t5/t5-small"
 @dataclass(frozen=True)
 class TextSettings:
     store: bool = True
+    """Whether samples hold the caption and its tokens."""
     template: str | None = None
+    """Goes around every caption, as in `ohwx, {caption}`. It may name any column of the clips."""
     variants: list[str] = field(default_factory=list)
+    """More templates. A sample stores all its captions, and the reader draws one in each epoch."""
     clean: Literal["basic", "t5_clean", "none"] = "basic"
+    """`basic` gives NFC, single spaces and no control characters. `t5_clean` is
+    Open-Sora-Plan's."""
     tokenizer: NameOrPath | None = "auto"
-    """The tokenizer's name. `auto` means the encoder's own, or else `default_tokenizer`."""
+    """A hub name, a folder, `bytes` for ByT5's ids, or `null` for none. `auto` is the encoder's
+    own, or else `default_tokenizer`."""
     default_tokenizer: NameOrPath = _USUAL_TOKENIZER
+    """The tokenizer for `auto` where there is no encoder."""
     max_length: Count = 300
+    """Tokens are cut and padded to this length."""
     encoder: NameOrPath | None = None
+    """A transformers model or a diffusers pipeline, whose embedding of the caption is stored."""
     pipeline: PipelineName | None = None
     """The video model whose way of embedding a caption is followed."""
     dtype: Precision = "float32"
+    """What the encoder runs in, and its output is stored in."""
     batch_size: Count | None = None
+    """Captions in a batch of the encoder. By default 1 on the CPU, and 32 on CUDA."""
     embeddings: Path | list[Path] = field(default_factory=list)
+    """Places of `.npy` embeddings to import. Of several, the reader draws one."""
     embedding_masks: Path | list[Path] = field(default_factory=list)
+    """Places of `.npy` masks, one for each place in `embeddings`."""
 
     def fields(self, trust_remote_code: bool) -> list[Field]:
         imports = ImportedEmbeddings.of(self.embeddings, self.embedding_masks)
