@@ -5,7 +5,7 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from helpers import index
+from helpers import index, samples
 from places import DATA
 
 NAMES = ["own", "models", "latents", "masks"]
@@ -49,11 +49,14 @@ def test_a_refresh_decodes_and_writes_nothing(build, released, name):
 
 
 def test_scenes_are_planned_again_once_and_keep_their_samples(build, released):
-    before, settings = index(released / "analysed"), {"config": "analysed.yaml", "workers": 1}
+    """Two letterboxed clips come back: only with their bars were they darker than the limit."""
+    before, settings = samples(released / "analysed"), {"config": "analysed.yaml", "workers": 1}
     first, second = (build(None, output=released / "analysed", **settings) for _ in range(2))
     assert first["decoded_frames"] > 0 and second["decoded_frames"] == 0
-    assert first["shards"] == {"written": 0, "reused": 1}
-    assert index(released / "analysed")["shardlist"] == before["shardlist"]
+    after = samples(released / "analysed")
+    assert len(after) == len(before) + 2 and all(after[key] == before[key] for key in before)
+    build(None, output=released / "fresh", **settings)
+    assert samples(released / "fresh").keys() == after.keys()
 
 
 @pytest.mark.parametrize("name", NAMES)
