@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import av
@@ -13,30 +14,34 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from clipkiln.audio.cutting import Sound, layout, paste, samples_of
+from clipkiln.audio.decoders import CopiedDecoder, can_copy
 from clipkiln.audio.stretches import with_starts
 from clipkiln.errors import BadInput
 from clipkiln.util.heartbeat import beat
 from clipkiln.video.container import open_container
 from clipkiln.video.packets import damaged
+from clipkiln.video.source import Source
 
 if TYPE_CHECKING:
     Packets = Iterator[av.Packet[AudioStream]]
+    Decode = Callable[[av.Packet[AudioStream]], list[AudioFrame]]
 
 # Decoders and the resampler need to hear this much on either side of a stretch.
 _MARGIN_SECONDS = 0.3
 _SEEK_LEADS_SECONDS = (0.5, 5, 60)
+# Opening a file reads its whole index, so it stays open for all of a source's clips.
+_containers: weakref.WeakKeyDictionary[Source, InputContainer] = weakref.WeakKeyDictionary()
 
 
-def fill_from_file(path: str, rate: int, sound: Sound, start: float) -> bool:
+def fill_from_source(source: Source, rate: int, sound: Sound, start: float) -> bool:
     """Writes the sound from `start` on, in the file's own seconds, and says if there was any."""
-    with open_container(path) as container:
-        tracks = _tracks(container)
-        if len(tracks) < 2:
-            return any(_fill(container, path, index, rate, sound, start) for index in tracks)
+    container, path = _container(source), source.path
+    tracks = _tracks(container)
+    if len(tracks) < 2:
+        return any(_fill(container, path, index, rate, sound, start) for index in tracks)
     sides, heard = np.zeros((2, len(sound), 1), np.int16), False
     for side, index in zip(sides, tracks, strict=True):
-        with open_container(path) as container:
-            heard |= _fill(container, path, index, rate, side, start)
+        heard |= _fill(container, path, index, rate, side, start)
     if sound.shape[1] == 1:
         sound[:] = sides.mean(axis=0).round()
     else:
@@ -44,13 +49,26 @@ def fill_from_file(path: str, rate: int, sound: Sound, start: float) -> bool:
     return heard
 
 
+def _container(source: Source) -> InputContainer:
+    if source not in _containers:
+        if source.probe is not None and source.probe.packets.clock_restarts:
+            raise BadInput(
+                "damaged",
+                "its clock starts over midway, so its sound cannot be placed. Join its parts "
+                "again with FFmpeg's concat demuxer.",
+            )
+        _containers[source] = open_container(source.path)
+        weakref.finalize(source, _containers[source].close)
+    return _containers[source]
+
+
 def _fill(
     container: InputContainer, path: str, index: int, rate: int, sound: Sound, start: float
 ) -> bool:
     first, last = start - _MARGIN_SECONDS, start + len(sound) / rate + _MARGIN_SECONDS
     heard = False
-    with _packets_from(container, path, index, first) as packets:
-        labelled = with_starts(_decoded(packets, first, last))
+    with _packets_from(container, path, index, first) as (packets, decode):
+        labelled = with_starts(_decoded(decode, packets, first, last))
         for seconds, stretch in itertools.groupby(labelled, lambda pair: pair[0]):
             resampler = AudioResampler("s16", layout(sound.shape[1]), rate, 1 << 14)
             position = round((seconds - start) * rate)
@@ -99,13 +117,20 @@ def _are_channels(left: AudioStream, right: AudioStream) -> bool:
 @contextlib.contextmanager
 def _packets_from(
     opened: InputContainer, path: str, index: int, seconds: float
-) -> "Iterator[Packets]":
-    """Gives a stream's packets from this moment or earlier. A seek may land late, or fail."""
+) -> "Iterator[tuple[Packets, Decode]]":
+    """Gives a stream's packets from this moment or earlier, and a new decoder for them.
+
+    A seek may land late, or fail.
+    """
     for attempt, lead in enumerate((*_SEEK_LEADS_SECONDS, None)):
-        with open_container(path) if attempt else contextlib.nullcontext(opened) as container:
+        seeks = lead and seconds - lead > (opened.start_time or 0) / av.time_base
+        # Only a newly opened file is sure to be at its very start, or unharmed by a failed seek.
+        reused = seeks and not attempt and can_copy(cast(AudioStream, opened.streams[index]))
+        with contextlib.nullcontext(opened) if reused else open_container(path) as container:
             stream = cast(AudioStream, container.streams[index])
-            seeks = lead and seconds - lead > (container.start_time or 0) / av.time_base
             if lead and seeks:
+                for other in container.streams:  # FFmpeg seeks by a stream that is not discarded
+                    other.discard = Discard.default
                 try:
                     container.seek(int((seconds - lead) * av.time_base))
                 except av.FFmpegError:
@@ -115,7 +140,8 @@ def _packets_from(
             if not seeks or (
                 landed and (time := _seconds(landed[0])) is not None and time < seconds
             ):
-                yield itertools.chain(landed, packets)
+                decoder = CopiedDecoder(stream) if reused else stream
+                yield itertools.chain(landed, packets), decoder.decode
                 return
 
 
@@ -132,7 +158,9 @@ def _demuxed(container: InputContainer, stream: AudioStream) -> "Packets":
         raise damaged(f"its sound cannot be read to the end ({error.strerror})") from None
 
 
-def _decoded(packets: "Packets", first: float, last: float) -> Iterator[AudioFrame]:
+def _decoded(
+    decode: "Decode", packets: "Packets", first: float, last: float
+) -> Iterator[AudioFrame]:
     """Decodes the packets between two moments. Recordings may begin and end in a broken one."""
     begun, broken = False, None
     for packet in packets:
@@ -142,7 +170,7 @@ def _decoded(packets: "Packets", first: float, last: float) -> Iterator[AudioFra
             if seconds + float((packet.duration or 0) * packet.time_base) < first:
                 continue
         try:
-            frames = packet.decode()
+            frames = decode(packet)
         except av.FFmpegError as error:
             broken = error if begun else None
             continue

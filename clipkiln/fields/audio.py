@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from clipkiln.audio import flac
 from clipkiln.audio.cutting import Sound, clip_sound
-from clipkiln.audio.track import fill_from_file
-from clipkiln.errors import BadInput, Filtered
+from clipkiln.audio.track import fill_from_source
+from clipkiln.errors import Filtered
 from clipkiln.fields.base import ClipField, Field, Files
 from clipkiln.fields.members import Members
 from clipkiln.video.plans import ClipPlan
@@ -42,13 +42,7 @@ class Audio(ClipField):
         def fill(sound: Sound, seconds: float) -> bool:
             if (probe := source.probe) is None:  # pictures have no sound
                 return False
-            if probe.packets.clock_restarts:
-                raise BadInput(
-                    "damaged",
-                    "its clock starts over midway, so its sound cannot be placed. Join its parts "
-                    "again with FFmpeg's concat demuxer.",
-                )
-            return fill_from_file(source.path, rate, sound, probe.start_seconds + seconds)
+            return fill_from_source(source, rate, sound, probe.start_seconds + seconds)
 
         if self.sample_on_read:  # any window may be drawn, however uneven the frames' times
             fps = min(fps, len(frames) / source.timeline.select(frames).duration_seconds)

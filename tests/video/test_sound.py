@@ -2,13 +2,16 @@ import io
 
 import av
 import numpy as np
+import psutil
 import pytest
 from sounds import offset_ms, write_with_sound
 
+from clipkiln.audio import track
 from clipkiln.errors import BadInput
 from clipkiln.fields.audio import Audio, AudioSettings
 from clipkiln.geometry import Geometry
 from clipkiln.records import Record
+from clipkiln.video.container import open_container
 from clipkiln.video.opening import open_source
 from clipkiln.video.plans import ClipPlan
 
@@ -128,8 +131,8 @@ def test_mono_tracks_are_left_and_right_unless_they_are_languages(tmp_path, lang
     with av.open(str(path := tmp_path / "a.mov"), "w") as container:
         video = container.add_stream("mpeg4", 24, height=16, width=16)
         tracks = [container.add_stream("pcm_s16le", 8000, layout="mono") for _ in range(4)]
-        for track, language in zip(tracks, languages * 2, strict=True):
-            track.metadata["language"] = language
+        for stream, language in zip(tracks, languages * 2, strict=True):
+            stream.metadata["language"] = language
         for frame in [*(av.VideoFrame(16, 16, "yuv420p") for _ in range(24)), None]:
             container.mux(video.encode(frame))
         for track, hertz in zip(tracks, (400, 1200, 0, 0), strict=True):
@@ -139,3 +142,31 @@ def test_mono_tracks_are_left_and_right_unless_they_are_languages(tmp_path, lang
             container.mux(track.encode(frame) + track.encode(None))
     sound, _ = cut(path, range(24), channels=2)
     assert np.abs(np.fft.rfft(sound)).argmax(axis=1).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "libopus"), ("a.ts", "ac3")]
+)
+def test_clips_share_one_opening_and_sound_as_they_do_alone(tmp_path, monkeypatch, name, codec):
+    path = str(write_with_sound(tmp_path / name, codec))
+
+    def sound_at(source, seconds):
+        sound = np.zeros((4000, 2), np.int16)
+        assert track.fill_from_source(source, 48000, sound, seconds)
+        return sound
+
+    starts, opened = (2.5, 1.2, 2.0, 1.2), []
+    with monkeypatch.context() as patch, open_source(path) as source:
+        patch.setattr(track, "can_copy", lambda stream: False)  # each clip opens the file anew
+        alone = [sound_at(source, seconds) for seconds in starts]
+
+    def noting(path):
+        opened.append(open_container(path))
+        return opened[-1]
+
+    monkeypatch.setattr(track, "open_container", noting)
+    with open_source(path) as source:
+        np.testing.assert_array_equal([sound_at(source, seconds) for seconds in starts], alone)
+    assert len(opened) == 1
+    del source
+    assert path not in [file.path for file in psutil.Process().open_files()]
