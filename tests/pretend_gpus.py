@@ -54,6 +54,8 @@ class Gpus(torch.overrides.TorchFunctionMode):
     def __init__(self, broken):
         super().__init__()
         self.broken, self.uploads, self.current = broken, [], _Current()
+        self.full = set()
+        """The indices of the GPUs whose memory another program has taken."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -100,7 +102,7 @@ class Gpus(torch.overrides.TorchFunctionMode):
                 raise RuntimeError(NO_KERNEL)
             for one in tree_leaves(result):
                 if isinstance(one, Tensor):
-                    if one.nbytes > MEMORY:
+                    if one.nbytes > MEMORY or device.index in self.full:
                         raise torch.OutOfMemoryError("CUDA out of memory")
                     one.untyped_storage().gpu = device
         return result
@@ -134,6 +136,7 @@ def pretend_gpus(count, broken=()):
 
     cuda = {
         "is_available": lambda: True,
+        "init": lambda: None,
         "is_current_stream_capturing": lambda: False,
         "device_count": lambda: count,
         "get_device_name": lambda device: "Pretend",

@@ -21,6 +21,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from clipkiln import files
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError, UsageError
+from clipkiln.flows.ray.gpus import ALL_VISIBLE
 from clipkiln.flows.ray.nodes import PROBE, NodeCheck, WorkersFactory, device_notice
 from clipkiln.flows.server.connection import loopback_bypass
 from clipkiln.util import telemetry
@@ -94,6 +95,8 @@ class Cluster:
             variables |= loopback_bypass()
         if not self._gpus:  # or device=auto would take one that Ray has given to another task
             variables["CUDA_VISIBLE_DEVICES"] = ""
+        elif self._device != "cpu":
+            variables |= ALL_VISIBLE
         return {"env_vars": variables}
 
     def slots(self) -> int:

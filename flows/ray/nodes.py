@@ -9,11 +9,12 @@ from clipkiln import files
 from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.errors import ClipkilnError
+from clipkiln.flows.ray.gpus import task_gpus, use_gpus
 from clipkiln.store.storage import STATE, Storage
 
 PROBE = f"{STATE}/probe"
 _ANSWER_SECONDS = 30
-_open: dict[str, Workers] = {}
+_open: dict[tuple[str, tuple[str, ...]], Workers] = {}
 
 
 class WorkersFactory:
@@ -25,17 +26,21 @@ class WorkersFactory:
         self._pipeline = pickle.dumps(pipeline)
 
     def __call__(self) -> Workers:
-        if self.name not in _open:
+        gpus = task_gpus()
+        if (key := (self.name, gpus)) not in _open:
             while _open:
-                _open.popitem()[1].close()  # an earlier build's
-            _open[self.name] = Workers(pickle.loads(self._pipeline), self.storage, self._workers)
-        return _open[self.name]
+                _open.popitem()[1].close()  # an earlier build's, or on other GPUs
+            pipeline = pickle.loads(self._pipeline)
+            use_gpus(gpus, pipeline.settings.device)
+            _open[key] = Workers(pipeline, self.storage, self._workers)
+        return _open[key]
 
 
 def device_notice(name: str) -> str | None:
     """Tries the GPUs that Ray has given this task, and returns what the user is to be told."""
     from clipkiln.models.device.choice import choose
 
+    use_gpus(task_gpus(), name)
     return choose(name).notice
 
 

@@ -14,7 +14,7 @@ from helpers import corpus, samples
 from pretend_gpus import NO_KERNEL, pretend_gpus
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from clipkiln.errors import UsageError
+from clipkiln.errors import BadInput, UsageError
 from clipkiln.fields.features import FeatureSettings
 from clipkiln.fields.latents import LatentSettings
 from clipkiln.fields.text import TextSettings
@@ -219,6 +219,29 @@ def test_a_busy_gpu_is_passed_over(two_gpus):
     ]
     release.set(), slow.result()
     assert [one.item() for one in used] == [1, 1, 1]
+
+
+def test_a_full_gpu_leaves_the_work_to_the_others(two_gpus):
+    gpus, device = two_gpus
+
+    def where(rows):
+        return rows + rows.device.index
+
+    gpus.full = {0}
+    running = [device.submit(where, np.zeros(4)) for _ in range(6)]
+    assert [future.result().tolist() for future in running] == [[1] * 4] * 6
+    gpus.uploads.clear()
+    for _ in range(4):
+        device.submit(where, np.zeros(4)).result()
+    assert [upload.device.index for upload in gpus.uploads] == [1] * 4
+
+    gpus.full = {0, 1}
+    with pytest.raises(BadInput, match="even alone it does not fit"):
+        device.submit(where, np.zeros(4)).result()
+    gpus.full = {1}
+    gpus.uploads.clear()
+    assert device.submit(where, np.zeros(4)).result().tolist() == [0] * 4
+    assert [upload.device.index for upload in gpus.uploads].count(0) == 1  # in one piece again
 
 
 CANNOT = f"torch cannot run on cuda:{{}} (Pretend): {NO_KERNEL}.\n"

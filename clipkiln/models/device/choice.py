@@ -1,7 +1,9 @@
 """Turns `device=` into the processors that this torch can run on."""
 
 import functools
+import gc
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +13,7 @@ from clipkiln.models.checkpoints import first_line
 from clipkiln.util.wording import say
 
 _CPU = torch.device("cpu")
+_assigned: list[int] = []
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,26 @@ def resolve_device(name: str) -> tuple[torch.device, ...]:
     return choice.processors
 
 
+def assign_gpus(indices: Sequence[int]) -> None:
+    """Limits this process to these of its visible GPUs, among which `cuda:N` then counts."""
+    _assigned[:] = indices
+    resolve_device.cache_clear()
+    gc.collect()  # models that were on other GPUs must give their memory back
+    torch.cuda.empty_cache()
+
+
 def choose(name: str) -> Choice:
     """Tries each GPU that `name` covers. Raises UsageError if it names CUDA and none works."""
     if name == "cpu":
         return Choice((_CPU,))
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    visible = (torch.device("cuda", index) for index in range(count))
-    faults = {gpu: _fault(gpu) for gpu in visible if name in ("auto", "cuda", str(gpu))}
+    gpus = [torch.device("cuda", index) for index in _assigned or range(count) if index < count]
+    faults = {
+        gpu: _fault(gpu) for n, gpu in enumerate(gpus) if name in ("auto", "cuda", f"cuda:{n}")
+    }
     usable = tuple(gpu for gpu, fault in faults.items() if not fault)
     passed_over = [f"cannot run on {_named(gpu)}: {why}" for gpu, why in faults.items() if why]
-    absent = f"finds only {count} CUDA device(s)" if count else "finds no CUDA device"
+    absent = f"finds only {len(gpus)} CUDA device(s)" if gpus else "finds no CUDA device"
     cause = f"torch {'; and '.join(passed_over) or absent}"
     if not usable and name != "auto":
         remedy = "Install a torch built for that GPU, or set" if passed_over else "Set"

@@ -8,6 +8,7 @@ A GPU has two, each with its own stream, so that one copies while the other comp
 import contextlib
 import functools
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -28,6 +29,11 @@ _NO_MEMORY = (
     *("unable to find an engine", "Unable to find a valid cuDNN algorithm"),
 )
 _GPU_LANES = 2
+_AVOIDED_SECONDS = 30  # another program may free the memory
+
+
+class DoesNotFit(BadInput):
+    """A single row needs more memory than a processor has free."""
 
 
 class _Thread(threading.local):
@@ -49,6 +55,7 @@ class Lanes:
         self._turn = threading.Lock()
         self._gate, self._free = threading.Lock(), threading.Semaphore(self._count)
         self._limits: dict[object, int] = {}
+        self._avoided_until: dict[object, float] = {}
         self._futures: set[Future[Tensor]] = set()
 
     def _pool(self, size: int, torch_threads: int) -> ThreadPoolExecutor:
@@ -93,11 +100,14 @@ class Lanes:
         """Counts the batches that wait or run. A future's waiters wake before its callbacks run."""
         return sum(not future.done() for future in self._futures.copy())
 
+    def was_full(self, function: Callable[..., Tensor], batch: tuple[NDArray[Any], ...]) -> bool:
+        """Whether a row like this batch's has recently not fitted in memory."""
+        return time.monotonic() < self._avoided_until.get(_kind(function, batch), 0)
+
     def _halving(
         self, function: Callable[..., Tensor], batch: tuple[NDArray[Any], ...], serial: bool
     ) -> Tensor:
-        plain = function.func if isinstance(function, functools.partial) else function
-        kind = (plain, batch[0].shape[1:])
+        kind = _kind(function, batch)
         results = []
         done, total = 0, len(batch[0])
         while done < total:
@@ -110,7 +120,9 @@ class Lanes:
             if isinstance(result, str):  # the other lanes may be what fills the memory
                 result = self._attempt(function, rows, serial, self._count)
             if isinstance(result, str):
-                raise BadInput(
+                self._avoided_until[kind] = time.monotonic() + _AVOIDED_SECONDS
+                self._limits.pop(kind, None)  # or it would stay at one row once there is room
+                raise DoesNotFit(
                     "killed",
                     f"even alone it does not fit in the memory of {self._processor} ({result}). "
                     "Lower transform.size or sampling.num_frames, or choose a smaller dtype.",
@@ -140,7 +152,7 @@ class Lanes:
         tensors = [torch.from_numpy(array) for array in rows]
         if not self._is_gpu:
             return function(*tensors).cpu()
-        tensors = [one.pin_memory().to(self._processor, non_blocking=True) for one in tensors]
+        tensors = [host.pin_memory().to(self._processor, non_blocking=True) for host in tensors]
         with self._turn if serial else contextlib.nullcontext():
             try:
                 return function(*tensors).to("cpu", non_blocking=True)  # into pinned memory
@@ -150,6 +162,12 @@ class Lanes:
     def close(self) -> None:
         for threads in (self._threads, self._serial):
             threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _kind(function: Callable[..., Tensor], batch: tuple[NDArray[Any], ...]) -> object:
+    """Returns a key that batches share if their rows need about the same memory."""
+    plain = function.func if isinstance(function, functools.partial) else function
+    return plain, batch[0].shape[1:]
 
 
 def lacks_memory(error: BaseException) -> bool:
