@@ -21,6 +21,11 @@ def is_s3(url: str) -> bool:
     return url[:6].lower().startswith(("s3://", "s3a://"))
 
 
+def is_hub(url: str) -> bool:
+    """Whether `url` is in a repository on the Hugging Face hub."""
+    return url[:5].lower() == "hf://" and not url[5:].startswith("buckets/")
+
+
 def bucket_and_key(url: str) -> tuple[str, str]:
     bucket, _, key = url.partition("://")[2].partition("/")
     return bucket, key

@@ -1,13 +1,14 @@
 """Asking about what is at a URL, and listing what is under it."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from clipkiln.files import urls
 from clipkiln.files.faults import retrying
-from clipkiln.files.filesystems import bucket_and_key, is_s3, locate
+from clipkiln.files.filesystems import bucket_and_key, is_hub, is_s3, locate
 
 _PAGE_SIZE = 1000
 _VALIDATORS = (
@@ -80,6 +81,48 @@ def _s3_pages(folder: str, recursive: bool) -> Iterator[Page]:
         if not reply.get("IsTruncated"):
             return
         asked["ContinuationToken"] = reply["NextContinuationToken"]
+
+
+def hub_pages(folder: str) -> Iterator[Page]:
+    """Lists the files under a hub folder page by page, where fsspec would fetch every page."""
+    from huggingface_hub import HfApi
+
+    system, path = locate(folder)
+    place = retrying(folder, lambda: system.resolve_path(path))
+    tree = HfApi(system.endpoint, system.token).list_repo_tree(
+        place.repo_id,
+        place.path,
+        recursive=True,
+        revision=place.revision,
+        repo_type=place.repo_type,
+    )
+    while items := _next_items(folder, iter(tree)):
+        yield {
+            item.path[len(place.path) :].lstrip("/"): _entry(
+                vars(item) | {"type": "file"}, s3=False
+            )
+            for item in items
+            if hasattr(item, "blob_id")
+        }
+
+
+def _next_items(folder: str, tree: Iterator[Any]) -> list[Any]:
+    """Reads a page. A fault ends the hub's iterator, so it is raised as one not to try again."""
+    try:
+        return list(itertools.islice(tree, _PAGE_SIZE))
+    except Exception as error:
+        raise OSError(f"{urls.redact(folder)} cannot be listed") from error
+
+
+def folders_above(url: str) -> list[str]:
+    """Returns the folders that hold `url`, from the deepest up to its bucket or repository."""
+    parts = url.split("/")
+    folders = ["/".join(parts[:depth]) for depth in range(len(parts) - 1, 2, -1)]
+    if not is_hub(url):
+        return folders
+    system, path = locate(url)
+    inside = retrying(url, lambda: system.resolve_path(path)).path
+    return folders[: inside.count("/") + 1] if inside else []
 
 
 def _other_pages(folder: str, recursive: bool) -> Iterator[Page]:

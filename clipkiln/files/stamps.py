@@ -16,7 +16,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
 from clipkiln.files import objects, urls
-from clipkiln.files.filesystems import forget_listings, is_s3
+from clipkiln.files.filesystems import forget_listings, is_hub, is_s3
 from clipkiln.files.objects import Entry, Page
 from clipkiln.util.hashing import fingerprint
 
@@ -59,7 +59,7 @@ class RemoteStamper:
 
     def _stamp_or_error(self, url: str) -> tuple[str, int] | OSError:
         try:
-            listed = self._from_listings(url.rstrip("/")) if is_s3(url) else None
+            listed = self._from_listings(url.rstrip("/")) if is_s3(url) or is_hub(url) else None
             asked = self._asked.pop(url, None)
             found = listed or (asked.result() if asked else _ask(url))
         except OSError as error:
@@ -75,8 +75,7 @@ class RemoteStamper:
 
     def _from_listings(self, url: str) -> Page | None:
         """Returns what `_ask` would, from listings; None if none of them has reached `url` yet."""
-        parts = url.split("/")
-        folders = ["/".join(parts[:depth]) for depth in range(len(parts) - 1, 2, -1)]
+        folders = objects.folders_above(url)
         if (found := self._recall(url, folders)) is not None:
             return found
         self._misses.update(folders)
@@ -100,9 +99,8 @@ class RemoteStamper:
         return {name: entry for name, entry in inside.items() if objects.is_visible(name)} or None
 
     def _advance(self, folder: str) -> bool:
-        listing = self._listings.setdefault(
-            folder, _ListingCursor(objects.pages(folder, recursive=True))
-        )
+        pages = objects.hub_pages(folder) if is_hub(folder) else objects.pages(folder, True)
+        listing = self._listings.setdefault(folder, _ListingCursor(pages))
         if listing.pages is None:
             return False
         try:
@@ -115,7 +113,8 @@ class RemoteStamper:
         elif page:
             rows = [(f"{folder}/{name}", one.size, one.validator) for name, one in page.items()]
             self._seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", rows)
-            listing.reached = rows[-1][0]
+            if is_s3(folder):  # the hub does not list in the order of names
+                listing.reached = rows[-1][0]
         return True
 
 

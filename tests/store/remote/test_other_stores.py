@@ -13,6 +13,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from urllib.parse import unquote, urlsplit
 
 import fsspec
 import pytest
@@ -197,3 +198,40 @@ def test_the_hubs_files_are_stamped_by_their_hashes(serve, monkeypatch, tmp_path
     with pytest.raises(PermissionError, match="403"):
         files.local_copy(url, str(tmp_path))
     assert not waits
+
+
+@pytest.mark.parametrize("repository", ["acme/clips", "acme/clips@refs/pr/1"])
+@pytest.mark.parametrize("listing_fails", [False, True])
+def test_one_listing_stamps_the_hubs_files(serve, monkeypatch, repository, listing_fails):
+    names = [f"videos/{number:02}/a b.mp4" for number in range(20)] + ["top.mp4"]
+    listings = []
+
+    def answer(path):
+        address = urlsplit(path)
+        if "/tree/" not in path:
+            return 200, {"id": "acme/clips"}
+        listings.append(path)
+        folder = unquote(address.path.partition("/tree/")[2].partition("/")[2])
+        deep = "recursive=true" in address.query.lower()
+        if deep and listing_fails:
+            return 403, {}
+        inside = [name for name in names if name.startswith(folder)]
+        return 200, [
+            {"type": "file", "path": name, "size": 7, "oid": f"of {name}", "xetHash": "x"}
+            for name in inside
+            if deep or name.rpartition("/")[0] == folder
+        ]
+
+    monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": serve(answer), "token": False})
+    urls = [f"hf://datasets/{repository}/{name}" for name in names]
+    with monkeypatch.context() as patch:
+        patch.setattr("clipkiln.files.stamps.is_hub", lambda url: False)
+        singly = [files.Stamper().stamp(url) for url in urls]
+    assert len(listings) == len(urls)
+
+    listings.clear()
+    stamper = files.Stamper()
+    assert [stamper.stamp(url) for url in urls] == singly
+    assert listing_fails or len(listings) <= 6
+    with pytest.raises(FileNotFoundError):
+        stamper.stamp(f"hf://datasets/{repository}/videos/00/gone.mp4")
