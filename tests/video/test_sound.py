@@ -135,11 +135,11 @@ def test_mono_tracks_are_left_and_right_unless_they_are_languages(tmp_path, lang
             stream.metadata["language"] = language
         for frame in [*(av.VideoFrame(16, 16, "yuv420p") for _ in range(24)), None]:
             container.mux(video.encode(frame))
-        for track, hertz in zip(tracks, (400, 1200, 0, 0), strict=True):
+        for stream, hertz in zip(tracks, (400, 1200, 0, 0), strict=True):
             wave = 9000 * np.sin(2 * np.pi * hertz * np.arange(8000)[None] / 8000)
             frame = av.AudioFrame.from_ndarray(wave.astype(np.int16), "s16", "mono")
             frame.sample_rate, frame.pts = 8000, 0
-            container.mux(track.encode(frame) + track.encode(None))
+            container.mux(stream.encode(frame) + stream.encode(None))
     sound, _ = cut(path, range(24), channels=2)
     assert np.abs(np.fft.rfft(sound)).argmax(axis=1).tolist() == expected
 
