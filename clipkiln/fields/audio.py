@@ -42,7 +42,10 @@ class Audio(ClipField):
         def fill(sound: Sound, seconds: float) -> bool:
             if (probe := source.probe) is None:  # pictures have no sound
                 return False
-            return fill_from_source(source, rate, sound, probe.start_seconds + seconds)
+            heard = fill_from_source(source, rate, sound, probe.start_seconds + seconds)
+            for span in plan.withheld:
+                sound[slice(*(max(0, round((edge - seconds) * rate)) for edge in span))] = 0
+            return heard
 
         if self.sample_on_read:  # any window may be drawn, however uneven the frames' times
             fps = min(fps, len(frames) / source.timeline.select(frames).duration_seconds)
