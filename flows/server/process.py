@@ -2,21 +2,22 @@
 
 import asyncio
 import gc
-import importlib.metadata
 import os
 import socket
-import sqlite3
 import sys
 import threading
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from clipkiln.flows.server import database
+
 # For a server that lives as long as one command. The user's own values come first.
 _BRIEF = {
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    # Or the blocks would be noted as registered, and a later full server would skip them.
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
     # By default each change of a task's state is a transaction, at some 30 ms of CPU time.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
@@ -37,47 +38,56 @@ def main(descriptor: int, lasting: int) -> None:
     lock = FileLock(home / "clipkiln-start.lock")
     lock.acquire()
     migrated = home / "clipkiln-migrated"
-    if _state(home) and migrated.exists() and migrated.read_text() == _state(home):
+    if database.create(home):
+        migrated.write_text(database.state(home))
+    if (state := database.state(home)) and migrated.exists() and migrated.read_text() == state:
         os.environ["PREFECT_API_DATABASE_MIGRATE_ON_START"] = "false"
         lock.release()
 
     import uvicorn
-    from prefect.server.api.server import create_app
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: Any = None) -> None:
             await super().startup(sockets)
             if self.started:
                 if lock.is_locked:
-                    migrated.write_text(_state(home))
+                    migrated.write_text(database.state(home))
                     lock.release()
                 gc.freeze()
                 gc.enable()
                 print("ready", flush=True)
                 os.dup2(2, 1)
 
-    app = create_app(ephemeral=not lasting)
+    if lasting:
+        from prefect.server.api.server import create_app
+
+        app = create_app()
+    else:
+        _import_client_cheaply()
+        from clipkiln.flows.server.routes import create_lazy_app
+
+        app = create_lazy_app()
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
     asyncio.run(Server(config).serve([socket.socket(fileno=descriptor)]))
+
+
+def _import_client_cheaply() -> None:
+    """Imports what the server needs only because Prefect's client is in the same package."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True  # a model's validator is built on first use
+    import fastapi  # noqa: F401
+    import prefect.context
+
+    del BaseModel.model_config["defer_build"]
+    # This slow hash only keys a cache of apps, and there is one app.
+    prefect.settings.Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
 
 
 def _stop_when_abandoned() -> None:
     """Standard input closes when the command has ended, and any watchdog of a killed run too."""
     os.read(0, 1)
     os._exit(0)
-
-
-def _state(home: Path) -> str:
-    """Prefect's version and its default database's revision; empty if that is not in use."""
-    database = home / "prefect.db"
-    if not database.exists() or any(name.endswith("_CONNECTION_URL") for name in os.environ):
-        return ""
-    try:
-        with closing(sqlite3.connect(database)) as connection:
-            revision = connection.execute("SELECT * FROM alembic_version").fetchall()
-    except sqlite3.Error:
-        return ""
-    return f"{importlib.metadata.version('prefect')} {revision}"
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import subprocess
 
+import httpx
 from helpers import CLIPKILN, corpus, samples
 
 
@@ -17,3 +18,18 @@ def test_the_history_is_saved_before_the_command_ends(own_server_env, tmp_path):
     stages = ["build_batch-1", "compare", "pack-shard0", "publish", "sample-batch1", "scan"]
     stages += ["tokenize-batch1", "transform-batch1", "write-batch1"]
     assert sorted(tasks) == [(stage, "COMPLETED") for stage in stages]
+
+
+def test_routes_that_no_build_calls_still_answer(prefect_url):
+    """The session's server is one of ours. A user's step may call any route of it."""
+    with httpx.Client(base_url=prefect_url, trust_env=False) as api:
+        made = api.post("/variables/", json={"name": "count", "value": 3}).json()
+        assert api.get("/variables/name/count").json()["value"] == 3
+        assert api.get(f"/variables/{made['id']}").json()["name"] == "count"
+        assert api.post("/variables/count", json={}).json() == 1
+        assert api.post("/variables/", json={"value": 3}).status_code == 422
+        assert api.put("/variables/name/count").status_code == 405
+        assert api.delete("/variables/name/count").status_code == 204
+        assert api.get("/variables/name/count").status_code == 404
+        # This path also fits /work_pools/{name}, which has other methods.
+        assert api.post("/work_pools/filter", json={}).json() == []
