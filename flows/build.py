@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,18 @@ class _BuildFlow(Flow[..., Summary]):
     """Shows Prefect the settings without their secrets, and without what would not fit."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        settings = redacted(super().serialize_parameters(parameters)["settings"])
+        settings = redacted(json.loads(json.dumps(parameters["settings"], default=str)))
         if len(json.dumps(settings)) > LONGEST_PARAMETERS:
             settings = {key: v if len(str(v)) < 1000 else "..." for key, v in settings.items()}
         return {"settings": settings}
+
+
+class _OpenRunFlow(_BuildFlow):
+    """A flow whose function holds an open run, with its locks and databases."""
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Prefect sends the flow to Ray with each task. A node gets the plain one instead."""
+        return pkgutil.resolve_name, (f"{__name__}:build_flow",)
 
 
 def _build(settings: dict[str, Any] | str) -> Summary:
@@ -49,7 +58,7 @@ def finish_in_flow(run: Run, steps: Iterable[pipeline.Step], taken: Sequence[Tim
     def build(settings: dict[str, Any]) -> Summary:
         return _take(run, steps, taken)
 
-    flow = _BuildFlow(build, build_flow.name, persist_result=False, validate_parameters=False)
+    flow = _OpenRunFlow(build, build_flow.name, persist_result=False, validate_parameters=False)
     return flow(run.config.request | {"output": str(run.storage)})
 
 

@@ -163,3 +163,21 @@ def test_a_refused_export_has_a_status_of_its_own(cli, tmp_path):
     words = [f"input={corpus(tmp_path / 'in', 1)}", f"output={tmp_path}/ds", "text.tokenizer=null"]
     status, out, err = cli("build", *words, f'exports=[{{to:"{tmp_path}/taken",format:folder}}]')
     assert status == 3 and "Published version 1" in out and "taken failed" in err
+
+
+def test_the_run_context_can_be_sent_to_a_cluster(build, tmp_path, monkeypatch):
+    """Prefect's task runners pickle it for each task, with the flow in it."""
+    import cloudpickle
+    from prefect.context import serialize_context
+
+    from clipkiln.flows import pipeline
+
+    sent, publish = [], pipeline.publish
+
+    def sending(run):
+        sent.append(cloudpickle.loads(cloudpickle.dumps(serialize_context())))
+        publish(run)
+
+    monkeypatch.setattr(pipeline, "publish", sending)
+    build(input=corpus(tmp_path, 1), output=tmp_path / "ds")
+    assert sent[0]["flow_run_context"]["flow"].name == "clipkiln-build"
