@@ -2,16 +2,17 @@
 
 import asyncio
 import gc
+import importlib.metadata
 import os
 import socket
+import sqlite3
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-
-from clipkiln.flows.server import database
 
 # For a server that lives as long as one command. The user's own values come first.
 _BRIEF = {
@@ -38,9 +39,7 @@ def main(descriptor: int, lasting: int) -> None:
     lock = FileLock(home / "clipkiln-start.lock")
     lock.acquire()
     migrated = home / "clipkiln-migrated"
-    if database.create(home):
-        migrated.write_text(database.state(home))
-    if (state := database.state(home)) and migrated.exists() and migrated.read_text() == state:
+    if (state := _state(home)) and migrated.exists() and migrated.read_text() == state:
         os.environ["PREFECT_API_DATABASE_MIGRATE_ON_START"] = "false"
         lock.release()
 
@@ -51,7 +50,7 @@ def main(descriptor: int, lasting: int) -> None:
             await super().startup(sockets)
             if self.started:
                 if lock.is_locked:
-                    migrated.write_text(database.state(home))
+                    migrated.write_text(_state(home))
                     lock.release()
                 gc.freeze()
                 gc.enable()
@@ -88,6 +87,19 @@ def _stop_when_abandoned() -> None:
     """Standard input closes when the command has ended, and any watchdog of a killed run too."""
     os.read(0, 1)
     os._exit(0)
+
+
+def _state(home: Path) -> str:
+    """Prefect's version and its default database's revision; empty if that is not in use."""
+    database = home / "prefect.db"
+    if not database.exists() or any(name.endswith("_CONNECTION_URL") for name in os.environ):
+        return ""
+    try:
+        with closing(sqlite3.connect(database)) as connection:
+            revision = connection.execute("SELECT * FROM alembic_version").fetchall()
+    except sqlite3.Error:
+        return ""
+    return f"{importlib.metadata.version('prefect')} {revision}"
 
 
 if __name__ == "__main__":
