@@ -17,6 +17,8 @@ from filelock import FileLock
 # For a server that lives as long as one command. The user's own values come first.
 _BRIEF = {
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    # Or the blocks would be noted as registered, and a later full server would skip them.
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
     # By default each change of a task's state is a transaction, at some 30 ms of CPU time.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
@@ -37,12 +39,11 @@ def main(descriptor: int, lasting: int) -> None:
     lock = FileLock(home / "clipkiln-start.lock")
     lock.acquire()
     migrated = home / "clipkiln-migrated"
-    if _state(home) and migrated.exists() and migrated.read_text() == _state(home):
+    if (state := _state(home)) and migrated.exists() and migrated.read_text() == state:
         os.environ["PREFECT_API_DATABASE_MIGRATE_ON_START"] = "false"
         lock.release()
 
     import uvicorn
-    from prefect.server.api.server import create_app
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: Any = None) -> None:
@@ -56,9 +57,30 @@ def main(descriptor: int, lasting: int) -> None:
                 print("ready", flush=True)
                 os.dup2(2, 1)
 
-    app = create_app(ephemeral=not lasting)
+    if lasting:
+        from prefect.server.api.server import create_app
+
+        app = create_app()
+    else:
+        _import_client_cheaply()
+        from clipkiln.flows.server.routes import create_lazy_app
+
+        app = create_lazy_app()
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
     asyncio.run(Server(config).serve([socket.socket(fileno=descriptor)]))
+
+
+def _import_client_cheaply() -> None:
+    """Imports what the server needs only because Prefect's client is in the same package."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True  # a model's validator is built on first use
+    import fastapi  # noqa: F401
+    import prefect.context
+
+    del BaseModel.model_config["defer_build"]
+    # This slow hash only keys a cache of apps, and there is one app.
+    prefect.settings.Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
 
 
 def _stop_when_abandoned() -> None:
