@@ -47,7 +47,7 @@ def absent_shards(storage: Storage, version: Version) -> Iterator[DamagedFile]:
 
 
 def _content(version: Version) -> Version:
-    return replace(version.alone(), tables={})
+    return replace(version.alone(), tables={}, revision=0)
 
 
 def _fault_of(check: Callable[..., None], *arguments: object) -> list[DamagedFile]:

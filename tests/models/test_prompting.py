@@ -77,7 +77,7 @@ def test_a_recipe_embeds_as_its_pipeline_does(recipe, device, tmp_path):
             for own in members
             for name, data in own.items()
         }
-        rows, mask = padded_embedding(ours["text_embedding"], ours["text_embedding_mask"], None)
+        rows, mask = padded_embedding(ours["text_embedding"], ours["text_embedding_mask"], 0)
         options = {"do_classifier_free_guidance": False}
         if recipe == "hunyuan_video":
             expected, pooled, expected_mask = pipeline.encode_prompt(caption)

@@ -78,7 +78,8 @@ def findings(dataset):
 
 
 def as_first_release(written):
-    return {k: v for k, v in written.items() if k not in ("checksum", "tables", "highest_number")}
+    later = ("checksum", "tables", "highest_number", "revision")
+    return {key: value for key, value in written.items() if key not in later}
 
 
 def flips(dataset, names, count):

@@ -5,7 +5,7 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from helpers import index, samples
+from helpers import by_source, index, pictures, samples
 from places import DATA
 
 NAMES = ["own", "models", "latents", "masks"]
@@ -63,3 +63,17 @@ def test_scenes_are_planned_again_once_and_keep_their_samples(build, released):
 def test_a_fresh_build_has_the_same_fingerprints(build, released, name):
     build(None, config=f"{name}.yaml", output=released / "fresh", workers=1)
     assert fingerprints(released / "fresh") == fingerprints(released / name)
+
+
+def test_only_samples_with_unblended_alpha_are_made_again(build, released):
+    """Their transparent pixels are red underneath. The video's first frame is opaque."""
+
+    def colours():
+        found = by_source(released / "alpha").items()
+        return {source: pictures(sample)[:, 0, 0].tolist() for source, sample in found}
+
+    red, white, blue = [255, 0, 0], [255, 255, 255], [0, 0, 255]
+    assert colours()["alpha/clear"] == colours()["alpha/fading.mov"] == [red, red]
+    assert build(None, config="alpha.yaml", output=released / "alpha")["decoded_frames"] == 4
+    mended = {"alpha/clear": [white, white], "alpha/fading.mov": [red, white]}
+    assert colours() == mended | {"alpha/opaque": [blue, blue]}

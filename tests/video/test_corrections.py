@@ -129,7 +129,7 @@ def test_a_refresh_rebuilds_only_the_sources_that_a_correction_changes(cli, buil
     words = [f"input={manifest}", "sampling=all", "transform=none", "text.tokenizer=null"]
     words += ["workers=1", "hdr=keep", "deinterlace=false"]
     _, out, _ = cli("build", *words, f"output={tmp_path / 'ds'}")
-    assert "Interlaced video is in 1 sample. Set deinterlace=true." in out
+    assert "mended   1 put on #ffffff\n" in out
     assert meta(by_source(tmp_path / "ds")["pq.mp4"])["colour"] == "pq"
 
     changes = {"hdr": "tonemap", "deinterlace": True, "background": [0, 90, 0]}
