@@ -33,15 +33,16 @@ def edits_of(tmp_path, data):
 
 
 def said(edits):
-    found = (edits.at("in/é.mp4", span) for span in [(0, 2), (1, 2), (1, 3), (62, 62.25)])
+    spans = [(0, 1.5), (1, 2), (1, 3), (62.125, 63)]
+    found = edits.of_record("in/é.mp4", None).of_clips(spans)
     return [(edit.drop, edit.caption) for edit in found]
 
 
-EXPECTED = [(None, '-x, "y"'), (True, '-x, "y"'), (True, None), (None, None)]
+EXPECTED = [(False, '-x, "y"'), (True, '-x, "y"'), (True, None), (False, None)]
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_a_row_applies_to_the_clips_whose_middle_it_holds(tmp_path, name):
+def test_a_drop_goes_by_overlap_and_a_caption_by_the_middle(tmp_path, name):
     assert said(edits_of(tmp_path, SAVED[name])) == EXPECTED
 
 
@@ -56,8 +57,9 @@ def test_a_workbook_reads_the_same(tmp_path):
 
 def test_a_later_row_wins_and_a_name_is_not_a_path(tmp_path):
     edits = edits_of(tmp_path, "source,start,end,drop\na.mp4,,,1\na.mp4,4,6,no\n")
-    assert [edits.at("a.mp4", span).drop for span in [(0, 2), (4, 5), None]] == [True, False, True]
-    assert edits.at("other/a.mp4", (0, 2)).drop is None
+    found = edits.of_record("a.mp4", None).of_clips([(0, 2), (4, 5), None])
+    assert [edit.drop for edit in found] == [True, False, True]
+    assert not edits.of("other/a.mp4")
 
 
 @pytest.mark.parametrize("text", ["", "source,start,end,drop,caption\n"])
@@ -72,6 +74,7 @@ def test_no_rows_are_no_edits(tmp_path, text):
         ("source,start,end,drop\na.mp4,5,2,1\n", "edits.csv:2: The span ends at 2 s"),
         ("source,start,drop\na.mp4,soon,1\n", "edits.csv:2: The start is 'soon'"),
         ("source,drop\n,1\n", "edits.csv:2: The row has no source"),
+        ("source,crop\na.mp4,0 0 640 360\n", "edits.csv:2: The crop is .* shares from 0 to 1"),
         ("source,remove\na.mp4,1\n", "Begin the file with the line source,start,end,drop,caption"),
         ("source,from,to,drop\na.mp4,1,2,1\n", "edits.csv:2: .*columns"),
     ],
@@ -82,11 +85,11 @@ def test_a_row_that_cannot_be_read_stops_the_build(tmp_path, text, message):
 
 
 def test_an_edit_without_a_clip_is_named(tmp_path):
-    edits = edits_of(tmp_path, "source,start,end,drop\na.mp4,0,2,1\na.mp4,2,4,1\nb.mp4,,,1\n")
+    edits = edits_of(tmp_path, "source,start,end,caption\na.mp4,0,2,x\na.mp4,3,4,y\nb.mp4,,,z\n")
     clips = [ClipOutcome("", (1, 1, 1), span=(0, 3))]
     place = {"key": "", "manifest": "", "line": 0, "split": "", "fingerprint": ""}
     span, source = edits.notes([Outcome(source="a.mp4", clips=clips, **place)])
-    assert "edits.csv:3" in span and "middle" in span
+    assert "edits.csv:3" in span and "no such clip" in span
     assert "edits.csv:4" in source and "no source is called b.mp4" in source
 
 
@@ -114,3 +117,20 @@ def test_a_template_takes_columns_and_leaves_values_as_text():
     for text in ("{caption", "{}", "{caption:>9}"):
         with pytest.raises(UsageError, match=r"text\.template=.* is not valid"):
             Template(text)
+
+
+@pytest.mark.parametrize("cell", ["0.1 0 0.5 1", '"0.1,0,.5,1"', '"0,1 0 0,5 1"', "10% 0 50% 100%"])
+def test_a_crop_is_four_shares(tmp_path, cell):
+    assert edits_of(tmp_path, f"source,crop\na.mp4,{cell}\n").rows[0].crop == (0.1, 0, 0.5, 1)
+
+
+def test_a_caption_stays_with_its_sample(tmp_path):
+    rows = "source,start,end,caption,old_caption\na.mp4,0,1,first,\na.mp4,4,5,mended,a  typo\n"
+    edits = edits_of(tmp_path, rows)
+
+    def captions(listed, spans):
+        return [edit.caption for edit in edits.of_record("a.mp4", listed).of_clips(spans)]
+
+    assert captions("a typo", [(0, 1), (0.5, 1.5), (4, 5)]) == ["first", None, "mended"]
+    assert captions("right", [(0, 1), (4, 5)]) == ["first", None]
+    assert captions("a typo", [(0, 4), (4, 8), (8, 12)]) == ["first", "mended", None]
