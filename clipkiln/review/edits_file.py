@@ -1,121 +1,120 @@
-"""Writes the edits file, which a person may be editing in a spreadsheet too."""
+"""Saves the edits file, which other review servers and a spreadsheet may be saving too."""
 
-import csv
-import io
+import contextlib
+import fcntl
 import os
-import re
 import shutil
+import tempfile
 import uuid
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from clipkiln.annotations.edits import COLUMNS, Edit, Edits, Span, column_names, read_edits
-from clipkiln.errors import UsageError
+from clipkiln import files
+from clipkiln.annotations.edits import COLUMNS, Edit, read_edits
+from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.manifests.manifest import Manifest
 from clipkiln.manifests.options import ScanOptions
 from clipkiln.manifests.tabular.opening import open_table
-
-# A spreadsheet would run such a cell as a formula. `read_edits` takes the apostrophe off again.
-_FORMULA = re.compile(r"^(?='*[-=+@])")
+from clipkiln.review.sheets import RowChanges, Sheet
 
 
 class EditsFile:
-    """The file need not exist until the first edit."""
+    """A file on this machine or on S3. It need not exist until the first edit."""
 
-    def __init__(self, path: Path) -> None:
-        if path.suffix.lower() not in (".csv", ".tsv") or not path.parent.is_dir():
-            raise UsageError(
-                f"Edits cannot be saved to {path}. Name a .csv file in an existing folder with "
-                "--edits."
-            )
-        self.path, self.edits = path, Edits()
-        self._read: bytes | None = None
+    def __init__(self, location: str) -> None:
+        self.location = location if files.is_url(location) else os.path.realpath(location)
+        self.name = files.redact(location)
+        self._suffix = Path(files.name(location)).suffix.lower()
+        self._is_s3 = location.startswith("s3://")
+        self._data: bytes | None = None
+        self._etag: str | None = None
+        self.rows: list[Edit] = []
+        self.sheet = Sheet(None, self._suffix)
 
     def reload(self) -> bool:
-        """Reads the file again if someone else has changed it, and tells whether they have."""
-        data = self.path.read_bytes() if self.path.exists() else b""
-        if data == self._read:
+        """Reads the file again, and tells whether it has changed."""
+        data, etag = self._read()
+        if is_changed := data != self._data:
+            self.rows, self.sheet = self._parse(data)
+        self._data, self._etag = data, etag
+        return is_changed
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes other servers wait. On S3, a conditional write does that job."""
+        if self._suffix not in (".csv", ".tsv", ".xlsx") or (
+            files.is_url(self.location) and not self._is_s3
+        ):
+            raise UsageError(
+                f"Edits cannot be saved to {self.name}. Save its rows as a .csv or .xlsx file, on "
+                "this machine or on S3, and build once with edits=FILE."
+            )
+        with contextlib.ExitStack() as stack:
+            if not self._is_s3:  # the folder is locked, since the file itself gets replaced
+                folder = os.open(os.path.dirname(self.location), os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+
+    def save(self, changes: RowChanges) -> bool:
+        """Replaces the file in one step. Returns False if someone saved it since `reload`."""
+        data = self.sheet.changed(self._data or b"", changes)
+        wanted = {row.line: row for row in self.rows} | {n: new for n, (_, new) in changes.items()}
+        try:
+            rows, sheet = self._parse(data)
+        except ClipkilnError:
+            rows, sheet = None, self.sheet
+        expected = [replace(row, line=0) for _, row in sorted(wanted.items()) if row]
+        if rows is None or [replace(row, line=0) for row in rows] != expected:
+            raise UsageError(f"{self.name} would not read back as written. Reword the caption.")
+        if not self._replace(data):
             return False
-        self.edits, self._read = read_edits(str(self.path)) if data else Edits(), data
+        self.rows, self.sheet, self._data = rows, sheet, data
         return True
 
-    def save(self, clip: Span | None, caption: str | None, wanted: Edit) -> None:
-        """Makes the file say `wanted` about a clip, in a last row that replaces any of its span.
+    def _read(self) -> tuple[bytes, str | None]:
+        if self._is_s3:
+            from clipkiln.store.remote import conditional
 
-        `caption` is the manifest's. All other rows stay, with any columns of a person's own.
-        """
-        own = wanted.span, wanted.old_caption
-        rows_of_source = self.edits.of(wanted.source)
-        replaced = [row for row in rows_of_source if (row.span, row.old_caption) == own]
-        lines = {row.line for row in replaced}
-        others = Edits(row for row in self.edits.of(wanted.source) if row.line not in lines)
-        otherwise = others.of_record(wanted.source, caption).of_clips([clip], False)[0]
-        new = replace(
-            wanted,
-            crop=next((row.crop for row in reversed(replaced) if row.crop), None),
-            drop=None if bool(wanted.drop) == bool(otherwise.drop) else bool(wanted.drop),
-            caption=None if wanted.caption == otherwise.caption else wanted.caption,
-        )
+            seen = conditional.get(self.location)
+            return (seen.data, seen.etag) if seen else (b"", None)
+        if not files.exists(self.location):
+            return b"", None
+        with files.open_binary(self.location) as file:
+            return file.read(), None
 
-        columns, rows, delimiter = self._table()
-        names = {role: name or role for role, name in column_names(columns).items()}
-        notes = {
-            name: cell
-            for line in sorted(lines)
-            for name, cell in rows.pop(line).items()
-            if cell and name not in names.values()
-        }
-        written = list(rows.values())
-        expected = [row for row in self.edits.rows if row.line not in lines]
-        if new.drop is not None or new.caption or new.crop or notes:
-            cells = _cells(new, decimal="," if delimiter == ";" else ".")
-            written.append(notes | {names[role]: cell for role, cell in cells.items() if cell})
-            expected.append(new)
-        text, filled = io.StringIO(), set[str]().union(*written)
-        header = list(dict.fromkeys([*columns, *list(names.values())[:5]]))
-        header += [name for name in names.values() if name not in header and name in filled]
-        writer = csv.DictWriter(text, header, delimiter=delimiter)
-        writer.writeheader()
-        writer.writerows(written)
-        self._replace(text.getvalue(), expected)
+    def _parse(self, data: bytes) -> tuple[list[Edit], Sheet]:
+        """Reads a private copy, so that the rows are those of exactly these bytes."""
+        if not data:
+            return [], Sheet(None, self._suffix)
+        with tempfile.NamedTemporaryFile(suffix=self._suffix) as copy:
+            copy.write(data)
+            copy.flush()
+            try:
+                rows = read_edits(copy.name).rows
+                table = open_table(Manifest(copy.name, ScanOptions(), expected=COLUMNS))
+            except ClipkilnError as error:
+                raise UsageError(str(error).replace(copy.name, self.name)) from None
+            return rows, Sheet(table, self._suffix)
 
-    def _table(self) -> tuple[list[str], dict[int, Any], str]:
-        """Returns the file's columns, its rows by their lines, and its delimiter."""
-        manifest = Manifest(str(self.path), ScanOptions(), expected=COLUMNS)
-        table = open_table(manifest) if self._read else None
-        if table is None:
-            return [], {}, "\t" if self.path.suffix.lower() == ".tsv" else ","
-        delimiter = "\t" if table.kind == "tsv" else ";" if table.decimal_comma else ","
-        return table.columns, dict(table.rows()), delimiter
+    def _replace(self, data: bytes) -> bool:
+        if self._is_s3:
+            from clipkiln.store.remote import conditional
 
-    def _replace(self, text: str, expected: list[Edit]) -> None:
-        """Replaces the file in one step, once the new one is seen to read as it should."""
-        # Excel takes a file without a byte-order mark for one in a local encoding.
-        data = text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
-        aside = self.path.with_name(f".{uuid.uuid4().hex}{self.path.suffix}")
+            return conditional.swap(self.location, self._etag, data) is not None
+        path = Path(self.location)
+        aside = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
         try:
             with aside.open("xb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            found = read_edits(str(aside))
-            if [replace(row, line=0) for row in found.rows] != [
-                replace(r, line=0) for r in expected
-            ]:
-                raise UsageError(f"{self.path} would not read back as written. Reword the caption.")
-            if self.path.exists():
-                shutil.copymode(self.path, aside)
-            aside.replace(self.path)
+            if self._read()[0] != self._data:  # a spreadsheet takes no notice of the lock
+                return False
+            if path.exists():
+                shutil.copymode(path, aside)
+            aside.replace(path)
+            return True
         finally:
             aside.unlink(missing_ok=True)
-        self.edits, self._read = found, data
-
-
-def _cells(edit: Edit, decimal: str) -> dict[str, str]:
-    start, end = ("" if t is None else str(t).replace(".", decimal) for t in (edit.start, edit.end))
-    texts = edit.source, edit.caption, edit.old_caption
-    source, caption, old = (_FORMULA.sub("'", text or "") for text in texts)
-    crop = " ".join(map(str, edit.crop or ()))
-    drop = {True: "yes", False: "no", None: ""}[edit.drop]
-    return dict(zip(COLUMNS, (source, start, end, drop, caption, crop, old), strict=True))

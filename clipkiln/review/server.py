@@ -3,17 +3,19 @@
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
 
 import uvicorn
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.files import redact
-from clipkiln.review.session import ClipQuery, EditRequest, Session
+from clipkiln.review.changes import Conflict
+from clipkiln.review.requests import BulkChange, ClipChange, ClipEdits, ClipQuery, JobRequest, Seen
+from clipkiln.review.session import Json, Session
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -50,22 +52,67 @@ def make_app(session: Session, token: str) -> FastAPI:
     @app.exception_handler(ClipkilnError)
     @app.exception_handler(OSError)
     def explain(request: Request, error: Exception) -> Response:
-        return JSONResponse({"detail": redact(str(error))}, 400)
+        status = 409 if isinstance(error, Conflict) else 400
+        return JSONResponse({"detail": redact(str(error))}, status)
 
-    @app.get("/api/clips")
-    def clips(selection: Annotated[ClipQuery, Query()]) -> dict[str, Any]:
-        return session.page(selection)
+    @app.exception_handler(RequestValidationError)
+    def refuse(request: Request, error: RequestValidationError) -> Response:
+        fault = error.errors()[0]
+        return JSONResponse({"detail": f"{fault['loc'][-1]}: {fault['msg']}"}, 422)
 
-    @app.get("/api/clips/{key}/video")
-    def video(key: str) -> Response:
-        return Response(session.video(key), media_type="video/mp4")
-
-    @app.post("/api/clips/{key}/edit")
-    def edit(key: str, change: EditRequest) -> dict[str, Any]:
-        return session.edit(key, change)
-
+    _add_routes(app, session)
     app.mount("/", StaticFiles(packages=[("clipkiln.review", "page")], html=True))
     return app
+
+
+def _add_routes(app: FastAPI, session: Session) -> None:
+    @app.api_route("/api/clips", methods=["GET", "POST"])
+    def clips(query: ClipQuery | None = None) -> Json:
+        return session.page(query or ClipQuery())
+
+    @app.post("/api/cards")
+    def cards(keys: list[str]) -> Json:
+        return session.cards(keys)
+
+    @app.get("/api/clips/{key}/video")
+    def video(key: str, source: bool = False, sound: bool = False) -> Response:
+        return Response(session.video(key, source, sound), media_type="video/mp4")
+
+    @app.get("/api/clips/{key}/details")
+    def details(key: str) -> Json:
+        return session.details(key)
+
+    @app.post("/api/clips/{key}/edit")
+    def edit_clip(key: str, change: ClipChange) -> Json:
+        edits = ClipEdits(**change.model_dump(exclude_unset=True, exclude=set(Seen.model_fields)))
+        clip = Seen(key=key, span=change.span, seen=change.seen)
+        return session.edit(BulkChange(clips=[clip], edits=edits))
+
+    @app.post("/api/edits")
+    def edit_clips(change: BulkChange) -> Json:
+        return session.edit(change)
+
+    @app.post("/api/edits/preview")
+    def preview_captions(change: BulkChange) -> Json:
+        return session.preview_captions(change)
+
+    @app.post("/api/undo/{name}")
+    def undo(name: str) -> Json:
+        return session.undo(name)
+
+    @app.post("/api/filter/preview")
+    def try_filter(request: JobRequest) -> Json:
+        return session.try_filter(request.where or "")
+
+    @app.post("/api/job")
+    def start(request: JobRequest) -> Json:
+        return session.start(request)
+
+    @app.api_route("/api/job", methods=["GET", "DELETE"])
+    def job(request: Request) -> Json | None:
+        if session.job and request.method == "DELETE":
+            session.job.stop()
+        return session.job.status() if session.job else None
 
 
 def serve(session: Session, port: int, announce: Callable[[str], None]) -> None:
@@ -82,4 +129,8 @@ def serve(session: Session, port: int, announce: Callable[[str], None]) -> None:
     )
     with listener:
         announce(f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}")
-        uvicorn.Server(config).run([listener])
+        try:
+            uvicorn.Server(config).run([listener])
+        finally:
+            if session.job:
+                session.job.stop()

@@ -1,0 +1,145 @@
+"""Keeps a dataset's current version and its edits file in view, and saves changes to the file."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from clipkiln import files
+from clipkiln.annotations.dataset_edits import edits_location, read_memory, with_placements
+from clipkiln.annotations.edits import Edits
+from clipkiln.errors import UsageError
+from clipkiln.review import changes
+from clipkiln.review.catalog import Catalog
+from clipkiln.review.drafting import Change, row_changes
+from clipkiln.review.edits_file import EditsFile
+from clipkiln.review.selection import Selector
+from clipkiln.review.sources import Sources
+from clipkiln.review.states import States, extent
+from clipkiln.store import notes
+from clipkiln.store.index import open_version
+from clipkiln.store.storage import Storage
+from clipkiln.util.hashing import fingerprint
+
+_TRIES = 10
+
+
+@dataclass(frozen=True)
+class _Saved:
+    """A change that was saved, with the value that it replaced."""
+
+    change: Change
+    before: object
+
+
+class ReviewedDataset:
+    """It is not safe for threads."""
+
+    def __init__(self, storage: Storage, edits: str | None) -> None:
+        self.storage, self._named = storage, edits and files.absolute(edits)
+        self._history: dict[str, list[_Saved]] = {}
+        self.catalog: Catalog = self._read_catalog(None)
+        self.states, self.file = States(self.catalog), EditsFile(self._location())
+        self._use(self.catalog)
+        if self.names_other_file:
+            self._require_nothing_lost()
+        self.catch_up()
+
+    @property
+    def names_other_file(self) -> bool:
+        """Whether `--edits` names a file that the dataset does not follow yet."""
+        return self.file.location != EditsFile(self._own_location()).location
+
+    def _own_location(self) -> str:
+        return edits_location(self.storage, self.catalog.config.get("edits"))
+
+    def _location(self) -> str:
+        return self._named or self._own_location()
+
+    def _require_nothing_lost(self) -> None:
+        own = EditsFile(self._own_location())
+        own.reload()
+        self.file.reload()
+        if not set(Edits(own.rows).row_keys) <= set(Edits(self.file.rows).row_keys):
+            raise UsageError(
+                f"The dataset's edits are in {own.name}, and would be lost if it followed "
+                f"{self.file.name} instead. Leave out --edits."
+            )
+
+    def catch_up(self) -> None:
+        """Follows a build that has finished, and anyone who has saved the file."""
+        catalog, memory = self._read_catalog(self.catalog), read_memory(self.storage)
+        is_new = catalog is not self.catalog or memory != self._memory
+        if catalog is not self.catalog:
+            self._use(catalog)
+        self._memory = memory
+        if self.file.reload() or is_new or self.file.rows is not self._followed:
+            self._follow_file()
+
+    def _read_catalog(self, known: Catalog | None) -> Catalog:
+        version = open_version(self.storage)
+        latest = notes.latest(self.storage, version)
+        assert latest is not None
+        return known if known and known.latest == latest else Catalog(self.storage, version, latest)
+
+    def _use(self, catalog: Catalog) -> None:
+        self.catalog, self._memory = catalog, read_memory(self.storage)
+        self.selector, self.sources = Selector(catalog, self.states), Sources(catalog)
+        self._followed: object = None
+        if (file := EditsFile(self._location())).location != self.file.location:
+            self.file = file
+
+    def _follow_file(self) -> None:
+        edits = with_placements(Edits(self.file.rows, self.file.name), self._memory.videos)
+        self.states.follow(self.catalog, edits)
+        self._followed, identity = self.file.rows, edits.identity
+        version, memory = self.catalog.version, self._memory
+        self.is_pending = identity != memory.applied or bool(
+            identity and memory.version != version.digest
+        )
+        self.revision = fingerprint(identity, version.digest, self.catalog.latest.tables)
+
+    def save(self, plan: Callable[[], list[Change]]) -> tuple[int, str]:
+        """Saves the changes that `plan` makes of the newest edits.
+
+        Returns the number of clips that changed, and a name by which to `undo` that.
+        """
+        with self.file.locked():
+            for _ in range(_TRIES):
+                self.catch_up()
+                if not (planned := plan()):
+                    return 0, ""
+                saved = [_Saved(c, getattr(self.states.of(c.clip), c.field)) for c in planned]
+                if self.file.save(row_changes(self.states, planned, self.file.sheet.has_notes)):
+                    break
+            else:
+                raise UsageError(f"{self.file.name} keeps changing. Try again.")
+        self._follow_file()
+        # A clip may come out otherwise than was asked, as where its own caption had to be written.
+        self._history[name := secrets.token_hex(8)] = [
+            _Saved(replace(c, value=getattr(self.states.of(c.clip), c.field)), entry.before)
+            for entry in saved
+            for c in [entry.change]
+        ]
+        return len({change.clip.number for change in planned}), name
+
+    def undo(self, name: str) -> tuple[int, str]:
+        """Gives the clips back what they had. Undoing that in turn makes the changes again."""
+        if (saved := self._history.get(name)) is None:
+            raise UsageError("That was done before this server started, and cannot be undone.")
+
+        def plan() -> list[Change]:
+            olds, planned = [entry.change for entry in saved], []
+            clips = self.catalog.find([old.clip.key for old in olds])
+            for clip, old, entry in zip(clips, olds, saved, strict=True):
+                if clip is None or (
+                    clip.span and old.clip.span and extent(clip) != extent(old.clip)
+                ):
+                    raise changes.Conflict(
+                        "The dataset has other clips now, since a build has run."
+                    )
+                if getattr(self.states.of(clip), old.field) not in (old.value, entry.before):
+                    raise changes.changed_elsewhere(old)
+                planned.append(Change(clip, old.field, entry.before))
+            return changes.effective(self.states, planned)
+
+        return self.save(plan)
