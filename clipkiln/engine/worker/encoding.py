@@ -20,7 +20,7 @@ def encode_clips(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> 
     """Makes these members, in one pass over the source."""
     with Inputs(channel.context, job) as inputs, _failing(inputs, *missing):
         make_clip_members(channel, inputs, missing)
-    return replace(job, probe=None)
+    return replace(job, records=[], probe=None)
 
 
 def encode_files(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> Job:
@@ -31,7 +31,7 @@ def encode_files(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> 
             read = inputs.field_files(pending, number)
             job.members[name] = channel.context.fields[number].encode(pending.record, read)
     job.spool_large_members()
-    return replace(job, probe=None)
+    return replace(job, records=[], probe=None)
 
 
 def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Missing]) -> None:
