@@ -12,7 +12,7 @@ def condition_of(catalog: Catalog, limit: Limit) -> str:
     if limit.column not in catalog.table.column_names:
         raise UsageError(f"The dataset no longer has the column {limit.column}. Clear its limit.")
     name = '"{}"'.format(limit.column.replace('"', '""'))
-    bounds = ((">=", limit.low), ("<=", limit.high))
+    bounds = ((">=", limit.low), ("<" if limit.below else "<=", limit.high))
     parts = [f"{name} {sign} {_literal(bound)}" for sign, bound in bounds if bound is not None]
     if limit.values:
         listed = ", ".join(_literal(value) for value in limit.values if value is not None)

@@ -21,6 +21,8 @@ class Limit(_Request):
     column: str
     low: FiniteFloat | None = None
     high: FiniteFloat | None = None
+    below: bool = False
+    """Whether `high` itself is left out, as the right edge of a histogram's bar is."""
     values: list[bool | int | FiniteFloat | str | None] = []
     exclude: bool = False
     """Whether `values` are those to leave out."""

@@ -77,7 +77,8 @@ class Selector:
         numbers = numbers[np.argsort(values[numbers], kind="stable")]
         for side, bound in (("low", limit.low), ("high", limit.high)):
             if bound is not None:
-                at = int(values[numbers].searchsorted(bound, "left" if side == "low" else "right"))
+                bound_goes_above = side == "low" or limit.below
+                at = values[numbers].searchsorted(bound, "left" if bound_goes_above else "right")
                 below, above = numbers[:at][-_BESIDE_LIMIT:], numbers[at:][:_BESIDE_LIMIT]
                 found.append({"side": side, "bound": bound, "below": below, "above": above})
         return found

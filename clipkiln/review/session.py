@@ -51,6 +51,7 @@ class Session:
                 "matches": int(matches.sum()),
                 "facets": selector.facets(query),
                 "would_keep": self._would_keep(condition, self.dataset.catalog.kept),
+                "condition": condition,
                 "filter": all_of([stored, condition]) if condition else None,
                 "borders": [
                     border
@@ -211,6 +212,7 @@ class Session:
             "sorts": ["source", *catalog.numeric_columns],
             "has_embeddings": bool(selector.embedding_model),
             "has_duplicates": bool(selector.embedding_model or len(selector.dropped_as_duplicates)),
+            "has_sound": bool(catalog.setting("audio", "store")),
             "has_segments": catalog.has_segments,
             "has_fixed_length": catalog.has_fixed_length,
             "is_pending": dataset.is_pending,
