@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -119,6 +120,15 @@ class Catalog:
             if pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
             if self.table[field.name].null_count < len(self)
         ]
+
+    @functools.cached_property
+    def copies(self) -> dict[str, set[str]]:
+        """The names of all identical files, for each source that has a copy."""
+        by_digest = defaultdict(set)
+        for record in self.records:
+            if record.facts and record.digest:
+                by_digest[record.digest].add(record.source)
+        return {source: names for names in by_digest.values() if len(names) > 1 for source in names}
 
     def members(self, clip: Clip) -> dict[str, bytes]:
         """Returns the members of the clip's sample; none if it is left out."""

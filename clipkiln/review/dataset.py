@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from clipkiln import files
 from clipkiln.annotations.dataset_edits import edits_location, read_memory, with_placements
-from clipkiln.annotations.edits import Edits
+from clipkiln.annotations.edits import Edits, Placement, source_spelling
 from clipkiln.errors import UsageError
 from clipkiln.review import changes
 from clipkiln.review.catalog import Catalog
@@ -90,6 +90,16 @@ class ReviewedDataset:
 
     def _follow_file(self) -> None:
         edits = with_placements(Edits(self.file.rows, self.file.name), self._memory.videos)
+        if copies := self.catalog.copies:  # the next build will give them each new row's drop
+            new = {
+                key: Placement(
+                    (source_spelling(row.source),),
+                    tuple(source_spelling(name) for name in copies[row.source] - {row.source}),
+                )
+                for key, row in zip(edits.row_keys, edits.rows, strict=True)
+                if row.source in copies
+            }
+            edits = Edits(edits.rows, edits.name, new | dict(edits.placements))
         self.states.follow(self.catalog, edits)
         self._followed, identity = self.file.rows, edits.identity
         version, memory = self.catalog.version, self._memory

@@ -40,7 +40,7 @@ def facet(catalog: Catalog, name: str, viewed: Mask, counted: Mask) -> dict[str,
         if not is_whole:
             return None
     every = value_counts(catalog, name, viewed)
-    if len(every) < 2 and name != "reason":
+    if len(every) < 2:
         return None
     top = every.slice(0, _MOST_VALUES).to_pylist()
     if any(len(str(row["values"])) > _LONGEST_VALUE for row in top) or not top:

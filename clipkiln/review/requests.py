@@ -93,8 +93,9 @@ class ExportTarget(_Request):
 
 
 class JobRequest(_Request):
-    """A refresh of the dataset, which may store a new `filter.where`, or else an export."""
+    """An export, or a refresh that may store a new `filter.where` or `filter.duplicates`."""
 
     where: Text | None = None
     seen_where: Text = ""
+    duplicates: Literal["exact", "similar", "semantic", "mark"] | None = None
     export: ExportTarget | None = None

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from clipkiln.errors import UsageError
 from clipkiln.review import facets
-from clipkiln.review.catalog import Catalog, Mask, Numbers
+from clipkiln.review.catalog import Catalog, Clip, Mask, Numbers
 from clipkiln.review.limits import all_of, condition_of, matching
 from clipkiln.review.requests import ClipQuery, Limit
 from clipkiln.review.states import States
@@ -165,6 +165,14 @@ class Selector:
             if named and named[1] in catalog.sources:
                 rows = np.array([clip.number for clip in catalog.of_source(named[1])])
                 pairs.append((int(rows[np.abs(starts[rows] - starts[number]).argmin()]), number))
+        originals: dict[str, Clip] = {}
+        for clip in (
+            clip for source in sorted(catalog.copies) for clip in catalog.of_source(source)
+        ):
+            if clip.outcome.sample and clip.outcome.frames:
+                original = originals.setdefault(clip.outcome.frames, clip)
+                if original.record.source != clip.record.source:
+                    pairs.append((original.number, clip.number))
         groups: dict[int, list[int]] = {}
         for first, second in pairs:
             group, other = groups.setdefault(first, [first]), groups.get(second, [second])

@@ -159,7 +159,7 @@ class Session:
                 [["build", f"output={root}", *settings]] if settings or not request.export else []
             )
             title, folder = (
-                "Applying the edits" if request.where is None else "Saving the filter",
+                "Saving the filter" if request.model_fields_set else "Applying the edits",
                 None,
             )
             if export := request.export:
@@ -173,6 +173,8 @@ class Session:
         file = self.dataset.file
         is_named = self.dataset.names_other_file and file.rows
         settings = [f"edits={file.location}"] if is_named else []
+        if "duplicates" in request.model_fields_set:
+            settings.append(f"filter.duplicates={request.duplicates or 'null'}")
         if (where := request.where) is None:
             return settings
         if request.seen_where.strip() != self._stored_filter.strip():
@@ -211,7 +213,10 @@ class Session:
             "keeps": self._would_keep("", catalog.kept),
             "sorts": ["source", *catalog.numeric_columns],
             "has_embeddings": bool(selector.embedding_model),
-            "has_duplicates": bool(selector.embedding_model or len(selector.dropped_as_duplicates)),
+            "has_duplicates": bool(
+                selector.embedding_model or catalog.copies or len(selector.dropped_as_duplicates)
+            ),
+            "duplicates": catalog.setting("filter", "duplicates"),
             "has_sound": bool(catalog.setting("audio", "store")),
             "has_segments": catalog.has_segments,
             "has_fixed_length": catalog.has_fixed_length,

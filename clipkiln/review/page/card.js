@@ -52,7 +52,7 @@ export function Card({ clip, marked = state.query.sort }) {
   const lacksSpan = clip.end === clip.start;
   const hasDetails = wasSeen && clip.editable && (state.summary.has_segments || (lacksSpan && clip.reason));
   const details = useAnswer(hasDetails && `clips/${clip.key}/details`).value ?? {};
-  const typing = state.editing === clip.key && !state.dialog;
+  const typing = state.editing === clip.key && !state.dialog && state.page.clips.includes(clip);
   useEffect(() => {
     const watcher = new IntersectionObserver((entries) => setVisible(entries.at(-1).isIntersecting), { rootMargin: "200px" });
     watcher.observe(article.current);
@@ -63,12 +63,15 @@ export function Card({ clip, marked = state.query.sort }) {
     if (plays) player.current.play().catch(() => {}); // a pause may overtake it
     else player.current.pause();
   }, [plays]);
-  useLayoutEffect(() => void (typing && article.current.querySelector("textarea").focus()), [typing]);
+  useLayoutEffect(() => {
+    const box = typing && article.current.querySelector("textarea");
+    if (box) box.focus(), box.setSelectionRange(box.value.length, box.value.length);
+  }, [typing]);
 
   const [start, end] = lacksSpan ? [details.start, details.end] : (clip.edit.trim ?? [clip.start, clip.end]);
   const selected = clip.editable && (state.allSelected || clip.key in state.selected);
   const numbers = [...new Set([...clip.scores, marked])].filter((name) => name in clip.columns);
-  const showsVideo = !(video.error && details.segments?.length);
+  const showsVideo = clip.editable && !(video.error && details.segments?.length);
   return html`<article ref=${article} tabindex="0" data-key=${clip.key} class="${clip.dropped ? "dropped" : ""} ${selected ? "selected" : ""}"
       onFocus=${() => state.focused === clip.key || queueMicrotask(() => update({ focused: clip.key }))}>
     <div class="screen ${showsVideo ? "" : "blank"}" onClick=${(event) => (event.shiftKey || event.ctrlKey || event.metaKey ? toggle(clip, event.shiftKey) : open(clip))}>

@@ -8,7 +8,7 @@ import { clipOf, edit, editSelected, reverse, saveDraft, selectedCount, state, u
 const EDGES = ["Left", "Top", "Right", "Bottom"];
 const SOURCE = { part: WHOLE, flipped: false };
 const LEAST_SECONDS = 0.2;
-const DRIFT_SECONDS = 0.2;
+const DRIFT_SECONDS = 0.12;
 
 /** A video on which a crop is drawn. `shown` is the part of the source's picture that it shows. */
 function Pane({ title, video, player, shown, crop, muted, draw, finish }) {

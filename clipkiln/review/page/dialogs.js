@@ -59,11 +59,12 @@ function Captions({ close }) {
 
 function Filter({ dialog, close }) {
   const [where, setWhere] = useState(dialog.where);
+  const [stored] = useState(state.summary.filter);
   const [refusal, setRefusal] = useState("");
   const { value, error, stale } = useAnswer("filter/preview", { where }, 150);
   const onSubmit = async (event) => {
     event.preventDefault();
-    const { error } = await saveFilter(where.trim());
+    const { error } = await saveFilter({ where, seen_where: stored }, { where: stored, seen_where: where });
     if (error) return setRefusal(error);
     close();
     show({ limits: [], where: "" });

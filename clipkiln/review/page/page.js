@@ -6,7 +6,7 @@ import { Facets, LimitBar, setLimit, valueText } from "./facets.js";
 import { amountOf, clamp, count, Field, html } from "./parts.js";
 import { render } from "./preact.js";
 import {
-  begin, clipOf, discardDraft, editSelected, PAGE_CLIPS, reset, reverse, run, saveDraft, selectedCount, show, startTyping, state, toggle, update,
+  begin, clipOf, discardDraft, editSelected, PAGE_CLIPS, reset, reverse, run, saveDraft, saveFilter, selectedCount, show, startTyping, state, toggle, update,
 } from "./store.js";
 
 const VIEWS = { kept: "In the dataset", edited: "Edited", rejected: "Left out", duplicates: "Duplicates" };
@@ -89,6 +89,21 @@ function Grid() {
   ])}</div>${!clips.length && html`<p class="empty">No clips here.</p>`}`;
 }
 
+function DuplicatesBar() {
+  const { duplicates, has_embeddings } = state.summary;
+  const kinds = { "": "all clips", exact: "one of identical files", similar: "one of those that look the same", semantic: "one of those that mean the same" };
+  const onSubmit = async (event) => {
+    event.preventDefault();
+    const { error = "" } = await saveFilter({ duplicates: event.currentTarget.elements.keep.value || null }, { duplicates });
+    update({ error });
+  };
+  return html`<form class="limit row" onSubmit=${onSubmit}>
+    <label>The dataset keeps <select name="keep">${Object.entries(kinds).map(([kind, label]) => html`<option value=${kind}
+      defaultSelected=${kind === duplicates} disabled=${kind === "semantic" && !has_embeddings}>${label}</option>`)}</select></label>
+    <button class="primary">Save and apply</button>
+  </form>`;
+}
+
 function Footer() {
   const selected = selectedCount();
   const button = (label, action, more) => html`<button onClick=${action} ...${more}>${label}</button>`;
@@ -111,7 +126,7 @@ function Page() {
   const aspects = state.page.clips.map((clip) => clip.aspect).sort((a, b) => a - b);
   return html`<${Header} /><${Toolbar} />
     <div class="body" aria-busy=${state.busy} style=${{ "--aspect": clamp(aspects[aspects.length >> 1] ?? 2, 0.75, 2) }}>
-      <${Facets} /><main><${LimitBar} /><${Grid} /></main>
+      <${Facets} /><main>${state.query.view === "duplicates" && html`<${DuplicatesBar} />`}<${LimitBar} /><${Grid} /></main>
     </div>
     <${Footer} /><${OpenDialog} />`;
 }
@@ -129,7 +144,7 @@ function move(card, step, rows) {
   next.scrollIntoView({ block: "nearest" });
 }
 
-document.onkeydown = (event) => {
+addEventListener("keydown", (event) => {
   if (!state.page || state.dialog || event.defaultPrevented || event.altKey) return;
   if (event.target.matches("input, select, textarea")) return event.key === "Escape" && (event.preventDefault(), focusGrid());
   const card = event.target.closest("article");
@@ -151,6 +166,6 @@ document.onkeydown = (event) => {
   if (!action) return;
   event.preventDefault();
   action();
-};
+});
 
 if ((await begin(() => render(html`<${Page} />`, document.body))) && !state.editing) focusGrid();

@@ -158,10 +158,10 @@ export function reverse(from, to) {
   return inTurn(async () => {
     const action = state[from].at(-1);
     if (!action) return;
-    const { error, undo } = action.undo ? await send(`undo/${action.undo}`, {}) : await startJob(action.filter);
-    const filter = action.filter && { where: action.filter.seen_where, seen_where: action.filter.where };
+    const { error, undo } = action.undo ? await send(`undo/${action.undo}`, {}) : await startJob(action.jobs[0]);
+    const jobs = action.jobs?.toReversed();
     if (error) return update({ error, ...(action.undo && { [from]: state[from].slice(0, -1) }) });
-    const reversed = undo || filter ? [{ label: action.label, undo, filter }] : [];
+    const reversed = undo || jobs ? [{ label: action.label, undo, jobs }] : [];
     await refreshSelected();
     update({ [from]: state[from].slice(0, -1), [to]: [...state[to], ...reversed], status: `${from === "undos" ? "Undone" : "Done again"}: ${action.label}.` });
   });
@@ -214,11 +214,10 @@ export function run(body) {
   return inTurn(() => startJob(body));
 }
 
-export async function saveFilter(where) {
-  const seen = state.summary.filter;
-  const answer = await run({ where, seen_where: seen });
-  const action = { label: "Changed the filter", filter: { where: seen, seen_where: where } };
-  if (!answer.error) update({ undos: [...state.undos, action], redos: [] });
+/** Stores new filter settings with the dataset. The job `back` would undo that. */
+export async function saveFilter(job, back) {
+  const answer = await run(job);
+  if (!answer.error) update({ undos: [...state.undos, { label: "Changed the filter", jobs: [back, job] }], redos: [] });
   return answer;
 }
 
