@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 _MOST_BINS, _MOST_BARS = 20, 12
+_AXES = {"s": "seconds", "px": "pixels", "fps": "frames a second", "of 255": "levels of 255"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Chart:
     title: str
     note: str
     bars: list[Bar]
+    counted: str = "samples"
+    """What the length of a bar counts."""
+    axis: str = ""
+    """What a histogram's labels measure."""
 
 
 def coarse(value: float) -> float:
@@ -29,7 +34,9 @@ def coarse(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> Chart:
+def histogram(
+    title: str, values: Counter[float], unit: str, note: str = "", counted: str = "samples"
+) -> Chart:
     """Charts a few values one by one, and many in bins labelled with their lower edges."""
     ordered = sorted(values)
     running = list(itertools.accumulate(values[value] for value in ordered))
@@ -38,14 +45,16 @@ def histogram(title: str, values: Counter[float], unit: str, note: str = "") -> 
     typical = f"{median:g} {unit}".strip()
     spread = f"all {typical}" if low == high else f"median {typical}, from {low:g} to {high:g}"
     note = "; ".join(filter(None, [spread, note]))
+    axis = _AXES.get(unit, unit) or title
     if len(values) <= 8:
-        return Chart(title, note, _bars([(f"{value:g}", values[value]) for value in ordered]))
+        bars = _bars([(f"{value:g}", values[value]) for value in ordered])
+        return Chart(title, note, bars, counted, axis)
     edges = _edges(low, high, median)
     bins = [
         (f"{edge:g}", sum(values[value] for value in ordered if edge <= value < following))
         for edge, following in zip(edges, [*edges[1:], math.inf], strict=True)
     ]
-    return Chart(title, note, _bars(bins))
+    return Chart(title, note, _bars(bins), counted, f"{axis}, by each bar's lower edge")
 
 
 def _edges(low: float, high: float, median: float) -> list[float]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from clipkiln.masks.drawing import overlaid
 from clipkiln.reading.dataset import Dataset
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
@@ -19,9 +20,6 @@ from clipkiln.util.wording import amount
 
 _CARDS, _FRAMES, _SIDE = 24, 3, 224
 _MOST_LABELS = 6
-_OVERLAYS = np.array(
-    [(0, 220, 255), (255, 220, 0), (255, 60, 200), (80, 255, 90), (255, 120, 30), (150, 110, 255)]
-)
 _HEAT = np.array([(22, 16, 58), (104, 32, 112), (200, 62, 78), (248, 148, 52), (252, 244, 186)])
 _HEAT_MAPS = ("features", "text_embedding", "latents")
 
@@ -62,7 +60,8 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
         masks = sample["masks"] if layout == "vos" else None
         for position in np.unique(np.linspace(0, len(video) - 1, _FRAMES).round().astype(int)):
             pixels = video[position].permute(1, 2, 0).numpy()
-            pixels = pixels if masks is None else _overlaid(pixels, masks[position].numpy())
+            if masks is not None:
+                pixels = overlaid(pixels, enumerate(masks[position].numpy()))
             image = Image.fromarray(pixels)
             image.thumbnail((_SIDE, _SIDE))
             frames.append(data_url(image))
@@ -82,16 +81,6 @@ def _card(sample: dict[str, Any], layout: str) -> Card:
         meta["source"], meta["split"], sample["caption"], labels[:_MOST_LABELS], frames, details,
         heat_maps,
     )  # fmt: skip
-
-
-def _overlaid(pixels: NDArray[np.uint8], masks: NDArray[Any]) -> NDArray[np.uint8]:
-    """Tints and outlines each object, thickly enough to show in a thumbnail."""
-    result, line = pixels.copy(), max(1, max(pixels.shape) // 80)
-    for mask, colour in zip(masks.astype(bool), itertools.cycle(_OVERLAYS)):
-        result[mask] = 0.45 * result[mask] + 0.55 * colour
-        inside = [np.roll(mask, shift, axis) for shift in (line, -line) for axis in (0, 1)]
-        result[mask & ~np.all(inside, axis=0)] = colour
-    return result
 
 
 def _heat_map(values: NDArray[np.float32]) -> str:

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 import jinja2
 
 from clipkiln import files
+from clipkiln.files.urls import public_text
 from clipkiln.report import gallery, scores
 from clipkiln.report.charts import Chart, histogram, ranking
+from clipkiln.report.privacy import Redactor
 from clipkiln.report.totals import Totals, change_since_last, gather
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
 from clipkiln.util.specs import changed_keys, flattened
-from clipkiln.util.wording import size_text
+from clipkiln.util.wording import amount, size_text
 
 _HISTOGRAMS = {
     "duration": ("Source duration", "s"),
@@ -33,10 +35,18 @@ def render(storage: Storage, version: Version) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "cut": _cut}
+    redactor = Redactor(storage.root, version)
+    templates.filters |= {"source": redactor.source, "message": redactor.message, "amount": amount}
     failures_first = sorted(totals.reasons.most_common(), key=lambda entry: entry[0][0])
-    settings = [f"{key}={value}" for key, value in flattened(version.request).items()]
+    request, config = (
+        redactor.settings(version.request),
+        flattened(redactor.settings(version.config)),
+    )
+    settings = [f"{key}={value}" for key, value in flattened(request).items()]
+    changed = changed_keys(change.before.config, version.config) if change else []
+    keys = [setting.partition("=")[0] for setting in changed[:_MOST_SETTINGS]]
     return templates.get_template("page.html").render(
-        name=files.name(storage.root),
+        name=files.name(files.redact(storage.root)),
         version=version,
         totals=totals,
         size=size_text(sum(shard.filesize for shard in version.shardlist)),
@@ -46,9 +56,7 @@ def render(storage: Storage, version: Version) -> str:
         scores=list(scores.panels(storage, totals.scores)),
         reasons=failures_first[:_MOST_REASONS],
         change=change,
-        changed=changed_keys(change.before.config, version.config)[:_MOST_SETTINGS]
-        if change
-        else [],
+        changed=[f"{key}={'null' if config[key] is None else config[key]}" for key in keys],
         settings=settings[:_MOST_SETTINGS],
         cards=list(gallery.cards(storage, version)),
     )
@@ -61,7 +69,7 @@ def _histograms(totals: Totals, version: Version) -> Iterator[Chart]:
             if name == "tokens":
                 share = values[totals.token_limit] / values.total()
                 note = f"{share:.1%} truncated at {totals.token_limit}{_basis(totals, version)}"
-            yield histogram(title, values, unit, note)
+            yield histogram(title, values, unit, note, "samples" if name == "tokens" else "records")
 
 
 def _rankings(totals: Totals, version: Version) -> Iterator[Chart]:
@@ -90,5 +98,5 @@ def _duration_text(seconds: float) -> str:
 
 
 def _cut(value: object, length: int = 400) -> str:
-    text = str(value)
+    text = public_text(str(value))
     return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -46,7 +47,11 @@ def dataset(build, shot, tmp_path_factory):
 def test_the_numbers_are_those_of_the_input(cli, dataset, tmp_path):
     page = report(cli, dataset, tmp_path / "page.html")
     totals = {one.dt.text: one.dd.text for one in page.select(".totals div")}
-    assert (totals["samples"], totals["filtered"], totals["failed"]) == ("4", "1", "0")
+    assert (totals["samples"], totals["records filtered"], totals["records failed"]) == (
+        "4",
+        "1",
+        "0",
+    )
     charts = {one.h3.text: one for one in page.select("#charts figure")}
 
     def bars(title):
@@ -56,10 +61,13 @@ def test_the_numbers_are_those_of_the_input(cli, dataset, tmp_path):
     assert bars("Source duration") == {"0.5": 1, "1": 3}
     assert bars("Caption length") == {"6": 3, "32": 1}  # five bytes and the end mark
     assert "25.0% truncated at 32" in charts["Caption length"].text
+    axes = {title: [p.text for p in chart.select(".axis")] for title, chart in charts.items()}
+    assert axes["Source duration"] == ["records", "seconds"]
+    assert axes["Caption length"] == ["samples", "tokens"]
     assert bars("Classes") == {"dog": 3, "<u>cat": 1}
     assert bars("Buckets") == {"4×32×32": 4}
     assert "<s>brief.mp4: it has 2 frames" in page.select_one("#rejected").text
-    assert page.select_one("#change .entry").text.split() == ["1", "added", "d.mp4"]
+    assert page.select_one("#change .entry").text.split() == ["1", "record", "added", "d.mp4"]
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
@@ -91,6 +99,32 @@ def test_the_page_goes_beside_the_user_and_never_into_the_dataset(
     monkeypatch.chdir(dataset)
     status, _, errors = cli("report", ".")
     assert status == 2 and "inside the dataset" in errors
+
+
+def test_the_page_names_no_private_folder_and_no_secret(build, cli, tmp_path):
+    home = tmp_path / "alice smith" / "acme"
+    (home / "stills").mkdir(parents=True)
+    exif = Image.Exif()
+    exif[0x013B] = "alice"
+    Image.new("RGB", (32, 32), "red").save(home / "stills" / "a.jpg", exif=exif)
+    rows = [(home / "stills" / "a.jpg", "see https://example.test/a?ticket=DUMMYsecret now")]
+    rows += [(home / "gone.mp4", "x"), (home.parent / "other job" / "gone too.mp4", "x")]
+    (home / "skip.txt").write_text("nothing.mp4")
+    for number, more in enumerate([{}, {"filter__exclude": home / "skip.txt"}], 2):
+        manifest = write_csv(
+            home / f"clips{number}.csv", rows[:number] + [(rows[0][0], "b")] * (number - 2)
+        )
+        build(input=manifest, output=home / "ds", transform__size=32, max_failed=0.9, **more)
+    page = report(cli, home / "ds", tmp_path / "page.html")
+    pictures = b"".join(base64.b64decode(img["src"].split(",")[1]) for img in page.select("img"))
+    for private in ("alice", "smith", "acme", "other job", tmp_path.name, "DUMMY", "Exif"):
+        assert (
+            private not in re.sub('src="[^"]*"', "", str(page)) and private.encode() not in pictures
+        )
+    assert "stills/a.jpg" in page.select_one("#gallery").text
+    assert "gone too.mp4" in page.select_one("#rejected").text
+    assert "input=clips3.csv" in page.footer.text
+    assert "filter.exclude=skip.txt" in page.select_one("#change").text
 
 
 @pytest.fixture(scope="module")
