@@ -20,7 +20,10 @@ def review(
         port: The port on 127.0.0.1. By default any free one.
     """
     import contextlib
+    import gc
     import sys
+
+    gc.set_threshold(1_000_000)  # imports and the table of clips make millions of lasting objects
 
     from clipkiln.review.server import serve
     from clipkiln.review.session import Session

@@ -108,7 +108,7 @@ def _completed(storage: Storage, record: Outcome) -> Outcome:
             clips[number] = replace(
                 clip, span=span, text=meta.get("caption"), extra=meta.get("extra", {}) | clip.extra
             )
-    return replace(record, clips=clips, meta=meta | record.meta | {"scores": {}})
+    return replace(record, clips=clips, meta=record.meta or meta | {"caption": "", "scores": {}})
 
 
 def _sorted_rows(records: list[Outcome]) -> ClipRows:
@@ -157,8 +157,8 @@ def _described(
     records: list[Outcome], owners: NDArray[np.int64], clips: list[ClipOutcome]
 ) -> pa.Table:
     """Describes each record once, and lays its clips' own values over that."""
-    metas = (msgspec.json.encode(record.meta) for record in records)
-    shared = descriptions.as_table(list(map(descriptions.describe, metas))).take(owners)
+    rows = [descriptions.describe(msgspec.json.encode(r.meta)) if r.key else {} for r in records]
+    shared = descriptions.as_table(rows).take(owners)
     columns = dict(zip(shared.column_names, shared.columns, strict=True))
     for name in set[str]().union(*(clip.scores for clip in clips)):
         columns[SCORES + name] = pa.array([clip.scores.get(name) for clip in clips], pa.float64())

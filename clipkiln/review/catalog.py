@@ -12,12 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from clipkiln import files
 from clipkiln.annotations.edits import Span
+from clipkiln.annotations.template import Template
 from clipkiln.errors import UsageError
 from clipkiln.reading.clips import clip_rows
+from clipkiln.records import Record
 from clipkiln.sampling import SAMPLERS
 from clipkiln.sampling.grids import FixedLength
-from clipkiln.store import notes, tars
+from clipkiln.store import notes, tars, upgrade
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import ClipOutcome, Outcome, sample_key
 from clipkiln.store.storage import Storage
@@ -39,6 +42,8 @@ class Clip:
     """Empty for a manifest's row that could not be read."""
     record: Outcome
     outcome: ClipOutcome
+    listed_caption: str
+    """The caption that the manifest gives its record."""
 
     @property
     def span(self) -> Span | None:
@@ -46,16 +51,12 @@ class Clip:
         shaping = self.outcome.shaping
         return (shaping and shaping.planned) or self.outcome.span
 
-    @property
-    def listed_caption(self) -> str:
-        """The caption that the manifest gives its record."""
-        return str(self.record.meta.get("caption") or "")
-
 
 class Catalog:
     def __init__(self, storage: Storage, version: Version, latest: notes.Latest) -> None:
         self.storage, self.version, self.latest = storage, version, latest
         self.config: Mapping[str, Any] = latest.config
+        self.stored_filter: str = self.setting("filter", "where") or ""
         self._rows = clip_rows(storage, latest.records, latest.rejected)
         self.table, self.records = self._rows.table, self._rows.records
         self.kept: Mask = self.table["kept"].to_numpy()
@@ -73,7 +74,22 @@ class Catalog:
         record = self.records[self._rows.record_numbers[number]]
         position = int(self._rows.clip_numbers[number])
         key = record.key and sample_key(record.key, position)
-        return Clip(number, key, record, record.clips[position] if record.clips else _NO_CLIP)
+        outcome = record.clips[position] if record.clips else _NO_CLIP
+        listed = record.meta.get("caption") or self._unwrapped_caption(record, outcome)
+        return Clip(number, key, record, outcome, listed)
+
+    def _unwrapped_caption(self, record: Outcome, clip: ClipOutcome) -> str:
+        """Takes `text.template` off a sample's caption, for a record that does not know its own."""
+        if not (upgrade.lacks_columns(record) and clip.text):
+            return ""
+        if not (text := self.setting("text", "template")):
+            return clip.text
+        labels, template = tuple(record.meta.get("label_names", ())), Template(text)
+        listed = Record(source=record.source, path="", labels=labels, extra=clip.extra)
+        if clip.text == template.fill(listed, None, {}):
+            return ""
+        before, _, after = template.fill(listed, "\0", {}).partition("\0")
+        return clip.text.removeprefix(before).removesuffix(after)
 
     def of_source(self, source: str) -> list[Clip]:
         position = self.sources[source]
@@ -124,11 +140,13 @@ class Catalog:
     @functools.cached_property
     def copies(self) -> dict[str, set[str]]:
         """The names of all identical files, for each source that has a copy."""
+        first: dict[str, str] = {}
         by_digest = defaultdict(set)
         for record in self.records:
-            if record.facts and record.digest:
-                by_digest[record.digest].add(record.source)
-        return {source: names for names in by_digest.values() if len(names) > 1 for source in names}
+            digest = record.facts and record.digest
+            if digest and first.setdefault(digest, record.source) != record.source:
+                by_digest[digest].update((first[digest], record.source))
+        return {source: names for names in by_digest.values() for source in names}
 
     def members(self, clip: Clip) -> dict[str, bytes]:
         """Returns the members of the clip's sample; none if it is left out."""
@@ -154,6 +172,10 @@ class Catalog:
             return False
         sampler = create(spec, SAMPLERS, "sampling")
         return isinstance(sampler, FixedLength) and sampler.short == "drop"
+
+    def may_open(self, path: str) -> bool:
+        """Whether a path that the dataset names is on this machine, or on its own host or bucket."""
+        return not files.is_url(path) or path.split("/")[:3] == self.storage.root.split("/")[:3]
 
     def setting(self, section: str, name: str) -> Any:
         return self.config.get(section, {}).get(name)

@@ -10,6 +10,7 @@ from clipkiln.review.drafting import Change
 from clipkiln.review.requests import ClipEdits, Rewording, Seen
 from clipkiln.review.states import States, extent
 
+OTHER_CLIPS = "The dataset has other clips now, since a build has run."
 _SAME_FIELD = {"cuts": ("drop", "trim"), "caption": ("caption",), "crop": ("crop",)}
 
 
@@ -22,7 +23,7 @@ def listed_clips(catalog: Catalog, listed: list[Seen]) -> list[Clip]:
     clips = catalog.find([entry.key for entry in listed])
     for clip, entry in zip(clips, listed, strict=True):
         if clip is None or entry.span != (extent(clip) if clip.span else (0, 0)):
-            raise Conflict("The dataset has other clips now, since a build has run.")
+            raise Conflict(OTHER_CLIPS)
     return [clip for clip in clips if clip]
 
 
@@ -73,6 +74,19 @@ def reworded(states: States, clips: Iterable[Clip], how: Rewording) -> Iterator[
             new = {"prepend": how.text + old, "append": old + how.text, "set": how.text}[how.mode]
         if new.strip() not in ("", old.strip()):
             yield _captioned(clip, new)
+
+
+def addressable(catalog: Catalog, changes: list[Change]) -> list[Change]:
+    """Leaves out new edits of a record without clips, if they would hit its video's other clips."""
+
+    def hits_others(change: Change) -> bool:
+        siblings = catalog.of_source(change.clip.record.source)
+        return any(sibling.span for sibling in siblings)
+
+    kept = [c for c in changes if c.clip.span or not c.value or not hits_others(c)]
+    if changes and not kept:
+        raise UsageError("This record gave no clip to edit. Mend its row in the manifest.")
+    return kept
 
 
 def effective(states: States, changes: Iterable[Change]) -> list[Change]:

@@ -1,16 +1,23 @@
 """Keeps a dataset's current version and its edits file in view, and saves changes to the file."""
 
+import gc
 import secrets
+import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from clipkiln import files
-from clipkiln.annotations.dataset_edits import edits_location, read_memory, with_placements
+from clipkiln.annotations.dataset_edits import (
+    EditsMemory,
+    edits_location,
+    read_memory,
+    with_placements,
+)
 from clipkiln.annotations.edits import Edits, Placement, source_spelling
 from clipkiln.errors import UsageError
 from clipkiln.review import changes
-from clipkiln.review.catalog import Catalog
-from clipkiln.review.drafting import Change, row_changes
+from clipkiln.review.catalog import Catalog, Clip
+from clipkiln.review.drafting import Change, Field, row_changes
 from clipkiln.review.edits_file import EditsFile
 from clipkiln.review.selection import Selector
 from clipkiln.review.sources import Sources
@@ -23,12 +30,14 @@ from clipkiln.util.hashing import fingerprint
 _TRIES = 10
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Saved:
-    """A change that was saved, with the value that it replaced."""
+    """One field of a clip's state, before and after it was saved."""
 
-    change: Change
+    clip: Clip
+    field: Field
     before: object
+    after: object = None
 
 
 class ReviewedDataset:
@@ -38,6 +47,7 @@ class ReviewedDataset:
         self.storage, self._named = storage, edits and files.absolute(edits)
         self._history: dict[str, list[_Saved]] = {}
         self.catalog: Catalog = self._read_catalog(None)
+        self._memory: EditsMemory = read_memory(storage)
         self.states, self.file = States(self.catalog), EditsFile(self._location())
         self._use(self.catalog)
         if self.names_other_file:
@@ -53,7 +63,13 @@ class ReviewedDataset:
         return edits_location(self.storage, self.catalog.config.get("edits"))
 
     def _location(self) -> str:
-        return self._named or self._own_location()
+        own = self._own_location()
+        if not (self._named or self.catalog.may_open(own)):
+            raise UsageError(
+                f"The dataset's edits are on another server. To reach that, add --edits "
+                f"{shlex.quote(files.redact(own))}"
+            )
+        return self._named or own
 
     def _require_nothing_lost(self) -> None:
         own = EditsFile(self._own_location())
@@ -74,6 +90,8 @@ class ReviewedDataset:
         self._memory = memory
         if self.file.reload() or is_new or self.file.rows is not self._followed:
             self._follow_file()
+        if is_new:
+            gc.collect()  # the last catalog is large, and refers to itself
 
     def _read_catalog(self, known: Catalog | None) -> Catalog:
         version = open_version(self.storage)
@@ -82,7 +100,7 @@ class ReviewedDataset:
         return known if known and known.latest == latest else Catalog(self.storage, version, latest)
 
     def _use(self, catalog: Catalog) -> None:
-        self.catalog, self._memory = catalog, read_memory(self.storage)
+        self.catalog = catalog
         self.selector, self.sources = Selector(catalog, self.states), Sources(catalog)
         self._followed: object = None
         if (file := EditsFile(self._location())).location != self.file.location:
@@ -118,18 +136,18 @@ class ReviewedDataset:
                 self.catch_up()
                 if not (planned := plan()):
                     return 0, ""
-                saved = [_Saved(c, getattr(self.states.of(c.clip), c.field)) for c in planned]
+                saved = [
+                    _Saved(c.clip, c.field, getattr(self.states.of(c.clip), c.field))
+                    for c in planned
+                ]
                 if self.file.save(row_changes(self.states, planned, self.file.sheet.has_notes)):
                     break
             else:
                 raise UsageError(f"{self.file.name} keeps changing. Try again.")
         self._follow_file()
-        # A clip may come out otherwise than was asked, as where its own caption had to be written.
-        self._history[name := secrets.token_hex(8)] = [
-            _Saved(replace(c, value=getattr(self.states.of(c.clip), c.field)), entry.before)
-            for entry in saved
-            for c in [entry.change]
-        ]
+        for entry in saved:  # it may differ from what was asked, as where a row had to stay
+            entry.after = getattr(self.states.of(entry.clip), entry.field)
+        self._history[name := secrets.token_hex(8)] = saved
         return len({change.clip.number for change in planned}), name
 
     def undo(self, name: str) -> tuple[int, str]:
@@ -138,18 +156,13 @@ class ReviewedDataset:
             raise UsageError("That was done before this server started, and cannot be undone.")
 
         def plan() -> list[Change]:
-            olds, planned = [entry.change for entry in saved], []
-            clips = self.catalog.find([old.clip.key for old in olds])
-            for clip, old, entry in zip(clips, olds, saved, strict=True):
-                if clip is None or (
-                    clip.span and old.clip.span and extent(clip) != extent(old.clip)
-                ):
-                    raise changes.Conflict(
-                        "The dataset has other clips now, since a build has run."
-                    )
-                if getattr(self.states.of(clip), old.field) not in (old.value, entry.before):
-                    raise changes.changed_elsewhere(old)
-                planned.append(Change(clip, old.field, entry.before))
+            clips, planned = self.catalog.find([entry.clip.key for entry in saved]), []
+            for clip, entry in zip(clips, saved, strict=True):
+                if clip is None or (entry.clip.span and extent(clip) != extent(entry.clip)):
+                    raise changes.Conflict(changes.OTHER_CLIPS)
+                planned.append(Change(clip, entry.field, entry.before))
+                if getattr(self.states.of(clip), entry.field) not in (entry.before, entry.after):
+                    raise changes.changed_elsewhere(planned[-1])
             return changes.effective(self.states, planned)
 
         return self.save(plan)

@@ -119,14 +119,13 @@ class _Draft:
         wanted = {clip.number: getattr(state, field) for clip, state, _ in judged}
         wanted |= {change.clip.number: change.value for change in changes}
         # A row may reach further than its clip, so a second pass gives other records theirs back.
-        for numbers in (changed, wanted.keys() - changed):
+        for numbers in (changed, wanted):
             for clip, state, _ in list(judge(self._clips, self._edits())):
                 if clip.number in numbers and getattr(state, field) != wanted[clip.number]:
                     anchor = self._anchor(clip)
                     if clip.number in changed or (anchor.span, anchor.old_caption) not in replaced:
-                        self._add(
-                            anchor, **{field: wanted[clip.number] or self._own_value(clip, field)}
-                        )
+                        value = wanted[clip.number] or self._own_value(clip, field)
+                        self._add(anchor, **{field: value})
 
     def _own_value(self, clip: Clip, field: str) -> Any:
         """Returns a cell that gives a clip back what it had, under a row that others still need."""
@@ -164,21 +163,17 @@ class _Draft:
         """Writes cells where no later row overrules them: in the anchor's row, or in a new one."""
         last, line = self._last, self._reusable.get((anchor.span, anchor.old_caption))
         if last is None and line and self._rows[line].source == self._source:
-            return self._update(line, **cells)
-        if last and (last.span, last.old_caption) == (anchor.span, anchor.old_caption):
+            self._update(line, **cells)
+            return
+        new = replace(anchor, line=next(reversed(self._rows), 0) + 1, **cells)
+        goes_on = last and last.end == new.start is not None and last.cells[2:] == new.cells[2:]
+        if last and (last.span, last.old_caption) == (new.span, new.old_caption):
             self._update(last.line, **cells)
-        elif (
-            last
-            and "drop" in cells
-            and replace(anchor, **cells).cells[2:] == last.cells[2:]
-            and (last.end is not None and last.end == anchor.start)
-        ):
-            self._update(last.line, end=anchor.end)
+        elif last and goes_on and "drop" in cells:
+            self._update(last.line, end=new.end)
         else:
-            last = replace(anchor, line=next(reversed(self._rows), 0) + 1, **cells)
-            self._own[last.line] = self._rows[last.line] = last
+            last = self._own[new.line] = self._rows[new.line] = new
         self._last = self._own[last.line]
-        return None
 
 
 def _times(span: Span) -> tuple[float | None, float | None]:

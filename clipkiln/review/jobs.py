@@ -13,11 +13,43 @@ from typing import Any
 
 from clipkiln.errors import UsageError
 from clipkiln.exports.folder import STATE
+from clipkiln.review.changes import Conflict
+from clipkiln.review.dataset import ReviewedDataset
+from clipkiln.review.limits import kept_by_filter
+from clipkiln.review.requests import JobRequest
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 
 _PROGRESS = re.compile(r"([\d,]+)/([\d,]+) records")
 _MOST_LINES = 200
+
+
+def start_job(dataset: ReviewedDataset, home: Path, request: JobRequest) -> "Job":
+    """Starts a refresh, or an export to a folder in `home`. No request can name another setting."""
+    root, settings = dataset.storage.root, _settings(dataset, request)
+    build = ["build", f"output={root}", *settings]
+    if (export := request.export) is None:
+        title = "Saving the filter" if request.model_fields_set else "Applying the edits"
+        return Job(title, [build], None)
+    folder = Destination(dataset.storage, home, export.folder, export.format)
+    exporting = ["export", root, str(folder.path), "--format", export.format]
+    commands = [build, exporting] if settings else [exporting]
+    return Job(f"Exporting to {folder.path}", commands, folder)
+
+
+def _settings(dataset: ReviewedDataset, request: JobRequest) -> list[str]:
+    settings = []
+    if dataset.names_other_file and dataset.file.rows:
+        settings.append(f"edits={dataset.file.location}")
+    if "duplicates" in request.model_fields_set:
+        settings.append(f"filter.duplicates={request.duplicates or 'null'}")
+    if request.where is not None:
+        if request.seen_where.strip() != dataset.catalog.stored_filter.strip():
+            raise Conflict("The dataset's filter was changed meanwhile. Look again.")
+        if not kept_by_filter(dataset.catalog, where := request.where.strip()).any():
+            raise UsageError("This filter would keep no clip.")
+        settings.append(f"filter.where='{where}'" if where else "filter.where=null")
+    return settings
 
 
 class Job:

@@ -49,3 +49,13 @@ def all_of(conditions: Iterable[str]) -> str:
 
 def matching(catalog: Catalog, condition: str, among: Mask) -> Mask:
     return among & catalog.matching(condition) if condition.strip() else among
+
+
+def kept_by_filter(catalog: Catalog, condition: str) -> Mask:
+    """Marks the clips that the dataset would hold with this as its `filter.where`."""
+    from clipkiln.util.conditions import named_columns  # DuckDB is slow to import
+
+    named = named_columns(condition) if condition.strip() else set()
+    for name in named & {"kept", "reason", "explanation"}:
+        raise UsageError(f"A filter decides the column {name}, and so cannot depend on it.")
+    return matching(catalog, condition, catalog.kept | catalog.matching("reason = 'where'"))

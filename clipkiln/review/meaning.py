@@ -51,7 +51,8 @@ class Embeddings:
         numbers, vectors = (part[among[self._numbers]] for part in (self._numbers, self._vectors))
         sources = self._catalog.table["source"].take(numbers).to_numpy()
         own_start = np.searchsorted(sources, sources)
-        found, step = [], max(1, _BLOCK_CELLS // max(1, len(numbers)))
+        found: list[tuple[float, int, int]] = []
+        step = max(1, _BLOCK_CELLS // max(1, len(numbers)))
         for start in range(0, len(numbers), step):
             block = slice(start, start + step)
             near = vectors[block] @ vectors[: block.stop].T

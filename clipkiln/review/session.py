@@ -15,8 +15,8 @@ from clipkiln.review.cards import card
 from clipkiln.review.catalog import Mask
 from clipkiln.review.dataset import ReviewedDataset
 from clipkiln.review.drafting import Change
-from clipkiln.review.jobs import Destination, Job
-from clipkiln.review.limits import all_of, matching
+from clipkiln.review.jobs import Job, start_job
+from clipkiln.review.limits import all_of, kept_by_filter, matching
 from clipkiln.review.requests import BulkChange, ClipQuery, JobRequest
 from clipkiln.store.storage import Storage
 from clipkiln.util.processes import usable_cores
@@ -43,16 +43,16 @@ class Session:
             last_page = max(0, len(listing.numbers) - 1) // query.limit * query.limit
             offset = query.offset if query.offset < len(listing.numbers) else last_page
             shown = listing.numbers[offset : offset + query.limit].tolist()
-            stored, condition = self._stored_filter, selector.condition(query)
+            catalog, condition = self.dataset.catalog, selector.condition(query)
             return {
                 "clips": [self._card(n) | {"group": listing.groups.get(n)} for n in shown],
                 "offset": offset,
                 "total": len(listing.numbers),
                 "matches": int(matches.sum()),
                 "facets": selector.facets(query),
-                "would_keep": self._would_keep(condition, self.dataset.catalog.kept),
+                "would_keep": self._amount(matching(catalog, condition, catalog.kept)),
                 "condition": condition,
-                "filter": all_of([stored, condition]) if condition else None,
+                "filter": all_of([catalog.stored_filter, condition]) if condition else None,
                 "borders": [
                     border
                     | {side: list(map(self._card, border[side])) for side in ("below", "above")}
@@ -124,7 +124,7 @@ class Session:
             seen = {c.number: e.seen for c, e in zip(clips, request.clips, strict=True) if e.seen}
         planned = list(changes.requested(states, clips, request.edits))
         planned += changes.reworded(states, clips, request.rewording) if request.rewording else []
-        planned = changes.effective(states, planned)
+        planned = changes.addressable(dataset.catalog, changes.effective(states, planned))
         if checked and (request.clips is None or request.rewording):
             if request.revision != dataset.revision:
                 raise changes.Conflict("The dataset or its edits changed meanwhile. Look again.")
@@ -133,70 +133,28 @@ class Session:
         return planned
 
     def try_filter(self, where: str) -> Json:
-        """Counts what the dataset would hold with this as its `filter.where`."""
         with self._lock:
             self.dataset.catch_up()
-            return self._try_filter(where)
-
-    def _try_filter(self, where: str) -> Json:
-        from clipkiln.util.conditions import named_columns
-
-        catalog = self.dataset.catalog
-        for name in (
-            named_columns(where) & {"kept", "reason", "explanation"} if where.strip() else ()
-        ):
-            raise UsageError(f"A filter decides the column {name}, and so cannot depend on it.")
-        return self._would_keep(where, catalog.kept | catalog.matching("reason = 'where'"))
+            return self._amount(kept_by_filter(self.dataset.catalog, where))
 
     def start(self, request: JobRequest) -> Json:
         with self._lock:
             if self.job and self.job.state == "running":
                 raise UsageError("A build or an export is running. Wait for it to end.")
-            dataset = self.dataset
-            dataset.catch_up()
-            root, settings = dataset.storage.root, self._settings(request)
-            commands = (
-                [["build", f"output={root}", *settings]] if settings or not request.export else []
-            )
-            title, folder = (
-                "Saving the filter" if request.model_fields_set else "Applying the edits",
-                None,
-            )
-            if export := request.export:
-                folder = Destination(dataset.storage, self._home, export.folder, export.format)
-                commands.append(["export", root, str(folder.path), "--format", export.format])
-                title = f"Exporting to {folder.path}"
-            self.job = Job(title, commands, folder)
+            self.dataset.catch_up()
+            self.job = start_job(self.dataset, self._home, request)
             return self.job.status()
-
-    def _settings(self, request: JobRequest) -> list[str]:
-        file = self.dataset.file
-        is_named = self.dataset.names_other_file and file.rows
-        settings = [f"edits={file.location}"] if is_named else []
-        if "duplicates" in request.model_fields_set:
-            settings.append(f"filter.duplicates={request.duplicates or 'null'}")
-        if (where := request.where) is None:
-            return settings
-        if request.seen_where.strip() != self._stored_filter.strip():
-            raise changes.Conflict("The dataset's filter was changed meanwhile. Look again.")
-        if not self._try_filter(where)["clips"]:
-            raise UsageError("This filter would keep no clip.")
-        return [
-            *settings,
-            f"filter.where='{where.strip()}'" if where.strip() else "filter.where=null",
-        ]
-
-    @property
-    def _stored_filter(self) -> str:
-        return str(self.dataset.catalog.setting("filter", "where") or "")
 
     def _card(self, number: int) -> Json:
         return card(self.dataset.states, self.dataset.catalog[int(number)])
 
-    def _would_keep(self, condition: str, among: Mask) -> Json:
-        catalog = self.dataset.catalog
-        kept = matching(catalog, condition, among & ~self.dataset.states.dropped)
-        return {"clips": int(kept.sum()), "seconds": float(catalog.seconds[kept].sum())}
+    def _amount(self, clips: Mask) -> Json:
+        """Counts these clips and their seconds, less the dropped ones."""
+        kept = clips & ~self.dataset.states.dropped
+        return {
+            "clips": int(kept.sum()),
+            "seconds": float(self.dataset.catalog.seconds[kept].sum()),
+        }
 
     def _summary(self) -> Json:
         dataset, catalog = self.dataset, self.dataset.catalog
@@ -210,7 +168,7 @@ class Session:
                 "edited": len(dataset.states.edited),
                 "rejected": len(catalog) - kept,
             },
-            "keeps": self._would_keep("", catalog.kept),
+            "keeps": self._amount(catalog.kept),
             "sorts": ["source", *catalog.numeric_columns],
             "has_embeddings": bool(selector.embedding_model),
             "has_duplicates": bool(
@@ -222,7 +180,7 @@ class Session:
             "has_fixed_length": catalog.has_fixed_length,
             "is_pending": dataset.is_pending,
             "file": dataset.file.name,
-            "filter": self._stored_filter,
+            "filter": catalog.stored_filter,
             "formats": get_args(FormatName),
             "home": files.redact(str(self._home)),
             "job": self.job and self.job.status(),

@@ -36,22 +36,23 @@ class Sources:
 
     def path(self, outcome: Outcome) -> str:
         record = self.record(outcome) or self._by_name.get((outcome.manifest, outcome.source))
-        if record is None or not self._may_open(record.path) or not files.exists(record.path):
+        if (
+            record is None
+            or not self._catalog.may_open(record.path)
+            or not files.exists(record.path)
+        ):
             raise ClipkilnError("Its source is not on this machine.")
         return record.path
-
-    def _may_open(self, path: str) -> bool:
-        root = self._catalog.storage.root
-        return not files.is_url(path) or path.split("/")[:3] == root.split("/")[:3]
 
     def _scan(self) -> Iterator[Record]:
         config = self._catalog.config
         options = {name: config[name] for name in parameters(ScanOptions) if name in config}
+        options["limit"] = None
         inputs = [config["input"]] if isinstance(config["input"], str) else config["input"] or []
         named = [options.get(name) or "" for name in ("root", "classes", "caption_files")]
-        if isinstance(options.get("format"), dict) or not all(map(self._may_open, named)):
+        if isinstance(options.get("format"), dict) or not all(map(self._catalog.may_open, named)):
             return
-        for given in filter(self._may_open, inputs):
+        for given in filter(self._catalog.may_open, inputs):
             with contextlib.suppress(ClipkilnError, OSError):
-                entries = Scan([given], ScanOptions(**options | {"limit": None}))
+                entries = Scan([given], ScanOptions(**options))
                 yield from (entry for entry in entries if isinstance(entry, Record))

@@ -1,6 +1,5 @@
 """Works out what the edits file says about each clip, and which caption the clip then has."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,11 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clipkiln.annotations.edits import Crop, Edit, Edits, Span
-from clipkiln.annotations.template import Template
 from clipkiln.annotations.tracks import Track
-from clipkiln.records import Record
 from clipkiln.review.catalog import Catalog, Clip, Mask
-from clipkiln.store import upgrade
 
 ALL_TIME: Span = (-np.inf, np.inf)
 _SLACK_SECONDS = 0.006  # the engine ignores an overlap this short too
@@ -135,8 +131,6 @@ class States:
     def own_caption(self, clip: Clip) -> str | None:
         """Returns the manifest's or the captioner's caption; None if only a build can tell."""
         source, built = clip.record.source, clip.outcome.caption
-        if upgrade.lacks_columns(clip.record) and built is None and clip.outcome.text is not None:
-            return self._without_template(clip)
         if not self._has_captioner or built is None:
             return clip.listed_caption
         return (
@@ -146,19 +140,3 @@ class States:
     @property
     def _has_captioner(self) -> bool:
         return bool(self.catalog.setting("captioner", "model"))
-
-    def _without_template(self, clip: Clip) -> str:
-        """For a record that knows only the caption of its sample."""
-        caption, text = clip.outcome.text or "", self.catalog.setting("text", "template")
-        if not text:
-            return caption
-        meta, template = clip.record.meta, _template(text)
-        labels = tuple(meta.get("label_names", ()))
-        record = Record(source=clip.record.source, path="", labels=labels, extra=clip.outcome.extra)
-        if caption == template.fill(record, None, {}):
-            return ""
-        before, _, after = template.fill(record, "\0", {}).partition("\0")
-        return caption.removeprefix(before).removesuffix(after)
-
-
-_template = functools.cache(Template)

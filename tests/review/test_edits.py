@@ -144,8 +144,15 @@ def entangled(build, settings):
     shutil.copy(folder / A, folder / "copy.mp4")
     rows = [(B, "first"), (B, "second"), (B, ""), (A, "a"), ("copy.mp4", "c")]
     sampling = settings["sampling"] | {"overlap": 2}
-    manifest = write_csv(folder / "entangled.csv", rows)
-    build(input=manifest, output=folder / "entangled", sampling=sampling, transform="none")
+    rows = [*((*row, "", "") for row in rows), (B, "too late", 8, 9)]
+    manifest = write_csv(folder / "entangled.csv", rows, ("path", "caption", "start", "end"))
+    build(
+        input=manifest,
+        output=folder / "entangled",
+        sampling=sampling,
+        transform="none",
+        max_failed=0.5,
+    )
     return folder / "entangled"
 
 
@@ -159,6 +166,21 @@ def test_a_caption_changes_one_sample_of_a_video(build, open_page, entangled, tm
         expected[clip["key"]] = f"mended {start}"
     build(None, output=dataset)
     assert {key: meta(sample)["caption"] for key, sample in samples(dataset).items()} == expected
+
+
+def test_each_record_of_a_video_is_reworded_by_itself(open_page, entangled, tmp_path):
+    page = open_page(shutil.copytree(entangled, tmp_path / "ds"))
+    expected = [f"{clip['caption']}!" for clip in page.get()["clips"]]
+    page.edit_all(rewording={"mode": "append", "text": "!"})
+    assert [clip["caption"] for clip in page.get()["clips"]] == expected
+
+
+def test_a_record_without_clips_drops_none_of_its_videos_others(open_page, entangled, tmp_path):
+    page = open_page(shutil.copytree(entangled, tmp_path / "ds"))
+    assert (
+        "gave no clip" in page.edit_all(query={"view": "rejected"}, edits={"drop": True})["detail"]
+    )
+    assert page.clips(view="edited") == {}
 
 
 def test_copies_lie_side_by_side_and_share_a_drop_at_once(open_page, entangled, tmp_path):

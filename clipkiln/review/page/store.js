@@ -99,7 +99,7 @@ async function send(path, body) {
     update({ error: "" });
     return answer;
   } catch (error) {
-    return { error: `${error.status ? "Not saved." : "It may not be saved."} ${error.message}` };
+    return { refused: Boolean(error.status), error: `${error.status ? "Not saved." : "It may not be saved."} ${error.message}` };
   } finally {
     await refreshCards();
   }
@@ -158,9 +158,9 @@ export function reverse(from, to) {
   return inTurn(async () => {
     const action = state[from].at(-1);
     if (!action) return;
-    const { error, undo } = action.undo ? await send(`undo/${action.undo}`, {}) : await startJob(action.jobs[0]);
+    const { error, undo, refused } = action.undo ? await send(`undo/${action.undo}`, {}) : await startJob(action.jobs[0]);
     const jobs = action.jobs?.toReversed();
-    if (error) return update({ error, ...(action.undo && { [from]: state[from].slice(0, -1) }) });
+    if (error) return update({ error, ...(refused && { [from]: state[from].slice(0, -1) }) });
     const reversed = undo || jobs ? [{ label: action.label, undo, jobs }] : [];
     await refreshSelected();
     update({ [from]: state[from].slice(0, -1), [to]: [...state[to], ...reversed], status: `${from === "undos" ? "Undone" : "Done again"}: ${action.label}.` });
