@@ -35,7 +35,7 @@ def render(storage: Storage, version: Version) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "cut": _cut}
-    redactor = Redactor(storage.root, version)
+    redactor = Redactor(version.config)
     templates.filters |= {"source": redactor.source, "message": redactor.message, "amount": amount}
     failures_first = sorted(totals.reasons.most_common(), key=lambda entry: entry[0][0])
     request, config = (

@@ -1,25 +1,27 @@
 """Takes the builder's folders and the secrets of URLs out of the report's text."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 from clipkiln import files
-from clipkiln.files import listing
 from clipkiln.files.urls import public_text, split_query
-from clipkiln.store.index import Version
 
 _LOCATION = re.compile(r"/|~/|[A-Za-z]:[\\/]|\\\\|[A-Za-z][A-Za-z0-9+]+://")
-_FOLDERS = re.compile(r"""(?<![^\s"'(=\[])(?:file://|~)?/(?:[^\s/]+/)+""")
+# A folder's name may hold spaces, so this would rather take a few words too many.
+_FOLDERS = re.compile(r"""(?<![^\s"'(=\[])(?:file://|~)?/(?:[^\s/](?:[^\n/]*[^\s/:])?/)+""")
 
 
 class Redactor:
-    def __init__(self, root: str, version: Version) -> None:
-        named = [root, *_locations(version.config)]
-        folders = {_folder(path) for path in named} | {path.rstrip("/") for path in named}
-        folders |= {listing.glob_base(path) for path in named if listing.is_glob(path)}
-        ordered = sorted(filter(None, folders), key=len, reverse=True)
-        self._known = re.compile("|".join(rf"(?<![\w/]){re.escape(each)}/" for each in ordered))
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        given = config["input"] if isinstance(config["input"], list) else [config["input"]]
+        inputs = (
+            split_query(files.redact(path))[0] for path in filter(None, [config["root"], *given])
+        )
+        folders = sorted(map(_top, inputs), key=len, reverse=True)
+        starts = "|".join(re.escape(folder) for folder in folders if folder)
+        self._known = re.compile(rf"(?<![\w/])(?:{starts})/" if starts else "$^")
 
     def source(self, source: str) -> str:
         """Shortens a path to its part below the input, or else to its name."""
@@ -41,16 +43,11 @@ class Redactor:
         return _name(value) if _LOCATION.match(value) else self.message(value, "")
 
 
-def _locations(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _locations(inner)
-    elif isinstance(value, str) and _LOCATION.match(value):
-        yield split_query(files.redact(value))[0]
-
-
-def _folder(path: str) -> str:
-    return path.rstrip("/").rpartition("/")[0]
+def _top(path: str) -> str:
+    """Returns the folder from which an input's sources are named."""
+    if not files.is_url(path) and os.path.isdir(path):
+        return path.rstrip("/")
+    return re.split(r"[*?\[]", path)[0].rpartition("/")[0]
 
 
 def _name(path: str) -> str:

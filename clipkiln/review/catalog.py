@@ -174,7 +174,7 @@ class Catalog:
         return isinstance(sampler, FixedLength) and sampler.short == "drop"
 
     def may_open(self, path: str) -> bool:
-        """Whether a path that the dataset names is on this machine, or on its own host or bucket."""
+        """Whether a path that the dataset names is on this machine, or in its own bucket."""
         return not files.is_url(path) or path.split("/")[:3] == self.storage.root.split("/")[:3]
 
     def setting(self, section: str, name: str) -> Any:
