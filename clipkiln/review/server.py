@@ -3,9 +3,10 @@
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
+from typing import Annotated
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Body, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
@@ -71,8 +72,8 @@ def _add_routes(app: FastAPI, session: Session) -> None:
         return session.page(query or ClipQuery())
 
     @app.post("/api/cards")
-    def cards(keys: list[str]) -> Json:
-        return session.cards(keys)
+    def cards(keys: list[str], condition: Annotated[str, Body()] = "") -> Json:
+        return session.cards(keys, condition)
 
     @app.get("/api/clips/{key}/video")
     def video(key: str, source: bool = False, sound: bool = False) -> Response:

@@ -61,13 +61,14 @@ class Session:
                 "summary": self._summary(),
             }
 
-    def cards(self, keys: list[str]) -> Json:
+    def cards(self, keys: list[str], condition: str) -> Json:
         """Describes these clips as they are now, leaving out those that are gone."""
         with self._lock:
             self.dataset.catch_up()
-            found = filter(None, self.dataset.catalog.find(keys))
+            catalog = self.dataset.catalog
             return {
-                "clips": [self._card(clip.number) for clip in found],
+                "clips": [self._card(clip.number) for clip in catalog.find(keys) if clip],
+                "would_keep": self._amount(matching(catalog, condition, catalog.kept)),
                 "summary": self._summary(),
             }
 

@@ -71,8 +71,9 @@ function Filter({ dialog, close }) {
   };
   return html`<${Dialog} title="The dataset's filter" close=${close}><form onSubmit=${onSubmit}>
     <p class="quiet">Every build keeps only the clips that meet this condition, new ones too. Empty it to keep all.</p>
-    <textarea class="code" aria-label="Condition" spellcheck=${false} value=${where} onInput=${({ target }) => setWhere(target.value)} />
-    <div class="row"><button class="primary" autofocus disabled=${stale || !value?.clips}>Save and apply</button>
+    <textarea class="code" aria-label="Condition" spellcheck=${false} value=${where} onInput=${({ target }) => setWhere(target.value)}
+      onKeyDown=${(event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && onSubmit(event)} />
+    <div class="row"><button class="primary" disabled=${stale || !value?.clips}>Save and apply</button>
       ${value && html`<span>It keeps <b>${amountOf(value)}</b>.</span>`}<span class="error" role="alert">${error || refusal}</span></div>
   </form><//>`;
 }

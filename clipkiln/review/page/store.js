@@ -74,7 +74,9 @@ export const asSeen = (clip) => ({ key: clip.key, span: [clip.start, clip.end], 
 /** Brings the cards up to date where they are, so that an edited clip does not jump away. */
 async function refreshCards() {
   try {
-    const { clips, summary } = await ask("cards", shownClips().map((clip) => clip.key));
+    const { page } = state;
+    const { clips, summary, would_keep } = await ask("cards", { keys: shownClips().map((clip) => clip.key), condition: page.condition });
+    page.would_keep = would_keep;
     if (summary.version !== state.summary.version) return void load();
     const fresh = new Map(clips.map((clip) => [clip.key, clip]));
     for (const clip of shownClips()) Object.assign(clip, fresh.get(clip.key));
@@ -136,7 +138,7 @@ export function editSelected(verb, change) {
 }
 
 async function refreshSelected() {
-  const { clips = [] } = await ask("cards", Object.keys(state.selected)).catch(() => ({}));
+  const { clips = [] } = await ask("cards", { keys: Object.keys(state.selected) }).catch(() => ({}));
   for (const clip of clips) if (state.selected[clip.key]) state.selected[clip.key] = asSeen(clip);
 }
 
@@ -190,7 +192,7 @@ export function saveDraft(key, overwrite = false) {
   update({ editing: state.editing === key ? "" : state.editing, sending: { ...state.sending, [key]: true } });
   inTurn(async () => {
     const answer = await send(`clips/${key}/edit`, { span: draft.span, seen: overwrite ? null : draft.seen, caption: draft.text });
-    const now = answer.error && (await ask("cards", [key]).catch(() => null))?.clips[0]?.caption;
+    const now = answer.error && (await ask("cards", { keys: [key] }).catch(() => null))?.clips[0]?.caption;
     delete state.sending[key];
     if (answer.error) return update({ drafts: { ...state.drafts, [key]: { ...draft, error: answer.error, now } } });
     if (state.drafts[key]?.text === draft.text) discardDraft(key);
