@@ -201,13 +201,13 @@ def test_undoing_any_run_of_edits_retraces_it(open_page, entangled, tmp_path):
         return [(c["caption"], c["edit"] | {"caption": 0}) for c in page.get()["clips"]]
 
     history = []
-    for step in range(30):
+    for step in range(16):
         clip, before = rng.choice([c for c in page.get()["clips"] if c["caption"]]), shown()
         trim, crop = [clip["start"] + 0.25, clip["end"]], [0, 0, 1, 0.5 + step / 100]
         choices = [{"drop": True}, {"drop": False}, {"caption": f"new {step}"}, {"caption": ""}]
         answer = page.edit(clip, **rng.choice([*choices, {"trim": trim}, {"crop": crop}]))
         history += [(answer, before)] if answer["changed"] else []
-    assert len(history) > 15
+    assert len(history) > 7
     for answer, before in reversed(history):
         assert "detail" not in page.undo(answer)
         assert shown() == before

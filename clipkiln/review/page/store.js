@@ -56,8 +56,8 @@ async function load(changes = {}) {
     const page = await ask("clips", { ...query, limit: PAGE_CLIPS }, { signal });
     const changed = Object.entries({ ...query, offset: page.offset }).filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(START[name]));
     history.replaceState(null, "", `#${changed.length ? encodeURIComponent(JSON.stringify(Object.fromEntries(changed))) : ""}`);
-    if (page.offset !== state.page?.offset || narrows) scrollTo(0, 0);
     update({ page, summary: page.summary, query: { ...query, offset: page.offset }, busy: false, error: "" });
+    if ("offset" in changes) scrollTo(0, 0);
     if (page.summary.job?.state === "running" && !state.job) follow(page.summary.job);
     return true;
   } catch (error) {
