@@ -1,9 +1,9 @@
 """The table of clips: a row for every clip that was proposed, kept or not."""
 
+import dataclasses
 import gc
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from clipkiln.reading.clusters import with_clusters
 from clipkiln.reading.table import with_described
 from clipkiln.store import descriptions, notes, tables, tars, upgrade
 from clipkiln.store.columns import BUILT_IN, INDEXED, OF_CLIP, OF_SOURCE, column_names
@@ -32,7 +33,7 @@ _SCHEMA = pa.schema({name: _TYPES.get(name, pa.float64()) for name in (*INDEXED,
 _NO_CLIP = ClipOutcome("", (0, 0, 0))
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ClipRows:
     """The table of clips, and the record that each of its rows comes from."""
 
@@ -68,17 +69,19 @@ def clip_table(storage: Storage, version: Version | None) -> pa.Table:
     folder = latest and (latest.records if version else latest.refused)
     if not (latest and folder):
         raise notes.no_records(storage)
-    return clip_rows(storage, folder, latest.rejected if version else folder).table
+    return clip_rows(storage, version, folder, latest.rejected if version else folder).table
 
 
-def clip_rows(storage: Storage, records_folder: str, rejected_folder: str) -> ClipRows:
+def clip_rows(storage: Storage, version: Version | None, records: str, rejected: str) -> ClipRows:
+    """`records` and `rejected` are the folders that hold those tables."""
     collects = gc.isenabled()
     gc.disable()  # it would walk the records again and again, which triples the time
     try:
-        return _sorted_rows(list(_records(storage, records_folder, rejected_folder)))
+        rows = _sorted_rows(list(_records(storage, records, rejected)))
     finally:
         if collects:
             gc.enable()
+    return dataclasses.replace(rows, table=with_clusters(rows.table, storage, version))
 
 
 def _records(storage: Storage, records_folder: str, rejected_folder: str) -> Iterator[Outcome]:

@@ -57,7 +57,7 @@ class Catalog:
         self.storage, self.version, self.latest = storage, version, latest
         self.config: Mapping[str, Any] = latest.config
         self.stored_filter: str = self.setting("filter", "where") or ""
-        self._rows = clip_rows(storage, latest.records, latest.rejected)
+        self._rows = clip_rows(storage, version, latest.records, latest.rejected)
         self.table, self.records = self._rows.table, self._rows.records
         self.kept: Mask = self.table["kept"].to_numpy()
         self.seconds = np.nan_to_num(self.values("end") - self.values("start"))
@@ -172,6 +172,15 @@ class Catalog:
             return False
         sampler = create(spec, SAMPLERS, "sampling")
         return isinstance(sampler, FixedLength) and sampler.short == "drop"
+
+    @property
+    def embedding_model(self) -> str | None:
+        is_needed = self.config.get("clusters") or any(self.config.get("like", {}).values())
+        if not (model := self.setting("embedding", "model")) and is_needed:
+            from clipkiln.annotations.embeddings import USUAL_MODEL  # slow to import
+
+            return USUAL_MODEL
+        return model or None
 
     def may_open(self, path: str) -> bool:
         """Whether a path that the dataset names is on this machine, or in its own bucket."""

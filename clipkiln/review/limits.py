@@ -58,4 +58,8 @@ def kept_by_filter(catalog: Catalog, condition: str) -> Mask:
     named = named_columns(condition) if condition.strip() else set()
     for name in named & {"kept", "reason", "explanation"}:
         raise UsageError(f"A filter decides the column {name}, and so cannot depend on it.")
+    if "cluster" in named and catalog.config.get("clusters"):
+        raise UsageError(
+            "Clusters are found after filtering. Select a cluster's clips and drop them."
+        )
     return matching(catalog, condition, catalog.kept | catalog.matching("reason = 'where'"))

@@ -37,7 +37,7 @@ class Selector:
 
     def __init__(self, catalog: Catalog, states: States) -> None:
         self._catalog, self._states = catalog, states
-        self.embedding_model: str | None = catalog.setting("embedding", "model")
+        self.embedding_model = catalog.embedding_model
 
     def matches(self, query: ClipQuery, apart_from: Limit | None = None) -> Mask:
         """Marks the clips that meet the query, apart from one of its limits."""
