@@ -141,7 +141,7 @@ class Catalog:
     def copies(self) -> dict[str, set[str]]:
         """The names of all identical files, for each source that has a copy."""
         first: dict[str, str] = {}
-        by_digest = defaultdict(set)
+        by_digest = defaultdict[str, set[str]](set)
         for record in self.records:
             digest = record.facts and record.digest
             if digest and first.setdefault(digest, record.source) != record.source:

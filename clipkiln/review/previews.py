@@ -1,5 +1,6 @@
 """Makes videos that browsers play: of a clip as it is stored, and of its seconds in the source."""
 
+import contextlib
 import io
 import json
 import tempfile
@@ -15,7 +16,7 @@ from clipkiln import files
 from clipkiln.annotations.edits import Span
 from clipkiln.audio import flac
 from clipkiln.audio.cutting import Sound
-from clipkiln.audio.track import fill_from_file
+from clipkiln.audio.track import fill_from_source
 from clipkiln.errors import BadInput, ClipkilnError, reading_input
 from clipkiln.geometry import Geometry, Size
 from clipkiln.review.catalog import Catalog, Clip
@@ -107,8 +108,9 @@ def _from_source(catalog: Catalog, path: str, span: Span, with_sound: bool) -> b
                 np.zeros((length, 2), np.int16),
                 source.probe.start_seconds + seconds[0],
             )
-            if fill_from_file(path, _SOUND_RATE, samples, start):
-                sound = samples, _SOUND_RATE
+            with contextlib.suppress(BadInput):  # damaged sound does not hide the picture
+                if fill_from_source(source, _SOUND_RATE, samples, start):
+                    sound = samples, _SOUND_RATE
         frames = zip(source.frames(indices), map(timeline.size_at, indices), strict=True)
         return _encode(frames, source.orientation, timeline.size_at(first), seconds, sound)
 
