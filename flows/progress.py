@@ -1,6 +1,7 @@
 """Shows progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
 import contextlib
+import os
 import sys
 import threading
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, Self
 
-_LOG_SECONDS = 30
+_LOG_SECONDS = float(os.environ.get("CLIPKILN_PROGRESS_SECONDS", 30))
 
 
 class ProgressBar:
