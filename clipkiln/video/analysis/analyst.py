@@ -1,19 +1,27 @@
 """Analyses one open source, and remembers each result so that no frame is decoded for it twice."""
 
+import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple
+from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
 
+from clipkiln.errors import BadInput
 from clipkiln.geometry import CropStep
 from clipkiln.util.hashing import fingerprint
-from clipkiln.video.analysis import borders, cuts, signature
-from clipkiln.video.analysis.thumbnails import Thumbnails
+from clipkiln.video.analysis import borders, cuts, overlays, signature
+from clipkiln.video.analysis.thumbnails import Box, Thumbnails
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices, Timeline
+
+_OVERLAY_BLOCK_SECONDS = 180
 
 
 class Notebook(Protocol):
@@ -71,13 +79,66 @@ class Analyst:
         changes = np.frombuffer(stored, "<f4").reshape(-1, last - first + 1)
         return cuts.with_cuts(self.source.timeline, usable, changes, threshold)
 
-    def pictures(self, clips: Sequence[FrameIndices]) -> Sequence[CropStep]:
-        """Returns each clip's box inside its black borders."""
+    def pictures(
+        self, clips: Sequence[FrameIndices], hidden: Sequence[Sequence[Box]] | None = None
+    ) -> Sequence[CropStep]:
+        """Returns each clip's box inside its black borders. Its `hidden` boxes count as black."""
+        numbers: dict[tuple[Box, ...], list[int]] = defaultdict(list)
+        for number in range(len(clips)):
+            numbers[tuple(hidden[number]) if hidden else ()].append(number)
 
-        def find(new: list[FrameIndices]) -> list[Any]:
-            return list(map(astuple, borders.find_pictures(self.source, self.thumbnails, new)))
+        def find(boxes: Sequence[Box], new: list[FrameIndices]) -> list[Any]:
+            found = borders.find_pictures(self.source, self.thumbnails, new, boxes)
+            return list(map(astuple, found))
 
-        return [CropStep(*box) for box in self.remembered("borders", clips, find)]
+        pictures = {}
+        for boxes, group in numbers.items():
+            name = ("borders", boxes) if boxes else "borders"
+            stored = self.remembered(name, [clips[n] for n in group], partial(find, boxes))
+            pictures.update(zip(group, stored, strict=True))
+        return [CropStep(*pictures[number]) for number in range(len(clips))]
+
+    def overlays(self, clips: Sequence[FrameIndices]) -> list[list[Box]]:
+        """Returns the boxes of the overlays that show in each clip.
+
+        The source is examined in fixed blocks, so that a clip's boxes do not depend on which other
+        clips there are.
+        """
+        timeline = self.source.timeline
+        count = min(math.ceil(timeline.duration_seconds / _OVERLAY_BLOCK_SECONDS), len(timeline))
+        blocks = np.array_split(np.arange(len(timeline)), max(count, 1))
+        starts = np.array([block[0] for block in blocks])
+
+        @cache
+        def runs_in(block: int) -> list[Any] | None:
+            try:
+                return self._overlay_runs(blocks[block])
+            except BadInput:  # damage in other frames must not cost a clip its sound ones
+                return None
+
+        found = []
+        for clip in map(np.unique, clips):
+            numbers, boxes = starts.searchsorted(clip, "right") - 1, set()
+            for number in np.unique(numbers).tolist():
+                runs = runs_in(number) or self._overlay_runs(clip[numbers == number])
+                for first, last, shown in runs:
+                    if first <= clip[-1] and clip[0] <= last:
+                        boxes.update(map(tuple, shown))
+            found.append(sorted(boxes))
+        return found
+
+    def _overlay_runs(self, frames: FrameIndices) -> list[Any]:
+        """Returns the first frame, last frame and boxes of each run with the same overlays."""
+
+        def find(_: object) -> list[Any]:
+            each = overlays.find_overlays(self.source, self.thumbnails, list(frames[:, None]))
+            runs = []
+            for boxes, run in groupby(zip(frames.tolist(), each, strict=True), itemgetter(1)):
+                indices = [index for index, _ in run]
+                runs.append((indices[0], indices[-1], np.array(boxes, float).tolist()))
+            return [runs]
+
+        return list(self.remembered(("overlays", overlays.REVISION), [frames], find)[0])
 
     def signature(self, usable: FrameIndices) -> bytes:
         """Returns the perceptual hash by which copies of these frames are found."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from clipkiln.geometry import CropStep
-from clipkiln.video.analysis.thumbnails import LUMA, Thumbnails
+from clipkiln.video.analysis.boxes import cells_of
+from clipkiln.video.analysis.thumbnails import Box, Thumbnails
 from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices
 
@@ -16,24 +18,33 @@ _BLACK_MEAN, _BLACK_PEAK = 10, 64
 
 
 def find_pictures(
-    source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices]
+    source: Source, thumbnails: Thumbnails, clips: Sequence[FrameIndices], hidden: Sequence[Box]
 ) -> list[CropStep]:
-    """Finds each clip's picture: the box inside the black borders that its frames share."""
+    """Finds each clip's picture: the box inside the black borders that its frames share.
+
+    The `hidden` boxes count as black.
+    """
     height, width = source.timeline.size
     shrink = min(1.0, _BORDER_SIDE / max(height, width))
     small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
     looked_at = [clip[np.linspace(0, len(clip) - 1, _BORDER_FRAMES, dtype=int)] for clip in clips]
+    # A frame whose rim stays lit even if it is averaged with black lines has no border.
+    least = np.inf if hidden else 1.5 * _BLACK_MEAN / shrink
+    framed = [thumbnails.brightest_rim(frames) < least for frames in looked_at]
     lit = {}
-    for index, picture in thumbnails.pictures(np.array(looked_at), small):
-        luma = picture @ LUMA
+    for index, picture in thumbnails.pictures(np.array(looked_at)[framed], small):
+        luma = np.array(Image.fromarray(picture).convert("F"))
+        for box in hidden:
+            luma[cells_of(box, small)] = 0
         lit[index] = [(luma.mean(a) > _BLACK_MEAN) | (luma.max(a) > _BLACK_PEAK) for a in (1, 0)]
-    boxes = []
-    for frames in looked_at:
+    boxes = [CropStep(0, 0, height, width)] * len(clips)
+    for number in np.flatnonzero(framed):
+        frames = looked_at[number]
         (top, bottom), (left, right) = (
             _extent(np.any([lit[index][axis] for index in frames.tolist()], axis=0), side)
             for axis, side in enumerate((height, width))
         )
-        boxes.append(CropStep(top, left, bottom - top, right - left))
+        boxes[number] = CropStep(top, left, bottom - top, right - left)
     return boxes
 
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from clipkiln.video.analysis.thumbnails import WHOLE, Box
 
+_TOUCHING = 0.005
+
 
 def covered_share(boxes: Sequence[Box], part: Box = WHOLE) -> float:
     """Returns the share of `part` that lies under at least one of the boxes."""
@@ -43,6 +45,12 @@ def grown(box: Box, across: float, down: float) -> Box:
 
 def overlap(first: Box, second: Box) -> bool:
     return all(first[side] < second[side + 2] and second[side] < first[side + 2] for side in (0, 1))
+
+
+def reaches_edge(box: Box, part: Box) -> bool:
+    """Whether the box lies partly in `part`, and reaches one of its sides."""
+    gaps = np.subtract(box, part) * (1, 1, -1, -1)
+    return overlap(box, part) and bool(gaps.min() < _TOUCHING)
 
 
 def cells_of(box: Box, shape: Sequence[int]) -> tuple[slice, slice]:

@@ -14,7 +14,7 @@ from clipkiln.util.heartbeat import beat
 from clipkiln.video.analysis.boxes import cells_of, covered_share, grown, hull, overlap
 from clipkiln.video.analysis.graphics import MOST_IN_FOOTAGE, graphic_shares
 from clipkiln.video.analysis.lettering import find_text
-from clipkiln.video.analysis.logos import Edges, edges_of, find_logos, unrelated_pictures
+from clipkiln.video.analysis.logos import Look, edges_of, find_logos, unlike
 from clipkiln.video.analysis.signs import Sample, is_overlay, is_subtitle
 from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Box, Thumbnails
 from clipkiln.video.source import Source
@@ -56,20 +56,21 @@ def find_overlays(
     windows = _windows(frames, source.timeline.pts_seconds)
     shown: list[tuple[Box, FrameIndices]] = []
     zones: list[_Zone] = []
-    unrelated: list[Edges] = []
+    views: list[Look] = []
     for numbers in np.array_split(np.arange(len(windows)), -(-len(windows) // _GROUP_SAMPLES)):
         group = [windows[number] for number in numbers]
         samples = list(_samples(thumbnails, group))
-        own = unrelated_pictures([sample.edges for sample in samples])
+        moments = unlike([sample.look for sample in samples], Look.has_edges_of)
+        own = unlike(moments, Look.has_view_of)
         # Within one long shot, earlier pictures help to show a logo.
-        unrelated = unrelated_pictures(own + unrelated)[: max(len(own), _ENOUGH_PICTURES)]
-        logos = find_logos(unrelated)
-        parts = list(logos)
+        views = unlike(own + views, Look.has_view_of)[: max(len(own), _ENOUGH_PICTURES)]
+        logos = find_logos(views, moments)
+        parts, only_one_view = list(logos), len(views) == len(moments) == 1
         for sample in samples:
             for box in sample.texts:
                 if covered_share(logos, box) > 0.5:
                     parts.append(box)
-                elif is_overlay(box, sample, samples, only_one_view=len(unrelated) == 1):
+                elif is_overlay(box, sample, samples, only_one_view):
                     _note(zones, box, sample.frame)
         shown += [(box, np.concatenate(group)) for box in _merged(parts)]
     for zone in zones:
@@ -113,7 +114,7 @@ def _samples(thumbnails: Thumbnails, windows: Sequence[FrameIndices]) -> Iterato
         beat()
         others = [edges_of(pictures[partner]) for partner in partners]
         picture = pictures[frame]
-        yield Sample(int(frame), edges_of(picture), find_text(picture), others, shows_footage)
+        yield Sample(int(frame), Look.of(picture), find_text(picture), others, shows_footage)
 
 
 def _note(zones: list[_Zone], box: Box, frame: int) -> None:

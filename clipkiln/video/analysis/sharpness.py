@@ -1,4 +1,4 @@
-"""Measures how sharp each part of a frame is, which its thumbnail cannot show."""
+"""Measures what a thumbnail cannot show: how sharp a frame is, and how bright its rim."""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from clipkiln.geometry import Geometry
 from clipkiln.video.display import HDR_TRANSFERS
 from clipkiln.video.scaler import scale
 
-_REFERENCE_SIDE = 360
+_REFERENCE_SIDE, _VIDEO_BLACK = 360, 16
 _LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "nv12")
 # What each of FFmpeg's orientation filters does to an array.
 _TURNS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
@@ -49,6 +49,16 @@ def sharpness_map(frame: VideoFrame, orientation: tuple[str, ...], side: int) ->
     for name in orientation:
         sizes = _TURNS[name](sizes)
     return np.asarray((8 * np.sqrt(sizes) + 0.5).clip(max=255), np.uint8)
+
+
+def rim_brightness(frame: VideoFrame) -> int:
+    """Returns a lower bound on the mean luma of each of a frame's four outermost lines."""
+    if frame.format.name not in _LUMA_FIRST or frame.color_trc in HDR_TRANSFERS:
+        return 0
+    plane = np.frombuffer(cast(bytes, frame.planes[0]), np.uint8)
+    luma = plane.reshape(frame.height, -1)[:, : frame.width]
+    lines = luma[0], luma[-1], luma[:, 0], luma[:, -1]
+    return max(0, min(int(line.sum()) // len(line) for line in lines) - _VIDEO_BLACK)
 
 
 def sharpness_of(maps: NDArray[np.uint8]) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Thumbnails
+from clipkiln.video.analysis.thumbnails import LUMA, SIDE, Pictures, Thumbnails
 from clipkiln.video.timeline import FrameIndices, Timeline
 
 REVISION = 2
@@ -40,7 +40,10 @@ def signature_frames(span: Timeline) -> FrameIndices:
 def sign(thumbnails: Thumbnails, frames: FrameIndices) -> bytes:
     """Decodes these frames itself, since fine detail aliases in thumbnails, differently by size."""
     small = dict(thumbnails.pictures(frames, (SIDE, SIDE)))
-    pictures = np.array([small[index] for index in frames.tolist()])
+    return sign_pictures(np.array([small[index] for index in frames.tolist()]))
+
+
+def sign_pictures(pictures: Pictures) -> bytes:
     luma = pictures @ LUMA
     chroma = [128 + (pictures[..., channel] - luma) / 2 for channel in (0, 2)]
     planes = [_shrunk(luma, _LUMA_CELLS), *(_shrunk(plane, _CHROMA_CELLS) for plane in chroma)]

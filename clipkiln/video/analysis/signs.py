@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from clipkiln.video.analysis.boxes import cells_of, grown
-from clipkiln.video.analysis.logos import Edges, likeness
+from clipkiln.video.analysis.logos import Edges, Look, likeness
 from clipkiln.video.analysis.thumbnails import Box
 
 # Correlations of edges, above or below which a part of the picture counts as such.
 _UNTOUCHED, _STAYED, _CHANGED = 0.8, 0.6, 0.35
-_LEAST_CHANGE = 0.5
+_LEAST_CHANGE, _AT_THE_SIDE = 0.5, 0.002
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Sample:
     """A frame in which text was detected."""
 
     frame: int
-    edges: Edges
+    look: Look
     texts: list[Box]
     partners: list[Edges]
     """The edges of frames a moment before and after this one."""
@@ -32,7 +32,7 @@ def is_overlay(box: Box, sample: Sample, samples: Sequence[Sample], only_one_vie
 
     Otherwise only its place can tell: that of a subtitle, or a corner if the view never changes.
     """
-    own = sample.edges
+    own = sample.look.edges
     inside, near = (cells_of(part, own.shape) for part in (box, grown(box, 0.1, 0.15)))
     is_scenery = np.ones((*own.shape[:2], 1), np.int8)
     for text in sample.texts:
@@ -61,7 +61,9 @@ def is_overlay(box: Box, sample: Sample, samples: Sequence[Sample], only_one_vie
     in_corner = (right < 0.3 or left > 0.7) and (bottom < 0.2 or top > 0.8) and width > 1.5 * height
     if is_steady and (is_subtitle(box) or (in_corner and only_one_view)):
         return True
-    for other in (*sample.partners, *(other.edges for other in samples)):
+    if min(left, 1 - right) < _AT_THE_SIDE and right - left < 0.5:
+        return False  # the frame cuts it off, and it is no ticker
+    for other in (*sample.partners, *(other.look.edges for other in samples)):
         same = text_likeness(other)
         if same > _STAYED and has_changed(other):
             return True

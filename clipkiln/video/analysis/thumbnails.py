@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from clipkiln.geometry import Geometry, Size
-from clipkiln.video.analysis.sharpness import sharpness_map
+from clipkiln.video.analysis.sharpness import rim_brightness, sharpness_map
 from clipkiln.video.pyav import AvSource
 from clipkiln.video.scaler import scale
 from clipkiln.video.source import Source
@@ -23,7 +23,13 @@ Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the upright picture."""
 WHOLE: Box = (0, 0, 1, 1)
 
-_ENTRY = np.dtype([("picture", np.uint8, (SIDE, SIDE, 3)), ("sharpness", np.uint8, (SIDE, SIDE))])
+_ENTRY = np.dtype(
+    [
+        ("picture", np.uint8, (SIDE, SIDE, 3)),
+        ("sharpness", np.uint8, (SIDE, SIDE)),
+        ("rim", np.uint8),
+    ]
+)
 _CHUNK_FRAMES = 512
 
 
@@ -56,7 +62,8 @@ class Thumbnails:
         for index, frame in self.decode(indices[~self._known[indices]]):
             samples = scale(frame, orientation, sparse, "rgb24").to_ndarray()
             picture = np.asarray(Image.fromarray(samples).reduce(3))
-            entry = np.array((picture, sharpness_map(frame, orientation, SIDE)), _ENTRY)
+            sharpness = sharpness_map(frame, orientation, SIDE)
+            entry = np.array((picture, sharpness, rim_brightness(frame)), _ENTRY)
             self._seek(index)
             self._file.write(entry.tobytes())
             self._known[index] = True
@@ -90,6 +97,10 @@ class Thumbnails:
         self.load(indices)
         for start in range(0, len(indices), _CHUNK_FRAMES):
             yield self._read(indices[start : start + _CHUNK_FRAMES])["sharpness"]
+
+    def brightest_rim(self, indices: FrameIndices) -> int:
+        """Returns the highest `rim_brightness` of those of these frames that are already known."""
+        return int(self._read(indices[self._known[indices]])["rim"].max(initial=0))
 
     def _read(self, indices: FrameIndices) -> NDArray[np.void]:
         entries = np.empty((len(indices), _ENTRY.itemsize), np.uint8)

@@ -12,6 +12,7 @@ from places import REAL, needs_real
 from clipkiln.errors import UsageError
 from clipkiln.video.analysis import lettering
 from clipkiln.video.analysis.boxes import covered_share
+from clipkiln.video.analysis.logos import Look, find_logos, unlike
 from clipkiln.video.analysis.overlays import find_overlays
 from clipkiln.video.analysis.thumbnails import Thumbnails
 from clipkiln.video.opening import open_source
@@ -75,6 +76,19 @@ def test_a_real_logo_is_found_and_a_real_poster_is_not(tmp_path):
     assert covered_share(boxes, (0.04, 0.05, 0.22, 0.12)) > 0.95
     (tmp_path / "small").unlink()
     assert overlays_in(REAL / "videos" / "v_GGSY1Qvo990.mp4", [np.arange(150)], tmp_path) == [[]]
+
+
+@needs_detector
+@pytest.mark.parametrize(("top", "left", "count"), [(100, 10, 0), (10, 280, 1)])
+def test_what_stays_behind_a_moving_subject_is_a_logo_only_in_a_corner(top, left, count):
+    rng, looks = np.random.default_rng(0), []
+    room = np.full((180, 320, 3), 200, np.uint8)
+    room[top : top + 30, left : left + 30] = np.tile([0, 0, 0, 255, 255, 255], 5)[:, None]
+    for _ in range(4):
+        room[36:130, 64:256] = rng.integers(90, 160, (47, 96, 1)).repeat(2, 0).repeat(2, 1)
+        looks.append(Look.of(room))
+    views, moments = unlike(looks, Look.has_view_of), unlike(looks, Look.has_edges_of)
+    assert (len(views), len(moments), len(find_logos(views, moments))) == (1, 4, count)
 
 
 def test_without_the_detector_the_error_names_the_extra(monkeypatch):
