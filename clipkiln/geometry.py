@@ -3,6 +3,7 @@
 The same plan goes to FFmpeg's scaler, to torch and to masks. Sizes are (height, width).
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -44,6 +45,20 @@ class CropStep(_Step):
         left, width = self.left * new[1] // old[1], max(1, self.width * new[1] // old[1])
         return CropStep(top, left, height, width)
 
+    def shares(self, size: Size) -> tuple[float, float, float, float]:
+        """Returns its left, top, right and bottom, as shares of a frame of this size."""
+        right, bottom = self.left + self.width, self.top + self.height
+        return self.left / size[1], self.top / size[0], right / size[1], bottom / size[0]
+
+    @classmethod
+    def inside(cls, shares: tuple[float, float, float, float], size: Size) -> "CropStep":
+        """Returns the whole pixels within these shares of a frame. There may be none."""
+        left, top, right, bottom = (
+            round(share * side, 6) for share, side in zip(shares, size[::-1] * 2, strict=True)
+        )
+        y, x = math.ceil(top), math.ceil(left)
+        return cls(y, x, max(0, int(bottom) - y), max(0, int(right) - x))
+
 
 @dataclass(frozen=True, repr=False)
 class ResizeStep(_Step):
@@ -81,8 +96,6 @@ class Geometry:
     steps: tuple[GeometryStep, ...] = ()
     conditioning: tuple[int, int, int, int] | None = None
     """Height, width, top and left as an SDXL step reported them."""
-    picture: CropStep | None = None
-    """The input without its black borders. Only set for `remove_borders`."""
 
     @property
     def size(self) -> Size:
@@ -91,6 +104,13 @@ class Geometry:
             if not isinstance(step, FlipStep):
                 return step.height, step.width
         return self.input_size
+
+    @property
+    def window(self) -> CropStep:
+        """The part of the input that remains, where every step so far is a crop."""
+        crops = [step for step in self.steps if isinstance(step, CropStep)]
+        top, left = sum(crop.top for crop in crops), sum(crop.left for crop in crops)
+        return CropStep(top, left, *self.size)
 
     @property
     def is_identity(self) -> bool:
@@ -124,6 +144,16 @@ class Geometry:
                 f"{rows}x{columns} frame. Lower transform.size, or use a transform that resizes.",
             )
         return self._then(CropStep(top, left, height, width))
+
+    def within(self, box: CropStep) -> "Geometry":
+        """Crops the window to its overlap with a box of the input, unless they have none."""
+        window = self.window
+        top, left = max(window.top, box.top), max(window.left, box.left)
+        height = min(window.top + window.height, box.top + box.height) - top
+        width = min(window.left + window.width, box.left + box.width) - left
+        if min(height, width) < 1 or (height, width) == self.size:
+            return self
+        return self.crop(top - window.top, left - window.left, height, width)
 
     def resize(
         self, height: int, width: int, kernel: Kernel = "bilinear", scale: float | None = None

@@ -1,4 +1,4 @@
-"""The scores that need no model, as annotators."""
+"""The scores that are measured in a source's own frames, as annotators."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,14 @@ from typing import Any
 
 from clipkiln.annotations.base import SourceAnnotator, Values
 from clipkiln.store.views import Part, View
-from clipkiln.video.analysis import measures
+from clipkiln.video.analysis import measures, overlays
 from clipkiln.video.analysis.analyst import Analyst
+from clipkiln.video.analysis.boxes import covered_share
+from clipkiln.video.analysis.lettering import require_detector
 from clipkiln.video.analysis.thumbnails import SIDE
 from clipkiln.video.timeline import FrameIndices
 
+SOURCE_SCORES = (*measures.MEASURES, "overlay")
 _MIRRORED: dict[Any, str] = {"pan_left": "pan_right", "pan_right": "pan_left"}
 
 
@@ -42,3 +45,28 @@ class Measure(SourceAnnotator):
             }
             for each, (_, view) in zip(found, clips, strict=True)
         ]
+
+
+class Overlay(Measure):
+    """The share of the stored picture that lies under text or logos in any of a clip's frames."""
+
+    def __init__(self) -> None:
+        super().__init__("overlay")
+        require_detector()
+
+    def identity(self) -> Any:
+        return self.name, overlays.REVISION
+
+    def annotate_source(
+        self, analyst: Analyst, clips: Sequence[tuple[FrameIndices, View]]
+    ) -> Sequence[Values]:
+        found = analyst.overlays([frames for frames, _ in clips])
+        return [
+            {self.name: round(covered_share(boxes, view.part), 4)}
+            for boxes, (_, view) in zip(found, clips, strict=True)
+        ]
+
+
+def source_score(name: str) -> Measure:
+    """Returns the annotator for one of SOURCE_SCORES."""
+    return Overlay() if name == "overlay" else Measure(name)

@@ -5,6 +5,7 @@ from clipkiln.transforms.base import Transform
 from clipkiln.transforms.borders import RemoveBorders
 from clipkiln.transforms.buckets import Buckets
 from clipkiln.transforms.compose import Compose
+from clipkiln.transforms.overlays import RemoveOverlays
 from clipkiln.transforms.spatial.crops import (
     CenterCrop,
     CenterSquare,
@@ -115,5 +116,6 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "ten_crop": TenCrop,
     "buckets": Buckets,
     "remove_borders": RemoveBorders,
+    "remove_overlays": RemoveOverlays,
 }
 """The transforms by their names in a config."""

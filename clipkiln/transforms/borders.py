@@ -1,19 +1,23 @@
-"""Removal of black borders, which the builder measures before it plans a clip."""
+"""Removal of black borders."""
 
-from dataclasses import astuple, dataclass
-
-from numpy.random import Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from clipkiln.geometry import Geometry
-from clipkiln.transforms.base import Transform
+from clipkiln.transforms.inspecting import InspectedClips, InspectingCrop
+
+if TYPE_CHECKING:
+    from clipkiln.video.analysis.analyst import Analyst
 
 
 @dataclass(frozen=True)
-class RemoveBorders(Transform):
-    """Crops letterbox and pillarbox bars. It must be a build's first step."""
+class RemoveBorders(InspectingCrop):
+    """Crops letterbox and pillarbox bars."""
 
-    def plan(self, geometry: Geometry, rng: Generator) -> Geometry:
-        box = geometry.picture
-        if box is None or (box.height, box.width) == geometry.size:
-            return geometry
-        return geometry.crop(*astuple(box))
+    def inspect(self, analyst: "Analyst", clips: InspectedClips) -> list[Geometry]:
+        size = analyst.source.timeline.size
+        pictures = analyst.pictures([frames for frames, _ in clips])
+        return [
+            geometry.within(picture.rescaled(size, geometry.input_size))
+            for (_, geometry), picture in zip(clips, pictures, strict=True)
+        ]
