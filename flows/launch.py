@@ -20,7 +20,10 @@ def launch(request: Request, connect: Connect | None = None) -> Summary:
     """
     with Run(configure(request)) as run, contextlib.ExitStack() as stack:
         steps, taken = deque(pipeline.steps(run)), []
-        while steps and needs_server() and not run.changes.heavy:
+        # A former duplicate that comes back makes a run heavy only once its shards are under way.
+        while (
+            steps and needs_server() and not (run.changes.heavy and pipeline.build_shards in steps)
+        ):
             step, began = steps.popleft(), datetime.now(UTC)
             step(run)
             taken.append((step.__name__, began, datetime.now(UTC)))

@@ -36,7 +36,7 @@ def steps(run: Run) -> list[Step]:
 def build_shards(run: Run) -> None:
     """Has the runner build each batch, and then pack the shards that have changed."""
     with ProgressBar(run.changes.pending, run.show_progress) as bar, _runner(run) as runner:
-        run.workers.progress = bar.advance
+        run.workers.progress, run.workers.tally = bar.advance, bar.tally
         for batches in run.rounds():
             for part in runner.map_batches(build_batch, batches):
                 run.add(part)

@@ -19,13 +19,19 @@ class ProgressBar:
         self._began = self._logged = time.monotonic()
         self._lock = threading.Lock()
         self._bar: Any = None
+        self._work: dict[str, tuple[int, int]] = {}
+        """How many clips are due so far, and how many are done, for each kind of work."""
 
     def __enter__(self) -> Self:
         if self._total and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-            columns = (SpinnerColumn(), BarColumn(24), TextColumn("{task.description}"))
+            columns = (
+                SpinnerColumn(),
+                BarColumn(24),
+                TextColumn("{task.description}", markup=False),
+            )
             self._bar = Progress(
                 *columns, console=Console(stderr=True), transient=True, refresh_per_second=4,
                 redirect_stdout=False,
@@ -45,11 +51,22 @@ class ProgressBar:
             self._done += records
             self._total = max(self._total, self._done)  # former duplicates come on top
             self._failed += failed
-            if self._bar is not None:
-                self._bar.update(self._task, completed=self._done, description=self._status())
-            elif time.monotonic() - self._logged > _LOG_SECONDS or self._done == self._total:
-                self._log()
+            self._show(now=self._done == self._total)
         self._listener(self._done / self._total)
+
+    def tally(self, work: str, due: int, done: int) -> None:
+        """Counts work on single clips, such as captions, of which one record may need hours."""
+        with self._lock:
+            was_due, was_done = self._work.get(work, (0, 0))
+            if was_due + due:
+                self._work[work] = was_due + due, was_done + done
+                self._show(now=not was_due)
+
+    def _show(self, now: bool) -> None:
+        if self._bar is not None:
+            self._bar.update(self._task, completed=self._done, description=self._status())
+        elif now or time.monotonic() - self._logged > _LOG_SECONDS:
+            self._log()
 
     def _log(self) -> None:
         self._logged = time.monotonic()
@@ -58,10 +75,11 @@ class ProgressBar:
 
     def _status(self) -> str:
         parts = [f"{self._done:,}/{self._total:,} records"]
+        parts += [f"{work} {done:,}/{due:,}" for work, (due, done) in self._work.items()]
         if self._done:
             rate = self._done / (time.monotonic() - self._began)
             left = timedelta(seconds=round((self._total - self._done) / rate))
             parts += [f"{rate:.1f}/s", f"{left} left", f"{self._failed:,} failed"]
-        if self._done == self._total:
+        if self._done == self._total and all(due == done for due, done in self._work.values()):
             parts.append("writing shards")
         return ", ".join(parts)

@@ -1,5 +1,6 @@
 """The annotate stage."""
 
+import functools
 from concurrent.futures import Future, wait
 
 from clipkiln import files
@@ -68,12 +69,16 @@ class _Questions:
         self.asked: dict[Question, Future[Answer]] = {}
         self._waiting = job.questions(number)
         self._fields = workers.pipeline.annotator_fields(number)
+        annotator = workers.pipeline.curation.annotators[number]
+        work = "/".join(annotator.columns or [type(annotator).__name__])
+        self._tally = functools.partial(workers.tally, work)
 
     def begin(self) -> list[Call]:
         """Asks what needs no inputs, and returns the calls that make the others' inputs."""
+        self._tally(len(self._waiting), 0)
         for question in list(self._waiting):
             if future := self._workers.annotators.already_asked(question):
-                self.asked[question] = future
+                self._note(question, future)
                 del self._waiting[question]
         self.ask_ready()
         missing = {
@@ -102,9 +107,14 @@ class _Questions:
                     inputs |= made
             if fault:
                 job.answers.update([(question, Answer.of(fault))])
+                self._tally(0, 1)
             else:
                 pool = self._workers.annotators
-                self.asked[question] = pool.ask(self._number, job.digest, question, known, inputs)
+                self._note(question, pool.ask(self._number, job.digest, question, known, inputs))
+
+    def _note(self, question: Question, answer: Future[Answer]) -> None:
+        self.asked[question] = answer
+        answer.add_done_callback(lambda _: self._tally(0, 1))
 
     def _inputs(self, question: Question) -> dict[str, int]:
         """Returns the fields that make the question's inputs, by the name of their members."""

@@ -21,9 +21,12 @@ def tokenize(workers: Workers, batch: Batch) -> dict[str, int]:
         ]
         counts[f"for {type(field).__name__}"] = len(wanted)
         if wanted:
+            modelled = len(wanted) if field.on_device else 0
+            workers.tally("text embeddings", modelled, 0)
             with batch.costs.timing("encode"):
                 device = workers.device() if field.on_device else None
                 encoded = field.encode_batch([record for _, _, record in wanted], device)
             for (job, name, _), members in zip(wanted, encoded, strict=True):
                 job.members[name] = members
+            workers.tally("text embeddings", 0, modelled)
     return counts

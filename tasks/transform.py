@@ -16,7 +16,14 @@ def transform(workers: Workers, batch: Batch) -> dict[str, int]:
         for call in member_calls(pipeline, job, job.missing(pipeline.clip_fields), workers.count)
     ]
 
+    modelled = set(pipeline.clip_fields) & set(pipeline.device_fields)
+    waiting: dict[str, int] = {}
+
     def show_progress(job: Job) -> None:
+        if modelled:
+            before, waiting[job.key] = waiting.get(job.key), len(job.missing(modelled))
+            counts = (waiting[job.key], 0) if before is None else (0, before - waiting[job.key])
+            workers.tally("clips through models", *counts)
         if not job.shown_as_done and not job.missing(pipeline.clip_fields):
             job.shown_as_done = True
             workers.progress(len(job.records), job.failures())

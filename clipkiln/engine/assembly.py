@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -17,11 +18,11 @@ from clipkiln.fields.copied import CopiedFrames, postpone
 from clipkiln.fields.frames import Frames
 from clipkiln.fields.paired import paired_fields
 from clipkiln.reading.spec import ReadSpec
-from clipkiln.sampling import SAMPLERS, Sampler
+from clipkiln.sampling import SAMPLERS, Sampler, Tile
 from clipkiln.sampling.base import HasLength, NeedsCuts, TrimsClips
 from clipkiln.store import upgrade
 from clipkiln.transforms import TRANSFORMS, Compose
-from clipkiln.transforms.borders import RemoveBorders
+from clipkiln.transforms.inspecting import InspectingCrop
 from clipkiln.transforms.named import TorchvisionTransform, torchvision_name
 from clipkiln.util.code import step_code
 from clipkiln.util.hashing import fingerprint
@@ -37,7 +38,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
     if settings.latents.model:  # what was encoded cannot be drawn or cropped again
         settings = replace(settings, sample_on_read=False, transform_on_read=False)
     sampler = make_step(settings.sampling, SAMPLERS, "sampling", "sample")
-    specs = _steps(settings.transform)
+    specs = _transform_specs(settings)
     steps: list[Any] = [
         TorchvisionTransform(spec)
         if torchvision_name(spec)
@@ -54,8 +55,9 @@ def make_pipeline(settings: Settings) -> Pipeline:
         read = replace(read, transform=[*specs, *read.transform])
         steps = [postpone(steps)]
     elif settings.transform_on_read:
-        read = replace(read, transform=[*specs, *read.transform])
-        specs, steps = [], []
+        count = len(list(takewhile(lambda step: isinstance(step, InspectingCrop), steps)))
+        read = replace(read, transform=[*specs[count:], *read.transform])
+        specs, steps = specs[:count], steps[:count]
     conflicts.check_steps(settings, steps, read)
     length = sampler.num_frames if isinstance(sampler, HasLength) and not trims else None
     fields = _fields(settings, read, length)
@@ -78,6 +80,7 @@ def make_pipeline(settings: Settings) -> Pipeline:
         (specs, list(map(step_code, steps))),
         (settings.seed, settings.folder_fps, settings.corrections, settings.audio.store),
         [identities[number] for number in narrowing],
+        *(step.revision() for step in steps if isinstance(step, InspectingCrop)),
     )
     whole = [n for n, field in enumerate(fields) if _reads_whole_record(field, codes[n])]
     pipeline = Pipeline(
@@ -99,10 +102,14 @@ def _analysis(
 ) -> Analysis:
     if not any(Reads.CLIP in field.reads for field in fields):
         return Analysis()
+    duplicates = settings.filter.duplicates
     return Analysis(
         sampler.cut_threshold if isinstance(sampler, NeedsCuts) else None,
-        any(isinstance(step, RemoveBorders) for step in transform.transforms),
-        settings.filter.duplicates in ("similar", "mark"),
+        any(isinstance(step, InspectingCrop) for step in transform.transforms),
+        # Where clips cover their sources, a copy is found by its clips.
+        duplicates in ("similar", "mark")
+        or (duplicates == "clips" and not isinstance(sampler, Tile)),
+        duplicates == "clips",
     )
 
 
@@ -130,6 +137,15 @@ def _fields(settings: Settings, read: ReadSpec, num_frames: int | None) -> list[
             raise UsageError(f"{spec['_target_']} must subclass a class of clipkiln.fields.")
         fields.append(field)
     return fields
+
+
+def _transform_specs(settings: Settings) -> list[Spec]:
+    """Puts `before_transform` first. A step that both lists name runs once, as `transform` says."""
+    own, first = _steps(settings.transform), []
+    for spec in _steps({"name": "compose", "steps": settings.before_transform}):
+        names = [step.get("name", "") for step in own]
+        first.append(own.pop(names.index(spec["name"])) if spec.get("name") in names else spec)
+    return [*first, *own]
 
 
 def _steps(spec: Spec) -> list[Spec]:

@@ -1,6 +1,7 @@
 """Refuses settings that cannot work together, before any source is read."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any
 
 from clipkiln.annotations.curation import Curation
@@ -13,8 +14,8 @@ from clipkiln.reading.spec import ReadSpec
 from clipkiln.sampling import Sampler
 from clipkiln.sampling.base import TrimsClips
 from clipkiln.store.columns import OF_SOURCE
-from clipkiln.transforms import Compose
-from clipkiln.transforms.borders import RemoveBorders
+from clipkiln.transforms import TRANSFORMS, Compose
+from clipkiln.transforms.inspecting import InspectingCrop
 from clipkiln.transforms.named import TorchvisionTransform
 from clipkiln.video.analysis.measures import TEXT_MEASURES
 
@@ -44,7 +45,8 @@ def check_steps(settings: Settings, steps: Sequence[Any], read: ReadSpec) -> Non
             check_for_build(step, settings.masks.store or bool(settings.paired))
     if settings.latents.model or settings.latents.files:
         _check_latent_draws(settings, read)
-    _check_borders([*Compose(steps).transforms[1:], *read.steps().transforms])
+    later = dropwhile(lambda step: isinstance(step, InspectingCrop), Compose(steps).transforms)
+    _check_later_steps([*later, *read.steps().transforms])
 
 
 def check_fields(settings: Settings, fields: Sequence[Field]) -> None:
@@ -99,12 +101,14 @@ def _check_copying(settings: Settings, sampler: Sampler) -> None:
         require_consecutive(sampler)
 
 
-def _check_borders(later_steps: Sequence[object]) -> None:
-    if any(isinstance(step, RemoveBorders) for step in later_steps):
-        raise UsageError(
-            "remove_borders must be the first step, and run while building. Write "
-            "transform=[remove_borders,center_crop_resize], with transform_on_read=false."
-        )
+def _check_later_steps(steps: Sequence[object]) -> None:
+    for step in steps:
+        if isinstance(step, InspectingCrop):
+            name = next((n for n, cls in TRANSFORMS.items() if type(step) is cls), repr(step))
+            raise UsageError(
+                f"{name} looks at the source's pictures, so it must be the first step, and run "
+                f"while building. Write transform=[{name},cover]."
+            )
 
 
 def _check_companions(settings: Settings, read: ReadSpec) -> None:

@@ -38,6 +38,7 @@ class PendingClip(msgspec.Struct):
     view: View | None = None
     shaping: Shaping | None = None
     reach: tuple[float, float] | None = None
+    signature: bytes = b""
     plan: ClipPlan | None = None
     """None if the clip is known from an earlier run, and its source was not opened for it."""
     annotations: Annotations = msgspec.field(default_factory=Annotations)
@@ -59,6 +60,7 @@ class PendingClip(msgspec.Struct):
     @classmethod
     def recalled(cls, old: ClipOutcome) -> "PendingClip":
         clip = cls(old.content, old.shape, old.span, old.frames, old.view, old.shaping, old.reach)
+        clip.signature = old.signature
         if old.refused_by == PLAN:
             clip.refuse(Filtered(old.reason, old.message), PLAN)
         return clip
@@ -85,7 +87,7 @@ class PendingClip(msgspec.Struct):
             self.content, self.shape, known.scores, sample=self.sample, span=self.span,
             frames=self.frames, view=self.view, text=known.text, extra=known.extra,
             caption=None if known.text is None else known.caption, shaping=self.shaping,
-            reach=self.reach,
+            reach=self.reach, signature=self.signature,
         )  # fmt: skip
         if (error := self.refusal) is None:
             return kept

@@ -34,8 +34,10 @@ class Analysis:
     """What the settings need measured in a source's pictures."""
 
     cut_threshold: float | None = None
-    borders: bool = False
+    crops: bool = False
+    """Whether the transform has steps that inspect the pictures."""
     signature: bool = False
+    clip_signatures: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ class Pipeline:
 
     @property
     def annotates(self) -> bool:
-        return self.analysis.signature or bool(self.curation.annotators)
+        signs = self.analysis.signature or self.analysis.clip_signatures
+        return signs or bool(self.curation.annotators)
 
     @functools.cached_property
     def shortens_clips(self) -> bool:

@@ -181,7 +181,7 @@ class Run:
         classes = self.scanned.classes
         version = next_version(self.previous, self.pipeline, self.counts, result, classes)
         if current is None or not self.previous.already_holds(version):
-            write_version(storage, result, version, self.pipeline)
+            write_version(storage, result, version, self.pipeline, self.counts.footage)
             notes.forget_latest(storage)
         else:
             version = current
@@ -201,6 +201,7 @@ class Run:
             seconds=time.monotonic() - self._began,
             changed_keys=self.previous.changed_keys,
             notes=list(self.input_notes()),
+            config=self.previous.config,
         )
 
     def input_notes(self) -> Iterator[str]:

@@ -49,6 +49,8 @@ class Workers:
         """A job that loses more workers than `retries` is rejected."""
         self.pipeline, self.storage, self.count = pipeline, storage, count
         self.progress: Progress = lambda records, failed: None
+        self.tally: Callable[[str, int, int], None] = lambda work, due, done: None
+        """Is told, for a kind of work on single clips, how many more are due and are done."""
         self.annotators = AnnotatorPool(pipeline, storage, self.device)
         self._retries = retries
         self._pool = WorkerPool(pipeline, pipeline.settings.timeout)

@@ -6,13 +6,14 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from clipkiln.annotations.embeddings import Embedder
-from clipkiln.engine.compare import semantic
+from clipkiln.engine.compare import repeats, semantic
 from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.filters import Filters
-from clipkiln.store.outcomes import Outcome
+from clipkiln.store.outcomes import DUPLICATE, Outcome
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.analysis import signature
@@ -45,9 +46,47 @@ def judge(ledger: Ledger, pipeline: Pipeline, storage: Storage) -> None:
         embeddings = functools.partial(embedder.stored, storage)
         found = semantic.match(ledger, embeddings, filters.duplicate_similarity)
         ledger.set_verdicts((one.key, why) for one, why in found if why or one.is_duplicate)
+    elif filters.duplicates == "clips":
+        _judge_clips(ledger, filters)
     else:
         verdicts = match(ledger.outcomes(), filters)
         ledger.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+
+
+def _judge_clips(ledger: Ledger, filters: Filters) -> None:
+    """Drops copies of whole records, and then single clips, and notes the records to revive."""
+    verdicts: list[tuple[str, str | None]] = []
+
+    def staying() -> Iterator[Outcome]:
+        for copy, why in match(ledger.outcomes(), filters):
+            outcome = _with_repeats(ledger.outcome(copy.key))
+            if why:
+                ledger.set_outcome(outcome.rejected("filtered", DUPLICATE, why))
+            else:
+                yield outcome
+
+    for new in repeats.without_repeats(staying(), filters.duplicate_distance):
+        old = ledger.outcome(new.key)
+        kept = [was for was, clip in zip(old.clips, new.clips, strict=True) if not clip.reason]
+        if kept and (old.is_duplicate or any(clip.reason for clip in kept)):
+            verdicts.append((new.key, None))
+        elif kept:
+            ledger.set_outcome(new)
+        else:
+            why = next((c.message for c in new.clips if c.refused_by == DUPLICATE), old.message)
+            ledger.set_outcome(new.rejected("filtered", DUPLICATE, why))
+    ledger.set_verdicts(verdicts)
+
+
+def _with_repeats(outcome: Outcome) -> Outcome:
+    """Forgets which of the record's clips were dropped as repeats."""
+    clips = [
+        replace(clip, reason="", message="", refused_by="")
+        if clip.refused_by == DUPLICATE
+        else clip
+        for clip in outcome.clips
+    ]
+    return replace(outcome, clips=clips)
 
 
 def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy, str | None]]:
@@ -57,7 +96,7 @@ def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy,
     uses only the records themselves, neither row order nor history has a say.
     """
     rivals = (one for one in outcomes if one.status == "built" or one.is_duplicate)
-    similar = filters.duplicates == "similar"
+    similar = filters.duplicates != "exact"
     with contextlib.closing(_Index(filters.duplicate_distance if similar else None)) as index:
         for copy in index.ranked(rivals):
             kept = next((one for one in index.matches(copy) if one.source != copy.source), None)

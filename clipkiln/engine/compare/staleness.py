@@ -23,7 +23,7 @@ from clipkiln.records import record_span
 from clipkiln.splits import position_of
 from clipkiln.store import answers
 from clipkiln.store.columns import OF_SOURCE
-from clipkiln.store.outcomes import Outcome, sample_key
+from clipkiln.store.outcomes import DUPLICATE, Outcome, sample_key
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 
@@ -124,6 +124,12 @@ def _keep_out_duplicate(pipeline: Pipeline, job: Job, pending: PendingRecord) ->
         same = (old.span, [*old.files.values()]) == (new.span, [*new.files.values()])
         if same and old.is_duplicate and any(clip.stale for clip in pending.clips):
             return _reject_as(pending, old)
+    repeats = {c.content: c for old in job.previous for c in old.clips if c.refused_by == DUPLICATE}
+    for clip in pending.clips if pipeline.analysis.clip_signatures else ():
+        if clip.stale and clip.content in repeats:
+            clip.refuse(refusal := Filtered(DUPLICATE, repeats[clip.content].message), DUPLICATE)
+            if all(other.refusal for other in pending.clips):
+                pending.reject(refusal)
 
 
 def is_unchanged(pipeline: Pipeline, old: Outcome, new: Outcome, readable: Collection[str]) -> bool:
@@ -245,7 +251,13 @@ def source_refusals(pipeline: Pipeline, records: Sequence[PendingRecord]) -> lis
 
 
 def lacks_signature(pipeline: Pipeline, pending: PendingRecord) -> bool:
-    return pipeline.analysis.signature and not pending.outcome.signature
+    lacks_own = pipeline.analysis.signature and not pending.outcome.signature
+    return lacks_own or bool(unsigned_clips(pipeline, pending))
+
+
+def unsigned_clips(pipeline: Pipeline, pending: PendingRecord) -> list[PendingClip]:
+    clips = pending.clips if pipeline.analysis.clip_signatures else []
+    return [clip for clip in clips if not (clip.signature or clip.unfit)]
 
 
 def record_seed(job: Job, pending: PendingRecord) -> str:

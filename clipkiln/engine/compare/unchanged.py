@@ -25,10 +25,11 @@ _ROWS = """
 CREATE OR REPLACE TABLE rows (
     source TEXT, path TEXT, manifest TEXT, line BIGINT, content TEXT, digest TEXT);
 """
-_STORED = """
+_STORED = f"""
 CREATE OR REPLACE TABLE stored (
     key TEXT, source TEXT, manifest TEXT, line BIGINT, row_digest TEXT, stamp TEXT, status TEXT,
-    fingerprints TEXT, ordinary BOOLEAN, digest TEXT, source_bytes BIGINT, outside TEXT);
+    fingerprints TEXT, ordinary BOOLEAN, digest TEXT, source_bytes BIGINT, outside TEXT,
+    {", ".join(f"{name} BIGINT" for name in tables.FATE_COLUMNS)});
 CREATE OR REPLACE TABLE samples (
     key TEXT, split TEXT, file TEXT, "offset" BIGINT, size BIGINT, checksum UBIGINT,
     frames INT, height INT, width INT, source TEXT);
@@ -190,6 +191,12 @@ class Unchanged:
     def count(self, condition: str = "true") -> int:
         """Counts the unchanged records that meet a condition in SQL."""
         return int(self._database.numbers(f"SELECT count(*) FROM unchanged WHERE {condition}")[0])
+
+    def footage(self) -> dict[str, int]:
+        """Returns what became of the ordinary records' milliseconds."""
+        sums = ", ".join(f"coalesce(sum({name}), 0)::BIGINT" for name in tables.FATE_COLUMNS)
+        (row,) = self._database.rows(f"SELECT {sums} FROM stored ANTI JOIN changed USING (source)")
+        return dict(zip(tables.FATE_COLUMNS.values(), row, strict=True))
 
     def sample_bytes(self) -> int:
         return int(self._database.numbers("SELECT coalesce(sum(size), 0)::BIGINT FROM samples")[0])

@@ -8,6 +8,7 @@ from clipkiln.engine.compare.database import Database
 from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.records import Rejection
+from clipkiln.store.footage import Footage
 from clipkiln.store.outcomes import Outcome, pair_by_key, same_samples
 from clipkiln.util.wording import amount
 
@@ -35,6 +36,9 @@ class Counts:
     clip_statuses: Counter[str] = field(default_factory=Counter)
     """The same clips, by whether they are `filtered` or `failed`."""
     clip_examples: dict[str, Rejection] = field(default_factory=dict)
+    footage: Footage = field(default_factory=Footage)
+    rejected_splits: set[str] = field(default_factory=set)
+    """The splits that the rejected records would have been in."""
     causes: Counter[str] = field(default_factory=Counter)
     """For `plan`: the records to build, by why they need it."""
     work: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -54,6 +58,11 @@ class Counts:
         self.records[rejection.status] += 1
         self.reasons[kind] += 1
         self.examples.setdefault(kind, rejection)
+
+    def note_footage(self, outcome: Outcome) -> None:
+        self.footage.add(outcome)
+        if outcome.status != "built" and outcome.split:
+            self.rejected_splits.add(outcome.split)
 
     def add_built(self, outcome: Outcome, reused: bool) -> None:
         self.records["reused" if reused else "built"] += 1
@@ -104,6 +113,7 @@ def count_unchanged(database: Database, unchanged: Unchanged, ledger: Ledger) ->
     """Counts the unchanged records that are built, and adds the others to the rejections."""
     counts, irregular = Counts(), Counts()
     for outcome in unchanged.outcomes("NOT ordinary"):
+        counts.note_footage(outcome)
         if outcome.status == "built":
             irregular.add_built(outcome, reused=True)
         else:
@@ -113,6 +123,7 @@ def count_unchanged(database: Database, unchanged: Unchanged, ledger: Ledger) ->
     counts.shapes -= irregular.shapes
     counts.colours["sdr"] = counts.samples
     counts.records["reused"] = unchanged.count("ordinary")
+    counts.footage.add_planned(unchanged.footage())
     counts.add(irregular)
     return counts
 
@@ -122,7 +133,9 @@ def count_changed(ledger: Ledger, counts: Counts) -> None:
     for old, new in pair_by_key(ledger.published(), ledger.outcomes()):
         if new is None:
             counts.records["removed"] += 1
-        elif new.status != "built":
+            continue
+        counts.note_footage(new)
+        if new.status != "built":
             ledger.add_rejection(new.rejection())
         else:
             counts.add_built(new, reused=old is not None and same_samples(old, new))

@@ -1,12 +1,13 @@
 """The summary of a build, as text and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from clipkiln.engine.costs import KINDS, Costs
 from clipkiln.engine.publish.counts import RECORD_COUNTS, Counts
 from clipkiln.exports.request import Exported
+from clipkiln.store.footage import duration_text
 from clipkiln.store.index import Version
 from clipkiln.util.wording import amount, command, counted, printable, size_text
 
@@ -25,10 +26,13 @@ class Summary:
     changed_keys: list[str]
     notes: list[str]
     """What the user should know about the input and the settings."""
+    config: Mapping[str, Any]
+    """This run's settings, which an unchanged version may not have."""
     exports: Sequence[Exported] = ()
 
     def as_json(self) -> dict[str, Any]:
         reused = len(self.version.shardlist) - self.shards_written
+        footage = self.counts.footage.seconds()
         return {
             "version": self.version.version,
             "samples": self.version.samples,
@@ -36,6 +40,7 @@ class Summary:
             "decoded_frames": self.costs.decoded_frames,
             **({"encoded_clips": dict(self.costs.uncut)} if self.costs.uncut else {}),
             "shards": {"written": self.shards_written, "reused": reused},
+            **({"footage": footage} if any(footage.values()) else {}),
             **({"exports": [asdict(one) for one in self.exports]} if self.exports else {}),
         }
 
@@ -58,6 +63,7 @@ class Summary:
             seconds = dict.fromkeys(KINDS, 0.0) | self.costs.seconds
             shares = (f"{name} {spent / total:.0%}" for name, spent in seconds.items())
             lines.append(f"  time     {', '.join(shares)} of {total:.1f} s of work")
+        lines += self._footage_lines()
         if self.counts.corrections:
             lines.append(f"  mended   {counted(self.counts.corrections)}")
         if self.changed_keys:
@@ -69,7 +75,29 @@ class Summary:
         lines += [f"  Note: {note}" for note in self._all_notes()]
         return printable(*lines, *(line for one in self.exports for line in one.lines()))
 
+    def _footage_lines(self) -> Iterator[str]:
+        footage = self.counts.footage
+        if rows := footage.rows():
+            (_, kept, share), *losses = rows
+            total = duration_text(footage.total_seconds)
+            yield f"  footage  {total}, of which {kept} kept ({share})"
+            if losses:
+                yield f"  lost     {', '.join(f'{time} {cause}' for cause, time, _ in losses)}"
+            yield from (f"           {remark}" for remark in footage.remarks(self.config))
+
+    def _empty_splits(self) -> Iterator[str]:
+        split = self.config["split"]
+        wanted = {name for name, share in split["shares"].items() if share}
+        if wanted and sum(split["shares"].values()) < 1 - 1e-9:
+            wanted.add(split["default"])
+        for name in sorted((wanted | self.counts.rejected_splits) - self.version.splits.keys()):
+            if name in self.counts.rejected_splits:
+                yield f"The split {name} is empty: all of its records were filtered or failed."
+            else:
+                yield f"The split {name} is empty: no video fell to it. Change split.shares."
+
     def _all_notes(self) -> Iterator[str]:
+        yield from self._empty_splits()
         yield from self.notes
         if uncut := self.costs.uncut:
             causes = ", ".join(f"{cause} ({count:,})" for cause, count in sorted(uncut.items()))

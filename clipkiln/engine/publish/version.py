@@ -8,9 +8,11 @@ from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.publish import clustering
 from clipkiln.engine.publish.counts import Counts
 from clipkiln.engine.publish.result import Result
+from clipkiln.exports.provenance import data_card, first_sources
 from clipkiln.store import numbering, tables, upgrade
+from clipkiln.store.footage import Footage
 from clipkiln.store.index import Version
-from clipkiln.store.storage import INDEX, Storage
+from clipkiln.store.storage import CARD, INDEX, Storage
 from clipkiln.util.hashing import fingerprint
 
 
@@ -49,7 +51,9 @@ def next_version(
     )
 
 
-def write_version(storage: Storage, result: Result, version: Version, pipeline: Pipeline) -> None:
+def write_version(
+    storage: Storage, result: Result, version: Version, pipeline: Pipeline, footage: Footage
+) -> None:
     folder = version.folder
     checksums = {
         "samples.parquet": tables.write_table(storage, folder, "samples", result.samples()),
@@ -59,6 +63,8 @@ def write_version(storage: Storage, result: Result, version: Version, pipeline: 
     if pipeline.settings.clusters:
         groups = clustering.cluster_table(pipeline, storage, tables.read_outcomes(storage, folder))
         checksums["clusters.parquet"] = tables.write_table(storage, folder, "clusters", groups)
+    card = data_card(version, footage, first_sources(storage, version), version.samples)
+    storage.write(f"{folder}/{CARD}", card.encode())
     storage.write(f"{folder}/{INDEX}", replace(version.alone(), tables=checksums).encode())
     storage.replace_index(version.encode())
     numbering.note_published(storage, version.version)

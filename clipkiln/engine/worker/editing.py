@@ -20,20 +20,13 @@ def frames_within(timeline: Timeline, usable: FrameIndices, seconds: Span) -> Fr
     return np.arange(*np.searchsorted(usable, [first, end]))
 
 
-def cropped(size: Size, picture: CropStep | None, crop: Crop | None) -> Geometry:
-    """Returns the geometry with which a transform starts. `picture` is the part without bars."""
+def cropped(size: Size, crop: Crop | None) -> Geometry:
+    """Returns the geometry with which a transform starts."""
     if crop is None:
-        return Geometry(size, picture=picture)
+        return Geometry(size)
     left, right = _pixels(crop[0], crop[2], size[1])
     top, bottom = _pixels(crop[1], crop[3], size[0])
-    if picture:
-        y, x = max(top, picture.top), max(left, picture.left)
-        height = min(bottom, picture.top + picture.height) - y
-        width = min(right, picture.left + picture.width) - x
-        picture = CropStep(y - top, x - left, height, width) if min(height, width) > 0 else None
-    whole = Geometry(size, picture=picture)
-    shape = bottom - top, right - left
-    return whole if shape == size else whole.crop(top, left, *shape)
+    return Geometry(size).within(CropStep(top, left, bottom - top, right - left))
 
 
 def _pixels(start: float, end: float, count: int) -> tuple[int, int]:

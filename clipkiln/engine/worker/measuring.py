@@ -11,6 +11,7 @@ from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.engine.worker.planning import usable_frames
 from clipkiln.store.answers import Answer
 from clipkiln.store.views import View
+from clipkiln.video.analysis.clip_signatures import sign_clips
 
 
 def unmeasured(pipeline: Pipeline, job: Job) -> list[PendingRecord]:
@@ -51,3 +52,9 @@ def _measure(inputs: Inputs, pending: PendingRecord) -> None:
     if staleness.lacks_signature(inputs.pipeline, pending):
         signature = analyst.signature(usable_frames(inputs, pending))
         pending.outcome = replace(pending.outcome, signature=signature)
+    if unsigned := staleness.unsigned_clips(inputs.pipeline, pending):
+        shown = [(c.plan.frame_indices, (c.view or View()).part) for c in unsigned if c.plan]
+        with job.costs.timing(ANALYSIS):
+            signatures = sign_clips(analyst.thumbnails, shown)
+        for clip, signature in zip(unsigned, signatures, strict=True):
+            clip.signature = signature

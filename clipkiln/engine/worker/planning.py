@@ -7,20 +7,23 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from clipkiln.annotations.clip_edits import Crop
 from clipkiln.engine.compare import shaping, staleness
 from clipkiln.engine.jobs import PendingClip, PendingRecord
 from clipkiln.engine.pipeline import Analysis, Pipeline
 from clipkiln.engine.worker import editing
+from clipkiln.engine.worker.gaps import gaps
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.base import ClipField
-from clipkiln.geometry import CropStep, Geometry
+from clipkiln.geometry import Geometry
 from clipkiln.sampling import Tile
 from clipkiln.sampling.base import HasLength, StartsAtOffset, TrimsClips
 from clipkiln.sampling.choosing import Chooser
 from clipkiln.sampling.pacing import Choice
 from clipkiln.sampling.scenes import Scenes
 from clipkiln.store.outcomes import PLAN, Facts, Shaping, sample_key
+from clipkiln.transforms.inspecting import InspectingCrop
 from clipkiln.util.hashing import fingerprint
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.timeline import TOLERANCE_SECONDS, FrameIndices, Timeline
@@ -92,21 +95,22 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
             choice = _remade(pipeline, chooser, span, usable, part) or choice
         choices.append(choice)
         shapings.append(Shaping(planned, seconds) if seconds else Shaping())
-    pictures: Sequence[CropStep | None] = [None] * len(choices)
-    if analysis.borders:
-        pictures = inputs.analyst().pictures([choice.frames for choice in choices])
 
     clips: list[PendingClip] = []
     spans = [_seconds_shown(inputs, choice) for choice in choices]
+    proposed = [shaped.planned or seconds for shaped, seconds in zip(shapings, spans, strict=True)]
+    if (facts := pending.outcome.facts) and (lost := gaps(pipeline.sampler, span, proposed)):
+        pending.outcome = replace(pending.outcome, facts=replace(facts, gaps=lost))
     crops = [edit.crop for edit in edits.of_clips(spans, pending.alone)]
-    for number, (choice, picture) in enumerate(zip(choices, pictures, strict=True)):
+    for number, (choice, start) in enumerate(
+        zip(choices, _starts(inputs, choices, crops, analysis), strict=True)
+    ):
         size, rng = timeline.size_at(choice.frames[0]), np.random.default_rng([*seed, number + 1])
-        picture = picture and picture.rescaled(timeline.size, size)
         shaped = replace(shapings[number], crop=crops[number])
         try:
-            if choice.refusal:
-                raise choice.refusal
-            for view in pipeline.transform.views(editing.cropped(size, picture, shaped.crop), rng):
+            if isinstance(start, Filtered):
+                raise start
+            for view in pipeline.transform.views(start, rng):
                 plan = _plan(inputs, pending, len(clips), choice, view)
                 clips.append(_planned_clip(inputs, plan, spans[number], shaped))
         except Filtered as unfit:
@@ -114,6 +118,26 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
             clips[-1].shaping = None if shaped == Shaping() else shaped
             clips[-1].refuse(unfit, PLAN)
     return clips
+
+
+def _starts(
+    inputs: Inputs, choices: Sequence[Choice], crops: Sequence[Crop | None], analysis: Analysis
+) -> list[Geometry | Filtered]:
+    """Returns each clip's geometry after its edit and the steps that inspect it, or its refusal."""
+    timeline = inputs.source().timeline
+    starts: list[Geometry | Filtered] = [
+        choice.refusal or editing.cropped(timeline.size_at(choice.frames[0]), crop)
+        for choice, crop in zip(choices, crops, strict=True)
+    ]
+    for step in inputs.pipeline.transform.transforms:
+        if analysis.crops and isinstance(step, InspectingCrop):
+            fit = {
+                n: (choices[n].frames, g) for n, g in enumerate(starts) if isinstance(g, Geometry)
+            }
+            found = step.inspect(inputs.analyst(), list(fit.values()))
+            for number, result in zip(fit, found, strict=True):
+                starts[number] = result
+    return starts
 
 
 def _remade(
