@@ -36,6 +36,8 @@ class Config:
 
 def compose(request: Request) -> Config:
     recipe = {"recipe": str(request.get("recipe", Settings.recipe))}
+    if request.get("curate") is not None:
+        recipe["curate"] = str(request["curate"])
     named = [group for group in GROUPS[1:] if "name" in request.get(group, {})]
     chosen = {group: request[group]["name"] for group in named}
     base = _defaults(recipe | chosen, request)
@@ -56,6 +58,7 @@ def compose(request: Request) -> Config:
     resolved["read"]["transform"] = _added_to(filled["_own_read"], resolved["read"]["transform"])
 
     inherited = steps.inherit(resolved["transform"], own)
+    steps.hand_down(resolved["transform"], resolved["before_transform"])
     notes = [
         *_drop_unused("sampling", resolved, request, []),
         *_drop_unused("transform", resolved, request, ["steps", *base["transform"], *inherited]),

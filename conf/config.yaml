@@ -5,4 +5,5 @@ defaults:
   - clipkiln_transform: cover
   - clipkiln_runner: local
   - recipe: t2v
+  - curate: null
   - _self_

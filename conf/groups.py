@@ -21,6 +21,8 @@ from clipkiln.transforms import TRANSFORMS
 from clipkiln.transforms.autoencoders import autoencoder
 
 CLASSES: dict[str, Mapping[str, type[Any]]] = {"sampling": SAMPLERS, "transform": TRANSFORMS}
+FILE_GROUPS = ("recipe", "curate")
+"""The groups whose members are YAML files, in the order in which they are laid."""
 _lock = threading.Lock()
 
 OmegaConf.register_new_resolver("clipkiln.product", lambda *factors: math.prod(factors))
@@ -30,9 +32,9 @@ OmegaConf.register_new_resolver(
 
 
 def choices() -> dict[str, list[str]]:
-    recipes = (files("clipkiln.conf") / "recipe").iterdir()
+    folders = {group: (files("clipkiln.conf") / group).iterdir() for group in FILE_GROUPS}
     return {
-        "recipe": [file.name.removesuffix(".yaml") for file in recipes],
+        **{g: [file.name.removesuffix(".yaml") for file in found] for g, found in folders.items()},
         "sampling": list(SAMPLERS),
         "transform": [*TRANSFORMS, "compose"],
         "runner": list(get_args(get_type_hints(RunnerSettings)["name"])),
@@ -74,7 +76,7 @@ def _store_options() -> None:
 
 def _hydra_name(group: str) -> str:
     """Hydra's store is shared with the caller, who may have a `transform` group too."""
-    return group if group == "recipe" else f"clipkiln_{group}"
+    return group if group in FILE_GROUPS else f"clipkiln_{group}"
 
 
 def _defaults(cls: type[Any] | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from clipkiln.transforms import TRANSFORMS
 from clipkiln.transforms.buckets import sizes_up_to
+from clipkiln.transforms.inspecting import InspectingCrop
 from clipkiln.util.specs import Spec, parameters
 
 # These two take the same keys, and do the same at square sizes.
@@ -28,6 +29,21 @@ def inherit(transform: Spec, own: Spec) -> list[str]:
             steps[place] = {key: transform[key] for key in keys if key not in replaced} | step
             given = keys
     return given
+
+
+def hand_down(transform: Spec, before: object) -> None:
+    """Moves keys such as `transform.min_area` to the listed steps that inspect the pictures."""
+    listed = [steps for steps in (before, transform.get("steps")) if isinstance(steps, list)]
+    given = set()
+    for steps in listed:
+        for place, step in enumerate(map(_spelled_out, steps)):
+            cls = TRANSFORMS.get(str(step.get("name")))
+            keys = parameters(cls) if cls and issubclass(cls, InspectingCrop) else []
+            if own := {key: transform[key] for key in keys if key in transform}:
+                steps[place] = step | own
+                given |= own.keys() if step["name"] != transform.get("name") else set()
+    for key in given:
+        del transform[key]
 
 
 def keep_shapes(transform: Spec, own: Spec) -> tuple[Spec, list[str]]:

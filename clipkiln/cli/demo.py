@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from clipkiln.errors import ClipkilnError
+from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.util.wording import say
 
 _MARKER = ".clipkiln-demo"
@@ -55,15 +55,20 @@ def _curate_footage(folder: Path) -> None:
     from clipkiln.cli.export import export
     from clipkiln.conf.request import from_values
     from clipkiln.flows.launch import launch
+    from clipkiln.video.analysis.lettering import require_detector
 
     output = folder / "datasets" / "footage"
-    shown = {
+    shown: dict[str, Any] = {
         "recipe": "wan",
+        "curate": "footage",
         "input": folder / "footage",
-        "sampling": "scenes",
-        "filter.scores.frozen.max": 0.5,
         "text.template": "ohwx, {caption}",
     }
+    try:
+        require_detector()
+    except UsageError as error:
+        say("", f"{error}. Until then, overlays are left in.", file=sys.stderr)
+        shown["before_transform"] = ["remove_borders"]
     say(
         "",
         shlex.join(f"{key}={value}" for key, value in shown.items()),

@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 COLOURS = {"red": (220, 60, 50), "green": (60, 180, 90), "blue": (60, 110, 230)}
 MOTIONS = {"right": (0, 1), "left": (0, -1), "down": (1, 0), "up": (-1, 0)}
@@ -67,13 +67,15 @@ def generate(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def _write_footage(folder: Path) -> None:
-    """Writes two edited videos without captions: five scenes, in one of which nothing moves."""
+    """Writes two edited videos, with a subtitle, a title card, a freeze and a repeat."""
     red, green = _scene("red", MOTIONS["right"], 220), _scene("green", MOTIONS["down"], 70)
     share = np.linspace(0, 1, _DISSOLVE_FRAMES)[:, None, None, None]
     dissolve = (red[-len(share) :] * (1 - share) + green[: len(share)] * share).astype(np.uint8)
-    last = _scene("blue", MOTIONS["left"], 170)
+    last = _with_text(_scene("blue", MOTIONS["left"], 170), "And away it rolls again", 163, 15)
+    card = _with_text(np.full_like(red[:_FPS], 30), "Evening", _HEIGHT // 2, 30)
     morning = [red[: -len(share)], dissolve, green[len(share) :], last]
-    evening = [_scene("green", (0, 0), 200), _scene("red", MOTIONS["up"], 90)]
+    rising = _scene("red", MOTIONS["up"], 90)
+    evening = [card, rising, _scene("green", (0, 0), 200), rising]
     for name, scenes in (("morning", morning), ("evening", evening)):
         _write_video(_path(folder, f"footage/{name}.mp4"), np.concatenate(scenes))
 
@@ -82,7 +84,15 @@ def _scene(colour: str, direction: tuple[int, int], grey: int) -> NDArray[np.uin
     """A ball on a floor, whose tiles differ with its shade of grey."""
     tiles = np.random.default_rng(grey).integers(grey - 30, grey + 30, (9, 16, 1), np.uint8)
     floor = tiles.repeat(_HEIGHT // 9, axis=0).repeat(_WIDTH // 16, axis=1)
+    floor = np.roll(floor, grey // 13, (0, 1))  # edges that all scenes share would be a logo's
     return np.where(_disc(direction)[..., None], np.array(COLOURS[colour], np.uint8), floor)
+
+
+def _with_text(frames: NDArray[np.uint8], text: str, row: int, size: int) -> NDArray[np.uint8]:
+    pictures, font = list(map(Image.fromarray, frames)), ImageFont.load_default(size)
+    for draw in map(ImageDraw.Draw, pictures):
+        draw.text((_WIDTH / 2, row), text, "white", font, "mm", stroke_width=1, stroke_fill="black")
+    return np.array(pictures)
 
 
 def _disc(direction: tuple[int, int]) -> NDArray[np.bool_]:
