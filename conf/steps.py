@@ -34,7 +34,7 @@ def inherit(transform: Spec, own: Spec) -> list[str]:
 def hand_down(transform: Spec, before: object) -> None:
     """Moves keys such as `transform.min_area` to the listed steps that inspect the pictures."""
     listed = [steps for steps in (before, transform.get("steps")) if isinstance(steps, list)]
-    given = set()
+    given: set[str] = set()
     for steps in listed:
         for place, step in enumerate(map(_spelled_out, steps)):
             cls = TRANSFORMS.get(str(step.get("name")))

@@ -91,7 +91,7 @@ class Analyst:
             found = borders.find_pictures(self.source, self.thumbnails, new, boxes)
             return list(map(astuple, found))
 
-        pictures = {}
+        pictures: dict[int, Sequence[int]] = {}
         for boxes, group in numbers.items():
             name = ("borders", boxes) if boxes else "borders"
             stored = self.remembered(name, [clips[n] for n in group], partial(find, boxes))
@@ -118,7 +118,7 @@ class Analyst:
 
         found = []
         for clip in map(np.unique, clips):
-            numbers, boxes = starts.searchsorted(clip, "right") - 1, set()
+            numbers, boxes = starts.searchsorted(clip, "right") - 1, set[Box]()
             for number in np.unique(numbers).tolist():
                 runs = runs_in(number) or self._overlay_runs(clip[numbers == number])
                 for first, last, shown in runs:

@@ -44,7 +44,7 @@ def sign(thumbnails: Thumbnails, frames: FrameIndices) -> bytes:
 
 
 def sign_pictures(pictures: Pictures) -> bytes:
-    luma = pictures @ LUMA
+    luma = np.asarray(pictures @ LUMA, np.float32)
     chroma = [128 + (pictures[..., channel] - luma) / 2 for channel in (0, 2)]
     planes = [_shrunk(luma, _LUMA_CELLS), *(_shrunk(plane, _CHROMA_CELLS) for plane in chroma)]
     return np.concatenate(planes, axis=None).round().astype(np.uint8).tobytes()
