@@ -13,7 +13,6 @@ import pyarrow as pa
 import yaml
 
 from clipkiln import files
-from clipkiln.annotations.embeddings import USUAL_MODEL
 from clipkiln.exports.privacy import Redactor
 from clipkiln.files import urls
 from clipkiln.store import tables
@@ -117,8 +116,11 @@ def _work(config: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
         yield "transcript", transcriber, "model-written transcripts"
         yield "speech", "Silero VAD", "a model's score"
     scores = [*flat.get("scores", []), *(key.split(".")[0] for key in names("filter.scores."))]
-    usual = USUAL_MODEL if names("like.") or "clusters" in flat else ""
-    if embedder := flat.get("embedding.model", usual):
+    if names("like.") or "clusters" in flat:
+        from clipkiln.annotations.embeddings import USUAL_MODEL  # it imports the codecs
+
+        flat.setdefault("embedding.model", USUAL_MODEL)
+    if embedder := flat.get("embedding.model"):
         yield "embedding", embedder, "a model's output"
         for name in (*names("like."), *{"caption_match"}.intersection(map(str, scores))):
             yield name, embedder, "a model's score"
