@@ -116,7 +116,7 @@ class Filters:
     fps: Range = Range()
     brightness: Range = Range()
     motion: Range = Range()
-    duplicates: Literal["exact", "similar", "semantic", "mark"] | None = None
+    duplicates: Literal["exact", "similar", "clips", "semantic", "mark"] | None = None
     """Which copies to drop. `mark` drops none, but stores the hashes that `verify` compares."""
     duplicate_distance: Annotated[float, Meta(ge=0, le=0.3)] = 0.1
     duplicate_similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.9
@@ -138,7 +138,7 @@ class Filters:
 
     @property
     def drops_duplicates(self) -> bool:
-        return self.duplicates in ("exact", "similar", "semantic")
+        return self.duplicates not in (None, "mark")
 
 
 class SourceLists:

@@ -40,6 +40,7 @@ class ShardLimits:
 @dataclass(frozen=True)
 class Settings(CurationSettings):
     recipe: str = "t2v"
+    curate: str | None = None
     input: Path | list[Path] | None = None
     output: Path | None = None
 
@@ -63,6 +64,7 @@ class Settings(CurationSettings):
 
     sampling: Spec = field(default_factory=dict)
     sample_on_read: bool = False
+    before_transform: list[str | Spec] = field(default_factory=list)
     transform: Spec = field(default_factory=dict)
     transform_on_read: bool = False
     seed: Seed = 0

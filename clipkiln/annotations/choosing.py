@@ -22,7 +22,7 @@ from clipkiln.annotations.embeddings import (
 )
 from clipkiln.annotations.likeness import Likeness
 from clipkiln.annotations.local import LocalCaptioner
-from clipkiln.annotations.measures import Measure
+from clipkiln.annotations.measures import SOURCE_SCORES, source_score
 from clipkiln.annotations.questions import annotator_identity
 from clipkiln.annotations.served import ServedCaptioner
 from clipkiln.annotations.speech import SPEECH, Transcriber, TranscriberSettings
@@ -36,11 +36,10 @@ from clipkiln.util.code import step_code
 from clipkiln.util.specs import NameOrPath, Path, Spec
 from clipkiln.util.targets import make_step
 from clipkiln.util.wording import install_extra
-from clipkiln.video.analysis.measures import MEASURES
 
 T = TypeVar("T")
 
-_OUR_SCORES = (*MEASURES, CAPTION_MATCH)
+_OUR_SCORES = (*SOURCE_SCORES, CAPTION_MATCH)
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def make_curation(settings: CurationSettings) -> Curation:
 
 
 def _built_in(settings: CurationSettings, scores: Sequence[str]) -> list[Annotator]:
-    made: list[Annotator] = [Measure(name) for name in MEASURES if name in scores]
+    made: list[Annotator] = [source_score(name) for name in SOURCE_SCORES if name in scores]
     transcriber, trusts = settings.transcriber, settings.trust_remote_code
     if model := _embedding_model(settings):
         made.append(embedder := Embedder(model, trusts))

@@ -9,12 +9,13 @@ _RECIPES = files("clipkiln.conf").joinpath("recipe").iterdir()
 # The names are spelled out because importing their classes is slow. A test keeps them true.
 GROUPS = {
     "recipe": " ".join(sorted(file.name.removesuffix(".yaml") for file in _RECIPES)),
+    "curate": "footage",
     "sampling": "window tile scenes all uniform segments spread objects",
     "transform": "none cover resize short_side scale_height scale_width scale crop resized_crop "
     "center_crop center_square center_crop_resize scale_center_crop random_crop shift_crop "
     "shift_crop_resize flip random_flip sdxl sdxl_random internvideo adm_center_crop long_side "
     "stride_crop group_scale multi_scale_crop three_crop ten_crop buckets remove_borders "
-    "compose",
+    "remove_overlays compose",
     "runner": "local ray",
 }
 _SETTINGS = """\

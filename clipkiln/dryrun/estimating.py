@@ -95,7 +95,7 @@ def _needs_pixels(run: Run, trial: Trial, job: Job, probed: Outcome) -> bool:
     needs = run.pipeline.analysis
     if needs.cut_threshold and probed.clips and probed.status != "built":
         return True  # edits dropped the clips that were planned without cuts, but may spare others
-    planned_blind = (needs.cut_threshold or needs.borders) and not any(
+    planned_blind = (needs.cut_threshold or needs.crops) and not any(
         old.plan == probed.plan for old in job.previous
     )
     return probed.status == "built" and bool(

@@ -4,13 +4,18 @@ Left alone, `datasets` infers types from five samples, and fails on the first th
 """
 
 import io
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import yaml
 
+from clipkiln.exports import provenance
 from clipkiln.exports.selection import Selection
+from clipkiln.store.footage import Footage
+from clipkiln.store.index import Version
+from clipkiln.store.tables import read_footage
 
 _TYPES: dict[str, Any] = {
     "json": "json",  # free-form, so that a manifest's columns may be null, absent or mixed
@@ -53,7 +58,6 @@ def card(selection: Selection, splits: Mapping[str, int], members: Mapping[str, 
         "configs": [{"config_name": "default", "data_files": data_files}],
         "dataset_info": {"features": features},
     }
-    steps = {key: version.config[key] for key in ("sampling", "transform", "frames")}
     shown = sorted({_family(suffix) for suffix in members})
     samples = sum(splits.values())
     rows = "\n".join(f"| {split} | {n:,} | `{split}-*.tar` |" for split, n in splits.items())
@@ -73,11 +77,7 @@ This is version {version.version}, with the digest `{version.digest}`.
 A sample's members are {", ".join(f"`{name}`" for name in shown)}.
 Its `json` holds its source, frame numbers and times, and the manifest's other columns as `extra`.
 
-## How the samples were made
-
-```yaml
-{_yaml(public(steps))}```
-
+{provenance.sections(*_facts(selection))}
 ## What clipkiln's reader adds
 
 The shards hold pixels from 0 to 255, before these steps.
@@ -85,6 +85,17 @@ The shards hold pixels from 0 to 255, before these steps.
 ```yaml
 {_yaml(public(read))}```
 """
+
+
+def trainer_card(selection: Selection) -> str:
+    """Writes the card for a trainer's folder, which needs no header."""
+    return provenance.data_card(*_facts(selection))
+
+
+def _facts(selection: Selection) -> tuple[Version, Footage, Counter[str], int]:
+    version, rows = selection.version, selection.rows
+    footage = read_footage(selection.storage, version.folder)
+    return version, footage, Counter(row.source for row in rows), len(rows)
 
 
 def _family(suffix: str) -> str:

@@ -14,7 +14,7 @@ from clipkiln.sampling import All, Sampler
 from clipkiln.sampling.base import TrimsClips
 from clipkiln.transforms import Compose
 from clipkiln.transforms.base import Transform
-from clipkiln.transforms.borders import RemoveBorders
+from clipkiln.transforms.inspecting import InspectingCrop
 from clipkiln.transforms.spatial.views import MultiCrop
 from clipkiln.video.cutting import Uncuttable, cut
 from clipkiln.video.plans import ClipPlan
@@ -60,10 +60,11 @@ def postpone(steps: Sequence[Any]) -> Postponed:
     """Returns the build's stand-in for these steps, or refuses one that cannot run on reading."""
     for step in steps:
         is_own = not type(step).__module__.startswith("clipkiln.")
-        if is_own or isinstance(step, RemoveBorders | MultiCrop):
+        if is_own or isinstance(step, InspectingCrop | MultiCrop):
             raise UsageError(
                 f"With frames=copy every transform runs on reading, but {type(step).__name__} "
-                "must run while building. Leave it out, or set frames=mp4."
+                "must run while building. Set frames=mp4, or leave it out of transform and "
+                "before_transform."
             )
     trims = any(isinstance(step, TrimsClips) for step in steps)
     return (PostponedBuckets if trims else Postponed)(Compose(steps))

@@ -9,6 +9,7 @@ from clipkiln import files
 from clipkiln.report import gallery, scores
 from clipkiln.report.charts import Chart, histogram, ranking
 from clipkiln.report.totals import Totals, change_since_last, gather
+from clipkiln.store import tables
 from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
 from clipkiln.util.specs import changed_keys, flattened
@@ -44,6 +45,7 @@ def render(storage: Storage, version: Version) -> str:
         histograms=list(_histograms(totals, version)),
         rankings=list(_rankings(totals, version)),
         scores=list(scores.panels(storage, totals.scores)),
+        account=tables.read_footage(storage, version.folder),
         reasons=failures_first[:_MOST_REASONS],
         change=change,
         changed=changed_keys(change.before.config, version.config)[:_MOST_SETTINGS]

@@ -59,7 +59,7 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     status: str = "filtered"
     """These two go with `reason`."""
     refused_by: str = ""
-    """PLAN if the transform cannot take the clip, or the fingerprint of a field that refused it."""
+    """PLAN if the transform cannot take it, DUPLICATE, or the fingerprint of a refusing field."""
     frames: str = ""
     """The fingerprint of the source's bytes and the clip's frames."""
     view: View | None = None
@@ -72,6 +72,8 @@ class ClipOutcome(msgspec.Struct, frozen=True, omit_defaults=True):
     shaping: Shaping | None = None
     reach: tuple[float, float] | None = None
     """The seconds that its sound or its copied packets cover, if they go beyond `span`."""
+    signature: bytes = b""
+    """Its perceptual hashes, if `filter.duplicates=clips` has asked for them."""
 
     def columns(self) -> dict[str, Any]:
         """Returns its shape and span, as the table of clips names them."""
@@ -90,6 +92,8 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     colour: str = "sdr"
     interlaced: bool = False
     """Like `colour`, this describes the frames after any correction."""
+    gaps: dict[str, float] = {}
+    """The seconds that planning left out as transitions, and as too short scenes."""
 
     def columns(self) -> dict[str, Any]:
         """Returns the facts that the table of clips has."""

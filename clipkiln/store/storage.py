@@ -21,6 +21,8 @@ INDEX = "index.json"
 MARKER = ".clipkiln"
 SHARDS, VERSIONS, STATE, WORK = "shards", "versions", "state", "work"
 DESCRIPTIONS = "descriptions"
+CARD = "DATA_CARD.md"
+"""It is for people, and no command reads it, so a version is whole without it."""
 TABLES = ("samples", "records", "rejected")
 LATEST, PUBLISHED = f"{STATE}/latest.json", f"{STATE}/published-"
 # Any of these folders may be a link to a place where the user keeps other files too.
@@ -28,7 +30,8 @@ _SCRATCH = f"{STATE}/scratch/clipkiln-temporary"
 _OWN_FILE = re.compile(
     rf"{SHARDS}/[0-9a-f]{{32}}\.tar"
     rf"|{DESCRIPTIONS}/[0-9a-f]{{32}}\.parquet"
-    rf"|{VERSIONS}/\d{{6,}}-[0-9a-f]{{8}}/(index\.json|({'|'.join(TABLES)})\.parquet)"
+    rf"|{VERSIONS}/\d{{6,}}-[0-9a-f]{{8}}/(index\.json|{re.escape(CARD)}"
+    rf"|({'|'.join(TABLES)})\.parquet)"
     rf"|{WORK}/[0-9a-f]{{32}}(\.part|\.moved|(-[0-9a-f]{{16}})?\.jsonl)"
     rf"|({SHARDS}|{WORK})/\.clipkiln-[0-9a-f]{{32}}"
     rf"|{PUBLISHED}\d+",

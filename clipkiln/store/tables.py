@@ -12,11 +12,13 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from clipkiln.records import Rejection
-from clipkiln.store import outcomes
+from clipkiln.store import footage, outcomes
 from clipkiln.store.checksums import BAD_JSON, DamagedFile, stream_checksum
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
 
+FATE_COLUMNS = {f"{fate}_ms": fate for fate in footage.PLANNED_FATES}
+"""The columns that account for an ordinary record's footage. They are 0 for the others."""
 _SCHEMAS = {
     "samples": {
         "key": "string",
@@ -51,6 +53,7 @@ _SCHEMAS = {
         "digest": "string",
         "source_bytes": "int64",
         "outside": "string",
+        **dict.fromkeys(FATE_COLUMNS, "int64"),
         "outcome": "binary",
     },
 }
@@ -169,11 +172,29 @@ def _record_row(one: Outcome) -> tuple[Any, ...]:
     ordinary = one.status == "built" and all(clip.sample for clip in one.clips)
     if one.facts and one.facts.colour != "sdr":
         ordinary = False
+    lengths = dict.fromkeys(footage.PLANNED_FATES, 0)
+    for fate, _, length in footage.fates(one) if ordinary else ():
+        lengths[fate] += length
     return (
         one.key, one.source, one.manifest, one.line, "" if one.may_mend else one.row_digest,
         next(iter(one.files), ""), one.status, one.fingerprints, ordinary, one.digest,
-        one.source_bytes, one.outside, outcomes.encode(one),
+        one.source_bytes, one.outside, *lengths.values(), outcomes.encode(one),
     )  # fmt: skip
+
+
+def read_footage(storage: Storage, folder: str) -> footage.Footage:
+    """Returns the account of the records' footage. Ordinary records are summed in columns."""
+    account, others = footage.Footage(), None
+    if has_columns(storage, folder):
+        flags = [np.zeros(0, bool)]
+        for group in read_groups(storage, folder, "records", ["ordinary", *FATE_COLUMNS]):
+            sums = {fate: int(group[name].to_numpy().sum()) for name, fate in FATE_COLUMNS.items()}
+            account.add_planned(sums)
+            flags.append(group["ordinary"].to_numpy())
+        others = np.flatnonzero(~np.concatenate(flags))
+    for outcome in read_outcomes(storage, folder, others):
+        account.add(outcome)
+    return account
 
 
 def read_rejections(storage: Storage, folder: str) -> Iterator[Rejection]:

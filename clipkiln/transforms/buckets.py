@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from numpy.random import Generator
 
 from clipkiln.errors import Filtered
-from clipkiln.geometry import Geometry, Kernel, Size
+from clipkiln.geometry import CropStep, Geometry, Kernel, Size
 from clipkiln.transforms.base import SizeOption, Transform, at_least, pair
 from clipkiln.util.specs import Count, Factor, Offset, Side
 
 # Rounding to the stride gives one aspect slightly different values at each resolution.
 _SAME_ASPECT = math.log(1.08)
 _SAME_AREA = 1.05
+_MOST_ENLARGEMENT = 2
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Buckets(Transform):
         height, width = geometry.size
         if not self.sizes and not self.aspects:
             return self._cropped_to_stride(geometry)
-        rows, columns = self._bucket(height, width)
+        rows, columns = self._bucket(geometry)
         scale = max(rows / height, columns / width)
         box = round(rows / scale), round(columns / scale)
         cropped = geometry.crop((height - box[0]) // 2, (width - box[1]) // 2, *box)
@@ -94,7 +95,9 @@ class Buckets(Transform):
             return geometry
         return geometry.crop((height - rows) // 2, (width - columns) // 2, rows, columns)
 
-    def _bucket(self, height: int, width: int) -> Size:
+    def _bucket(self, geometry: Geometry) -> Size:
+        height, width = geometry.size
+
         def skew(size: Size) -> float:
             return abs(math.log(size[1] / size[0] * height / width))
 
@@ -103,6 +106,8 @@ class Buckets(Transform):
         fitting = [s for s in family if self.upscale or (s[0] <= height and s[1] <= width)]
         if not fitting:
             rows, columns = min(family)
+            if _fitted_before_crop(geometry, rows, columns):
+                return rows, columns
             raise Filtered(
                 "too_small",
                 f"it is {height}x{width}, and the smallest bucket of its aspect is "
@@ -125,6 +130,14 @@ class Buckets(Transform):
             (a, [_snapped(side / a**0.5, side * a**0.5, self.stride) for side in sides])
             for a in self.aspects
         ]
+
+
+def _fitted_before_crop(geometry: Geometry, rows: int, columns: int) -> bool:
+    """Whether only a small crop, as of a logo, has made the picture too small for this bucket."""
+    (height, width), uncropped = geometry.size, geometry.input_size
+    only_crops = all(isinstance(step, CropStep) for step in geometry.steps)
+    is_near = max(rows / height, columns / width) <= _MOST_ENLARGEMENT
+    return only_crops and is_near and rows <= uncropped[0] and columns <= uncropped[1]
 
 
 def sizes_up_to(size: Size, sizes: Sequence[Size], stride: int) -> list[Size] | None:

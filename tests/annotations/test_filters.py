@@ -96,7 +96,7 @@ def test_borders_are_removed_and_dark_pictures_are_left(build, shot, tmp_path):
     ("settings", "message"),
     [
         ({"transform": ["flip", "remove_borders"]}, "must be the first step"),
-        ({"transform": "remove_borders", "transform_on_read": True}, "must be the first step"),
+        ({"read__transform": [{"name": "remove_borders"}]}, "must be the first step"),
         ({"filter__motion": {"min": 2, "max": 1}}, r"filter\.motion.*min=2 is above max=1"),
         ({"filter__duplicates": "simlar"}, "Did you mean similar"),
     ],

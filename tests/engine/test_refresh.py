@@ -49,7 +49,9 @@ def refresh(build, tmp_path, rows):
 def test_no_change_and_reordering_start_no_flow(refresh, rows, monkeypatch):
     monkeypatch.setattr("clipkiln.flows.launch.prefect_api", None)
     rows.reverse()
-    assert refresh() == {
+    result = refresh()
+    assert sum(result.pop("footage").values()) == pytest.approx(9)  # a second each
+    assert result == {
         "version": 1,
         "samples": 9,
         "records": counts(reused=9),

@@ -66,7 +66,7 @@ def test_only_what_changed_is_written_and_it_gets_a_new_name(refreshed, tmp_path
         (out / name).write_bytes(data)
     result = clipkiln.export(refreshed, out, "musubi")
     after = videos(out)
-    assert result["files"] == {"written": 7, "kept": 3, "removed": 8}
+    assert result["files"] == {"written": 8, "kept": 3, "removed": 8}
     assert {name for name in after if after[name].name != before[name].name} == {"v0", "v1"}
     assert after["v4"].stat() == untouched
     assert contents(out) == fresh(refreshed, tmp_path, "musubi") | theirs
@@ -85,7 +85,7 @@ def test_with_nothing_to_do_no_sample_is_read(refreshed, tmp_path, monkeypatch):
     first = clipkiln.export(refreshed, tmp_path, "ltx")
     monkeypatch.delattr(tars, "read_samples")
     again = clipkiln.export(refreshed, tmp_path, "ltx")
-    assert again == first | {"files": {"written": 0, "kept": 10, "removed": 0}}
+    assert again == first | {"files": {"written": 0, "kept": 11, "removed": 0}}
 
 
 def test_lost_and_cut_files_come_back(refreshed, tmp_path):

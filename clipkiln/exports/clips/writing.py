@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from clipkiln.errors import BadInput, UsageError
+from clipkiln.exports.card import trainer_card
 from clipkiln.exports.clips import paired
 from clipkiln.exports.clips.fit import Fit
 from clipkiln.exports.clips.format import ExportedClip, Format, TrainerIndex
@@ -24,6 +25,7 @@ from clipkiln.exports.request import REVISION, Exported
 from clipkiln.exports.selection import SelectedSample, Selection, unexportable
 from clipkiln.store import tars
 from clipkiln.store.index import Version
+from clipkiln.store.storage import CARD
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import amount
 
@@ -63,6 +65,7 @@ def add_clips(selection: Selection, folder: ExportFolder, result: Exported) -> N
     except Unsuitable as fault:
         message = f"{selection.storage} does not suit {format.trainer}, which {fault}"
         raise UsageError(message) from None
+    folder.add(CARD, trainer_card(selection).encode())
     result.usage += model_lines + held_out
     result.splits = dict(Counter(row.split for row in rows))
     result.notes += [*dict.fromkeys(notes), *(_notes(version, clips) if format.captioned else ())]
