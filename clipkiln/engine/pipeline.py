@@ -24,6 +24,7 @@ from clipkiln.sampling.grids import FixedLength
 from clipkiln.store.answers import ANALYSIS
 from clipkiln.store.placings import Placings
 from clipkiln.transforms import Compose
+from clipkiln.transforms.overlays import RemoveOverlays
 from clipkiln.util.hashing import fingerprint
 
 F = TypeVar("F", bound=Field)
@@ -74,6 +75,12 @@ class Pipeline:
     @property
     def reads_source(self) -> bool:
         return bool(self.clip_fields)
+
+    @property
+    def needs_sharpness(self) -> bool:
+        """Whether a step may ask for sharpness, which is then measured along with thumbnails."""
+        overlays = any(isinstance(step, RemoveOverlays) for step in self.transform.transforms)
+        return overlays or bool(self.source_annotators)
 
     @property
     def annotates(self) -> bool:

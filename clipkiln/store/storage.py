@@ -31,7 +31,7 @@ _OWN_FILE = re.compile(
     rf"{SHARDS}/[0-9a-f]{{32}}\.tar"
     rf"|{DESCRIPTIONS}/[0-9a-f]{{32}}\.parquet"
     rf"|{VERSIONS}/\d{{6,}}-[0-9a-f]{{8}}/(index\.json|{re.escape(CARD)}"
-    rf"|({'|'.join(TABLES)})\.parquet)"
+    rf"|(clusters|{'|'.join(TABLES)})\.parquet)"
     rf"|{WORK}/[0-9a-f]{{32}}(\.part|\.moved|(-[0-9a-f]{{16}})?\.jsonl)"
     rf"|({SHARDS}|{WORK})/\.clipkiln-[0-9a-f]{{32}}"
     rf"|{PUBLISHED}\d+",

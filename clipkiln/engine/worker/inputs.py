@@ -85,6 +85,7 @@ class Inputs:
 
     def analyst(self) -> Analyst:
         if self._analyst is None:
-            analyst = Analyst(self.source(), self.job.scratch, JobNotebook(self.job))
+            notebook, sharpness = JobNotebook(self.job), self.pipeline.needs_sharpness
+            analyst = Analyst(self.source(), self.job.scratch, notebook, sharpness)
             self._analyst = self._stack.enter_context(contextlib.closing(analyst))
         return self._analyst

@@ -39,10 +39,12 @@ class Notebook(Protocol):
 class Analyst:
     """Frames are given by their positions in the whole source."""
 
-    def __init__(self, source: Source, scratch: str, notebook: Notebook) -> None:
+    def __init__(
+        self, source: Source, scratch: str, notebook: Notebook, keeps_sharpness: bool = True
+    ) -> None:
         self.source, self._notebook = source, notebook
         path = os.path.join(scratch, "thumbnails")
-        self.thumbnails = Thumbnails(source, path, notebook.count_frame)
+        self.thumbnails = Thumbnails(source, path, notebook.count_frame, keeps_sharpness)
 
     def close(self) -> None:
         self.thumbnails.close()

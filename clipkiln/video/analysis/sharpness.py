@@ -44,11 +44,11 @@ def sharpness_map(frame: VideoFrame, orientation: tuple[str, ...], side: int) ->
         gain = 255 / 219
     luma = np.frombuffer(cast(bytes, frame.planes[0]), np.uint8)
     points = _points(frame.height, frame.width, len(luma) // frame.height, reach, side)
-    centre, *neighbours = luma.take(points)
-    sizes = np.abs(sum(neighbours, centre * np.int16(-4))) * np.float32(gain)
+    centre, above, below, left, right = luma.take(points).astype(np.int16)
+    sizes = np.abs(above + below + left + right - 4 * centre)
     for name in orientation:
         sizes = _TURNS[name](sizes)
-    return np.asarray((8 * np.sqrt(sizes) + 0.5).clip(max=255), np.uint8)
+    return _as_bytes(gain).take(sizes)
 
 
 def rim_brightness(frame: VideoFrame) -> int:
@@ -66,6 +66,13 @@ def sharpness_of(maps: NDArray[np.uint8]) -> NDArray[np.float64]:
     values = maps.reshape(len(maps), -1)
     rank = values.shape[1] * 95 // 100
     return np.asarray((np.partition(values, rank)[:, rank] / 8) ** 2)
+
+
+@functools.cache
+def _as_bytes(gain: float) -> NDArray[np.uint8]:
+    """Returns the byte that stands for each possible size of the Laplacian."""
+    sizes = np.arange(4 * 255 + 1, dtype=np.float32) * np.float32(gain)
+    return np.asarray((8 * np.sqrt(sizes) + 0.5).clip(max=255), np.uint8)
 
 
 @functools.lru_cache(maxsize=8)

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
-from PIL import Image
 
 from clipkiln.geometry import Geometry, Size
 from clipkiln.video.analysis.sharpness import rim_brightness, sharpness_map
@@ -31,6 +31,7 @@ _ENTRY = np.dtype(
     ]
 )
 _CHUNK_FRAMES = 512
+_CELL_STARTS = np.arange(9 * SIDE**2).reshape(SIDE, 3 * SIDE, 3)[:, ::3].copy()
 
 
 class Thumbnails:
@@ -41,8 +42,11 @@ class Thumbnails:
     go through the same scaler as stored frames, so they have the same colours and tone-mapping.
     """
 
-    def __init__(self, source: Source, path: str, on_decode: Callable[[], None]) -> None:
-        self._source, self._on_decode = source, on_decode
+    def __init__(
+        self, source: Source, path: str, on_decode: Callable[[], None], keeps_sharpness: bool = True
+    ) -> None:
+        """Without `keeps_sharpness`, loading is cheaper, and sharpness costs a decoding."""
+        self._source, self._on_decode, self._keeps_sharpness = source, on_decode, keeps_sharpness
         self.timeline = source.timeline
         self._file = open(os.open(path, os.O_RDWR | os.O_CREAT), "r+b")  # noqa: SIM115
         self._known = np.zeros(len(source.timeline), bool)
@@ -61,8 +65,8 @@ class Thumbnails:
         sparse = Geometry(self.timeline.size).resize(3 * SIDE, 3 * SIDE, "nearest")
         for index, frame in self.decode(indices[~self._known[indices]]):
             samples = scale(frame, orientation, sparse, "rgb24").to_ndarray()
-            picture = np.asarray(Image.fromarray(samples).reduce(3))
-            sharpness = sharpness_map(frame, orientation, SIDE)
+            picture = _cell_means(samples)
+            sharpness = sharpness_map(frame, orientation, SIDE) if self._keeps_sharpness else 0
             entry = np.array((picture, sharpness, rim_brightness(frame)), _ENTRY)
             self._seek(index)
             self._file.write(entry.tobytes())
@@ -96,7 +100,13 @@ class Thumbnails:
         """Yields these frames' maps in order, in chunks shaped (T, SIDE, SIDE)."""
         self.load(indices)
         for start in range(0, len(indices), _CHUNK_FRAMES):
-            yield self._read(indices[start : start + _CHUNK_FRAMES])["sharpness"]
+            chunk = indices[start : start + _CHUNK_FRAMES]
+            if self._keeps_sharpness:
+                yield self._read(chunk)["sharpness"]
+            else:
+                orientation, frames = self._source.orientation, self.decode(np.unique(chunk))
+                maps = {index: sharpness_map(frame, orientation, SIDE) for index, frame in frames}
+                yield np.stack([maps[index] for index in chunk.tolist()])
 
     def brightest_rim(self, indices: FrameIndices) -> int:
         """Returns the highest `rim_brightness` of those of these frames that are already known."""
@@ -111,3 +121,13 @@ class Thumbnails:
 
     def _seek(self, index: int) -> None:
         self._file.seek(len(self._known) + index * _ENTRY.itemsize)
+
+
+def _cell_means(samples: NDArray[Any]) -> NDArray[np.uint16]:
+    """Averages each 3 by 3 cell of an RGB picture. NumPy is fastest on whole, flat rows."""
+    rows = samples[::3].astype(np.uint16)
+    rows += samples[1::3]
+    rows += samples[2::3]
+    flat = rows.ravel()
+    sums = (flat[:-6] + flat[3:-3] + flat[6:]).take(_CELL_STARTS)
+    return np.asarray((sums + 3) // 9)  # rounded as Pillow's `reduce` does

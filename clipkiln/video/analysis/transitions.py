@@ -121,7 +121,9 @@ def _without_border(pictures: Pictures) -> Pictures:
 
 def _halved(pictures: Pictures) -> Rows:
     rows = pictures[:, :-1:2].astype(np.uint16) + pictures[:, 1::2]
-    return np.asarray((rows[:, :, :-1:2] + rows[:, :, 1::2]) * np.float32(0.25))
+    flat = rows.reshape(*rows.shape[:2], -1)  # NumPy is slow along an axis of three colours
+    starts = np.arange(flat.shape[2]).reshape(-1, 3)[:-1:2]
+    return np.asarray((flat[..., :-3] + flat[..., 3:]).take(starts, axis=2) * np.float32(0.25))
 
 
 def _is_mix(colours: Rows, edges: Rows, faded: Flags, gain: Rows, most_error: float) -> Flags:
