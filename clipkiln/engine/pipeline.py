@@ -24,6 +24,7 @@ from clipkiln.sampling.grids import FixedLength
 from clipkiln.store.answers import ANALYSIS
 from clipkiln.store.placings import Placings
 from clipkiln.transforms import Compose
+from clipkiln.transforms.overlays import RemoveOverlays
 from clipkiln.util.hashing import fingerprint
 
 F = TypeVar("F", bound=Field)
@@ -34,8 +35,10 @@ class Analysis:
     """What the settings need measured in a source's pictures."""
 
     cut_threshold: float | None = None
-    borders: bool = False
+    crops: bool = False
+    """Whether the transform has steps that inspect the pictures."""
     signature: bool = False
+    clip_signatures: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,15 @@ class Pipeline:
         return bool(self.clip_fields)
 
     @property
+    def needs_sharpness(self) -> bool:
+        """Whether a step may ask for sharpness, which is then measured along with thumbnails."""
+        overlays = any(isinstance(step, RemoveOverlays) for step in self.transform.transforms)
+        return overlays or bool(self.source_annotators)
+
+    @property
     def annotates(self) -> bool:
-        return self.analysis.signature or bool(self.curation.annotators)
+        signs = self.analysis.signature or self.analysis.clip_signatures
+        return signs or bool(self.curation.annotators)
 
     @functools.cached_property
     def shortens_clips(self) -> bool:
