@@ -105,22 +105,35 @@ Condition = Limit | Where
 @dataclass(frozen=True)
 class Filters:
     include: Path | None = None
+    """A text file with a video on each line. Only these are kept."""
     exclude: Path | None = None
-    """`include` and `exclude` are text files that list one source name per line."""
+    """A text file with a video on each line. These are left out."""
     where: str | None = None
+    """A condition in SQL on the table of clips, such as `sharpness > 20 AND width > height`."""
     caption_length: Range = Range()
+    """The caption's length in characters, before cleaning."""
     columns: dict[str, Range] = field(default_factory=dict)
+    """Any numeric column of the manifest, a join or an annotator."""
     duration: Range = Range()
+    """The seconds in the record's span."""
     resolution: Range = Range()
+    """The source's shorter side in pixels, as displayed."""
     aspect: Range = Range()
+    """The source's width over its height."""
     fps: Range = Range()
+    """The source's frame rate."""
     brightness: Range = Range()
+    """The clip's mean luma, from 0 to 255. Under 16 is black."""
     motion: Range = Range()
+    """The mean change of luma between the clip's frames. Under 0.2 is static."""
     duplicates: Literal["exact", "similar", "clips", "semantic", "mark"] | None = None
     """Which copies to drop. `mark` drops none, but stores the hashes that `verify` compares."""
     duplicate_distance: Annotated[float, Meta(ge=0, le=0.3)] = 0.1
+    """For `similar`: how far two copies' pictures may differ, as a share of their contrast."""
     duplicate_similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.9
+    """For `semantic`: the lowest cosine between the embeddings of two copies."""
     scores: dict[str, Range] = field(default_factory=dict)
+    """Any score, which is then also stored."""
 
     def conditions(self) -> list[Condition]:
         """Returns the conditions that are set, in the order in which they give a clip's reason."""

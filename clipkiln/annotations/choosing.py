@@ -47,18 +47,31 @@ class CurationSettings:
     """The keys of the config that annotate and filter clips."""
 
     filter: Filters = field(default_factory=Filters)
+    """Leaves clips out. A range includes its ends, and a clip without a value does not pass it."""
     captioner: CaptionerSettings = field(default_factory=CaptionerSettings)
+    """A model or an OpenAI-compatible server that describes each clip from its frames."""
     scores: list[str | Spec] = field(default_factory=list)
+    """The scores to store as columns, such as `[sharpness,movement,camera]`."""
     annotators: list[Spec] = field(default_factory=list)
+    """Your own annotators, which add columns: `[{_target_: mine.Peak}]`."""
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
+    """The clips' embeddings, for likeness, clusters, caption match and semantic duplicates."""
     like: dict[str, NameOrPath | list[NameOrPath] | None] = field(default_factory=dict)
+    """A text, or paths of example pictures or videos. The column NAME is each clip's nearness."""
     clusters: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+    """Groups the samples by their embeddings into this many, and gives the column `cluster`."""
     transcriber: TranscriberSettings = field(default_factory=TranscriberSettings)
+    """A speech model, which gives the columns `speech` and `transcript`."""
     join: Path | list[Path] = field(default_factory=list)
+    """Tables whose columns are added to the clips, by `key`, or by `source` and any span."""
     edits: Path | None = None
+    """A table of drops, captions and crops, to use in place of the dataset's `edits.csv`."""
     text: TextSettings = field(default_factory=TextSettings)
+    """Captions, their tokens and their embeddings."""
     audio: AudioSettings = field(default_factory=AudioSettings)
+    """The clips' sound."""
     trust_remote_code: bool = False
+    """Lets a transformers model run the code that comes with it."""
 
 
 def make_curation(settings: CurationSettings) -> Curation:

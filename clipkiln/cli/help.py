@@ -25,7 +25,7 @@ def help(topic: Topic = "", /) -> None:
     name, _, option = topic.removesuffix(".*").rstrip(".").partition("=")
     keys = all_keys()
     if not name:
-        say(*_wrapped(" ".join(dict.fromkeys(key.name.split(".")[0] for key in keys)), 0))
+        say(*_wrapped(" ".join(sorted({key.name.split(".")[0] for key in keys})), 0))
         say("", "clipkiln help KEY explains one of these keys, and any keys below it.")
         return
     found = [key for key in keys if _is_under(key.name, name)]

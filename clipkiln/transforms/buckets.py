@@ -33,9 +33,12 @@ class Buckets(Transform):
     frames: tuple[Count, ...] = ()
     """The allowed frame counts; by default, all of the form `frame_stride` * n + `frame_offset`."""
     frame_stride: Count = 1
+    """Frame counts are this times a whole number, plus `frame_offset`."""
     upscale: bool = False
+    """Takes the size nearest in area, even a larger one. Otherwise a smaller video is filtered."""
     mode: Kernel = "pillow_bilinear"
     frame_offset: Offset = field(default=1, repr=False)
+    """What is added to a multiple of `frame_stride`."""
 
     def __post_init__(self) -> None:
         at_least(1, stride=self.stride, frame_stride=self.frame_stride)
