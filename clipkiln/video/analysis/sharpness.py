@@ -48,7 +48,7 @@ def sharpness_map(frame: VideoFrame, orientation: tuple[str, ...], side: int) ->
     sizes = np.abs(above + below + left + right - 4 * centre)
     for name in orientation:
         sizes = _TURNS[name](sizes)
-    return _as_bytes(gain).take(sizes)
+    return np.asarray(_as_bytes(gain).take(sizes), np.uint8)
 
 
 def rim_brightness(frame: VideoFrame) -> int:
