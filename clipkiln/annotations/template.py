@@ -22,7 +22,8 @@ class Template:
         """`variants` are the templates of a sample's other captions. Errors name `text.KEY`."""
         self.text, self._parts = text, _parsed(text, key)
         self._variants = [Template(variant, key="variants") for variant in variants]
-        self._silent_parts = _parsed(_SPOKEN.sub("", text), key)
+        silent = _SPOKEN.sub("", text) if "{transcript}" in text else text
+        self._silent_parts = _parsed(silent, key)
         self.columns = {name for _, name in self._parts if name}
         self.columns.update(*(variant.columns for variant in self._variants))
 
