@@ -133,7 +133,8 @@ def test_each_frame_has_its_own_aspect(tmp_path, codec, suffix):
     parts = [
         write(tmp_path / "1.ts", numbered(5), codec, 10),
         write(tmp_path / "2.ts", numbered(5, 96, 160, 5), codec, 15),
-        write(tmp_path / "3.ts", numbered(5, 80, 48, 10), codec, 20),
+        # x265 writes past its buffers for a picture that is only 48 pixels wide.
+        write(tmp_path / "3.ts", numbered(5, 160, 96, 10), codec, 20),
         write(
             tmp_path / "4.ts",
             numbered(5, 48, 80, 15),
@@ -144,7 +145,7 @@ def test_each_frame_has_its_own_aspect(tmp_path, codec, suffix):
     ]
     with open_source(str(joined(tmp_path / f"a.{suffix}", *parts))) as source:
         sizes = [source.timeline.size_at(index) for index in range(20)]
-        assert sizes == [(48, 80)] * 10 + [(80, 48)] * 5 + [(48, 64)] * 5
+        assert sizes == [(48, 80)] * 10 + [(160, 96)] * 5 + [(48, 64)] * 5
         indices = [0, 9, 10, 19]
         assert [framecode.read_index(picture) for picture in seen(source, indices)] == indices
 
