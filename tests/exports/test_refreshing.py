@@ -128,7 +128,9 @@ def test_an_obstacle_costs_nothing_of_the_earlier_export(refreshed, tmp_path, na
     before, obstacle = contents(tmp_path), (tmp_path / name).lstat()
     with pytest.raises(ClipkilnError, match=f"{name} is in the export's way"):
         clipkiln.export(refreshed, tmp_path, "musubi")
-    assert contents(tmp_path) == before and (tmp_path / name).lstat() == obstacle
+    after = (tmp_path / name).lstat()  # looking at a link may move its access time
+    assert contents(tmp_path) == before and after[:7] == obstacle[:7]
+    assert (after.st_mtime_ns, after.st_ctime_ns) == (obstacle.st_mtime_ns, obstacle.st_ctime_ns)
 
 
 def test_an_edited_config_outlives_a_killed_refresh(refreshed, tmp_path):
