@@ -66,8 +66,8 @@ def drive(folder: Path) -> dict[str, int]:
             with open(folder / "ds" / shard.url, "wb") as file:
                 file.truncate(shard.filesize)
             run.written[plan.number] = shard
-        summary = run.publish()
-    return {"built": summary.counts.records["built"], "shards": summary.shards_written}
+        run.publish()
+    return {"built": run.summary.counts.records["built"], "shards": run.summary.shards_written}
 
 
 def measure(count: int, folder: Path) -> None:
