@@ -3,13 +3,15 @@
 The builder is slow to import, so each function imports it only when it needs it.
 """
 
+import dataclasses
 import os
 from typing import TYPE_CHECKING, Any
 
 from clipkiln.annotations.dataset_edits import edits_are_pending
 from clipkiln.errors import ClipkilnError
 from clipkiln.exports import running
-from clipkiln.exports.request import FormatName
+from clipkiln.exports.folder import ExportFolder
+from clipkiln.exports.request import ExportRequest, FormatName
 from clipkiln.store.index import open_version
 from clipkiln.store.opening import open_storage
 
@@ -60,9 +62,11 @@ def export(
     empty folder. Raises UsageError if the dataset does not suit the format.
     """
     summary = apply_edits(dataset) if version is None else None
-    result = running.export(
-        dataset, to, format, version=version, split=split, where=where, copy=copy
-    )
+    request = ExportRequest(os.fspath(to), format or "webdataset", split, where, copy)
+    storage = open_storage(dataset)
+    if format is None:
+        ExportFolder(request.to).require_unused()
+    result = dataclasses.asdict(running.update(storage, open_version(storage, version), request))
     if summary and summary.published:
         result["notes"].insert(0, f"The edits were applied first, as version {result['version']}.")
     return result

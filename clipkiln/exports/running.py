@@ -1,41 +1,14 @@
 """Runs an export: finds out whether the folder is up to date, and brings it there if not."""
 
-import dataclasses
-import os
-from typing import Any
-
 import msgspec
 
 from clipkiln.exports import places
 from clipkiln.exports.folder import ExportFolder
-from clipkiln.exports.request import REVISION, Exported, ExportRequest, FormatName
-from clipkiln.store.index import Version, open_version
-from clipkiln.store.opening import open_storage
+from clipkiln.exports.request import REVISION, Exported, ExportRequest
+from clipkiln.store.index import Version
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import amount
-
-
-def export(
-    dataset: str | os.PathLike[str],
-    to: str | os.PathLike[str],
-    format: FormatName | None = None,
-    *,
-    version: int | None = None,
-    split: str | None = None,
-    where: str | None = None,
-    copy: bool = False,
-) -> dict[str, Any]:
-    """Exports a dataset to the folder `to`, and returns what `clipkiln export --json` prints.
-
-    An earlier export in that folder is brought up to date. Without `format`, WebDataset shards go
-    to a new or empty folder. Raises UsageError if the dataset does not suit the format.
-    """
-    request = ExportRequest(os.fspath(to), format or "webdataset", split, where, copy)
-    storage = open_storage(dataset)
-    if format is None:
-        ExportFolder(request.to).require_unused()
-    return dataclasses.asdict(update(storage, open_version(storage, version), request))
 
 
 def update(storage: Storage, version: Version, request: ExportRequest) -> Exported:
