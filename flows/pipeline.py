@@ -37,7 +37,7 @@ def build_shards(run: Run) -> None:
     """Has the runner build each batch, and then pack the shards that have changed."""
     with ProgressBar(run.changes.pending, run.show_progress) as bar, _runner(run) as runner:
         run.workers.progress, run.workers.tally = bar.advance, bar.tally
-        for batches in run.rounds():
+        for batches in run.rounds(runner.batch_size, runner.workers):
             for part in runner.map_batches(build_batch, batches):
                 run.add(part)
         run.plan_shards()

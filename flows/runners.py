@@ -18,6 +18,10 @@ T = TypeVar("T")
 class Runner(Protocol):
     """Runs a stage many times side by side, and yields the results as they finish."""
 
+    batch_size: int
+    workers: int
+    """How many there are in all."""
+
     def map_batches(self, stage: Stage[..., Part], batches: Iterable[Batch]) -> Iterator[Part]: ...
 
     def map_shards(self, stage: Stage[..., T], plans: Iterable[ShardPlan]) -> Iterator[T]: ...
@@ -47,10 +51,12 @@ def results(futures: Iterable[Any], limit: Callable[[], int]) -> Iterator[Any]:
 
 class _LocalRunner:
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self.workers = run, run.workers.count
+        # Few enough that a crash loses little, yet tasks cost little.
+        self.batch_size = max(8, min(run.changes.jobs // 10, 256))
         # Enough that every worker and request has a source waiting, even behind a slow one.
         asking = (each.concurrency or 1 for each in run.pipeline.curation.annotators)
-        self._in_flight = 3 + 2 * max([run.workers.count, *asking]) // run.batch_size
+        self._in_flight = 3 + 2 * max([run.workers.count, *asking]) // self.batch_size
         self.threads = ThreadPoolExecutor(self._in_flight, "clipkiln-stage")
 
     def map_batches(self, stage: Stage[..., Part], batches: Iterable[Batch]) -> Iterator[Part]:

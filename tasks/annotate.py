@@ -5,11 +5,11 @@ from concurrent.futures import Future, wait
 
 from clipkiln import files
 from clipkiln.engine.batch.stamps import changed_files
-from clipkiln.engine.batch.stretches import member_calls
+from clipkiln.engine.batch.stretches import member_calls, most_undivided_frames
 from clipkiln.engine.batch.workers import Call, Workers
 from clipkiln.engine.compare import staleness
 from clipkiln.engine.jobs import Batch, Job, Missing
-from clipkiln.engine.worker.measuring import measure_source, unmeasured
+from clipkiln.engine.worker.measuring import measure_source, sure_to_be_made, unmeasured
 from clipkiln.errors import BadInput
 from clipkiln.fields.members import Blob
 from clipkiln.store import answers
@@ -34,9 +34,20 @@ def annotate(workers: Workers, batch: Batch) -> dict[str, int]:
 
 def measure(workers: Workers, batch: Batch) -> int:
     """Does the part of the stage that runs in workers, and returns the number of sources read."""
+    settings = workers.pipeline.settings
     jobs = [job for job in batch.jobs if unmeasured(workers.pipeline, job)]
+
+    def call(job: Job) -> Call:
+        most = most_undivided_frames(job, batch.fair_share, workers.count)
+        # Scores are never measured in decord's pictures.
+        shares = job.probe and len(job.probe.timeline) <= most and settings.decoder == "pyav"
+        also = job.take_drafts(sure_to_be_made(workers.pipeline, job)) if shares else {}
+        return Call(measure_source, job, (also,))
+
     try:
-        workers.run(batch, (Call(measure_source, job) for job in jobs))
+        workers.run(
+            batch, map(call, jobs), on_result=workers.counting("videos measured", len(jobs))
+        )
     finally:
         staleness.decide_answered(workers.pipeline, jobs)
     return len(jobs)
@@ -80,13 +91,19 @@ class _Questions:
             if future := self._workers.annotators.already_asked(question):
                 self._note(question, future)
                 del self._waiting[question]
-        self.ask_ready()
         missing = {
             name: Missing(pending.without_clips(), clip, field)
             for question, (pending, clip) in self._waiting.items()
             for name, field in self._inputs(question).items()
         }
-        return member_calls(self._workers.pipeline, self.job, missing, self._workers.count)
+        pipeline, missing = self._workers.pipeline, self.job.take_drafts(missing)
+        self.ask_ready()
+        if any(each.field_number in pipeline.pixel_makers for each in missing.values()):
+            others = sure_to_be_made(pipeline, self.job).items()
+            missing |= {
+                name: each for name, each in others if each.field_number not in self._fields
+            }
+        return member_calls(pipeline, self.job, missing, self._workers.count)
 
     def ask_ready(self) -> None:
         job = self.job

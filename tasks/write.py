@@ -6,6 +6,7 @@ from clipkiln.engine.batch.workers import Workers
 from clipkiln.engine.batch.writing import write_samples
 from clipkiln.engine.jobs import Batch
 from clipkiln.store import work
+from clipkiln.store.outcomes import encode
 from clipkiln.store.parts import PartWriter
 from clipkiln.tasks.stage import batch_stage
 
@@ -23,5 +24,6 @@ def write(workers: Workers, batch: Batch) -> dict[str, int]:
     with batch.costs.timing("write"):
         outcomes = [each for job in batch.jobs for each in write_samples(storage, job, batch.parts)]
         batch.parts.save()
-        batch.outcomes = work.write_part(storage, work.encode(outcomes))
+        batch.outcomes = [(each.key, encode(each)) for each in (*outcomes, *batch.settled)]
+        work.write_part(storage, (data for _, data in batch.outcomes))
     return {"records": len(outcomes), "samples": batch.kept_clips()}

@@ -18,6 +18,7 @@ from typing import Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from clipkiln.errors import ClipkilnError, UsageError, did_you_mean
+from clipkiln.flows import server
 from clipkiln.util.wording import say
 
 COMMANDS = {
@@ -128,6 +129,7 @@ def _prepare_process() -> None:
         signal.signal(number, _stop)
     # Importing Prefect makes a million lasting objects, which need not be walked so often.
     gc.set_threshold(100_000)
+    server.may_fork = True
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # captions outgrow any other encoding
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -29,8 +29,8 @@ def plan_build(config: Config, seconds: float) -> Forecast:
         if os.path.isdir(run.storage.root):
             refuse_foreign(run.storage, os.listdir(run.storage.root))
         run.scan()
-        run.compare()
-        with open_trial(run.pipeline, run.storage, run.workers.count) as trial:
+        run.compare(defers=False)
+        with open_trial(run.outside.screening, run.storage, run.workers.count) as trial:
             return conclude(run, _survey(run, trial, seconds), trial)
 
 
@@ -61,7 +61,7 @@ def _survey(run: Run, trial: Trial, seconds: float) -> Survey:
     for some in recalled.values():
         list(trial.build(some, seconds / 2))  # only its measurements are new
     if run.settings.filter.drops_duplicates:
-        duplicates.judge(ledger, run.pipeline, run.storage)
+        duplicates.judge(ledger, run.unchanged, run.pipeline, run.storage)
         ledger.drop_duplicates()
         for key in (key for _, keys in ledger.revived() for key in keys):
             ledger.set_outcome(replace(ledger.outcome(key), status="built", reason=""))

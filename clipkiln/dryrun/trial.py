@@ -16,15 +16,16 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from clipkiln.engine.batch.workers import Workers
+from clipkiln.engine.compare.screening import Screening
 from clipkiln.engine.costs import ANALYSIS
 from clipkiln.engine.jobs import Batch, Job
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker.measuring import unmeasured
 from clipkiln.fields.base import RecordField
 from clipkiln.store.answers import Question
-from clipkiln.store.outcomes import ClipOutcome, Outcome
+from clipkiln.store.outcomes import ClipOutcome, Outcome, decode
 from clipkiln.store.storage import LocalStorage, Storage
-from clipkiln.store.work import discard, read_part
+from clipkiln.store.work import discard
 from clipkiln.tasks.annotate import measure
 from clipkiln.tasks.pool import pool
 from clipkiln.tasks.sample import sample
@@ -133,8 +134,8 @@ class Trial:
     def _measure(self, batch: Batch, foreseen: list[Outcome]) -> list[Outcome]:
         """Notes what a written batch cost, and returns the outcomes with its failures."""
         storage, work, outcomes = self._workers.storage, Counter[str](), []
-        path = batch.outcomes
-        for expected, made in zip(foreseen, read_part(storage, path), strict=True):
+        written = [decode(data) for _, data in batch.outcomes]
+        for expected, made in zip(foreseen, written, strict=True):
             outcomes.append(expected if made.status == "built" else made)
             for number, (clip, stored) in enumerate(zip(expected.clips, made.clips, strict=False)):
                 if stored.reason:
@@ -142,7 +143,7 @@ class Trial:
                 if stored.sample and (needed := work_in(clip)):
                     work[needed[0]] += needed[1]
                     self.bytes[needed[0]] += stored.sample.place.size
-        discard(storage, path)
+        discard(storage, written)
         self.work += work
         spent = batch.costs.seconds
         if opening := spent.pop("read", 0) + spent.pop(ANALYSIS, 0):
@@ -180,12 +181,14 @@ class _Aside(LocalStorage):
 
 
 @contextlib.contextmanager
-def open_trial(pipeline: Pipeline, dataset: Storage, count: int) -> Iterator[Trial]:
+def open_trial(screening: Screening, dataset: Storage, count: int) -> Iterator[Trial]:
+    pipeline = screening.pipeline
     if pipeline.settings.runner.name == "ray" and pipeline.settings.device != "cpu":
         # `device` is about the cluster's nodes, and the trial runs here.
         settings = dataclasses.replace(pipeline.settings, device="auto")
         pipeline = dataclasses.replace(pipeline, settings=settings)
+        screening = dataclasses.replace(screening, pipeline=pipeline)
     with tempfile.TemporaryDirectory(prefix="clipkiln-plan-") as folder:
         aside = _Aside(folder, dataset)
-        with aside.writer(), contextlib.closing(Workers(pipeline, aside, count, 0)) as workers:
+        with aside.writer(), contextlib.closing(Workers(screening, aside, count, 0)) as workers:
             yield Trial(workers)

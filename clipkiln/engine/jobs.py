@@ -5,7 +5,7 @@ A job holds no pixels. Large members lie in its scratch folder until they are wr
 
 import dataclasses
 import functools
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,14 +16,34 @@ from clipkiln.annotations.joins import JoinRow
 from clipkiln.engine.costs import Costs
 from clipkiln.errors import BadInput, Filtered
 from clipkiln.fields.members import Members, spooled
+from clipkiln.manifests.columnar import to_record
 from clipkiln.manifests.subtitles import Cue
-from clipkiln.records import Record
+from clipkiln.records import Record, Rejection
 from clipkiln.store.answers import Answers, Question
 from clipkiln.store.outcomes import PLAN, ClipOutcome, Outcome, Shaping, StoredSample
 from clipkiln.store.parts import PartWriter
 from clipkiln.store.views import View
 from clipkiln.video.plans import ClipPlan
 from clipkiln.video.source import Probe
+
+_DRAFT = "draft"
+
+
+RowCells = tuple[str, str, str, int, str, str]
+"""A scanned row's source, path, manifest, line and content, and its digest."""
+SourceRows = tuple[str, list[bytes]]
+"""A source's key, and its rows' cells as MessagePack."""
+
+
+class Row(NamedTuple):
+    record: Record
+    digest: str
+    """What its outcome gets as `row_digest`."""
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Row":
+        *cells, digest = msgspec.msgpack.decode(data)
+        return cls(to_record(*cells), digest)
 
 
 class PendingClip(msgspec.Struct):
@@ -199,6 +219,11 @@ class Missing(NamedTuple):
     field_number: int
 
 
+def draft_name(content: str, maker: int) -> str:
+    """Names the members that a maker has made of a clip before they were asked for."""
+    return f"{_DRAFT} {content} {maker}"
+
+
 class Job(msgspec.Struct, dict=True):
     """The pending records that share a source. A worker is sent a copy, and returns it."""
 
@@ -306,10 +331,21 @@ class Job(msgspec.Struct, dict=True):
             if errors and not pending.rejected:
                 pending.apply_errors(errors)
 
+    def take_drafts(self, missing: Mapping[str, Missing]) -> dict[str, Missing]:
+        """Gives drafts the names under which they are missing, and returns what is still so."""
+        for name, (_, clip, maker) in missing.items():
+            if (draft := draft_name(clip.content, maker)) in self.members:
+                self.members[name] = self.members.pop(draft)
+        return {name: each for name, each in missing.items() if name not in self.members}
+
     def spool_large_members(self) -> None:
-        for name, members in self.members.items():
-            if not isinstance(members, BadInput):
-                self.members[name] = spooled(members, lambda: self.scratch)
+        for name in self.members:
+            self.spool(name)
+
+    def spool(self, name: str) -> None:
+        """Moves large members to the disk, and any drafts, of which a whole batch's may wait."""
+        if not isinstance(members := self.members[name], BadInput):
+            self.members[name] = spooled(members, lambda: self.scratch, name.startswith(_DRAFT))
 
     def absorb(self, copy: "Job") -> None:
         """Takes over what a worker has added. One that only made members returns no records."""
@@ -328,25 +364,34 @@ class Batch(msgspec.Struct):
 
     number: int
     jobs: list[Job]
+    rows: list[SourceRows] = []
+    """New sources that have yet to become jobs. What they give instead is in the next two."""
+    settled: list[Outcome] = []
+    repeats: list[Rejection] = []
+    fair_share: int = 0
+    """The bytes of sources that fall to each worker in all; 0 if nothing is to be made ahead."""
     costs: Costs = msgspec.field(default_factory=Costs)
     parts: PartWriter | None = None
     """Set once the write stage has begun, so that another try goes on from there."""
-    outcomes: str = ""
-    """Once it is written, the file under `work/` that lists its outcomes."""
+    outcomes: list[tuple[str, bytes]] = []
+    """Once it is written, each record's key and its encoded outcome."""
 
     def kept_clips(self) -> int:
         return sum(1 for job in self.jobs for _, clip in job.clips() if clip.fields)
 
     def written(self) -> "Part":
-        records = [pending.outcome for job in self.jobs for pending in job.records]
+        records = [
+            *self.settled,
+            *(pending.outcome for job in self.jobs for pending in job.records),
+        ]
         failed = [outcome for outcome in records if outcome.status == "failed"]
-        return Part(self.outcomes, self.costs, len(records), len(failed))
+        return Part(self.outcomes, self.repeats, self.costs, len(failed))
 
 
 class Part(msgspec.Struct):
     """What the flow keeps of a batch that has been written."""
 
-    path: str
+    outcomes: list[tuple[str, bytes]]
+    repeats: list[Rejection]
     costs: Costs
-    records: int
     failed: int

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 import traceback
 from collections.abc import Iterator
@@ -16,10 +17,11 @@ from clipkiln.annotations.inputs import ShownFrames
 from clipkiln.conf.schema import Settings
 from clipkiln.errors import ClipkilnError
 from clipkiln.fields.audio import AudioSettings
-from clipkiln.fields.base import Field, FileField, Reads
+from clipkiln.fields.base import Field, FileField, PixelField, Reads
 from clipkiln.reading.spec import ReadSpec
 from clipkiln.records import Record, record_span
 from clipkiln.sampling import All, Objects, Sampler, Uniform
+from clipkiln.sampling.base import TrimsClips
 from clipkiln.sampling.grids import FixedLength
 from clipkiln.store.answers import ANALYSIS
 from clipkiln.store.placings import Placings
@@ -88,6 +90,11 @@ class Pipeline:
         return signs or bool(self.curation.annotators)
 
     @functools.cached_property
+    def trims_clips(self) -> bool:
+        """Whether a step, such as buckets, decides about the clips' length."""
+        return any(isinstance(step, TrimsClips) for step in self.transform.transforms)
+
+    @functools.cached_property
     def shortens_clips(self) -> bool:
         """Whether a part of a clip may still be one. Tensors from files cannot follow a cut."""
         sampler, is_drawn = self.sampler, self.settings.sample_on_read
@@ -130,6 +137,13 @@ class Pipeline:
             makers.append(ShownFrames(annotator.frames, annotator.side))
             makers += sound.fields(self.settings.sample_on_read)
         return makers
+
+    @functools.cached_property
+    def pixel_makers(self) -> dict[int, PixelField]:
+        """Those of the `makers` that are in use and take decoded pictures, by their numbers."""
+        asked = map(self.annotator_fields, range(len(self.curation.annotators)))
+        used = {n: self.makers[n] for n in itertools.chain(range(len(self.fields)), *asked)}
+        return {number: each for number, each in used.items() if isinstance(each, PixelField)}
 
     def annotator_fields(self, number: int) -> list[int]:
         """Returns the numbers of the `makers` whose members an annotator reads."""

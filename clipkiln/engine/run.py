@@ -5,8 +5,11 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import Self
+
+from msgspec.structs import replace
 
 from clipkiln.annotations import binding
 from clipkiln.conf.composition import Config
@@ -37,6 +40,9 @@ from clipkiln.store.storage import WORK
 from clipkiln.store.tars import DamagedShard
 from clipkiln.util.processes import usable_cores
 from clipkiln.util.wording import amount, install_extra
+
+_MOST_TOKENIZED = 20_000
+"""The captions that are tokenized again, to tell how many are cut."""
 
 
 class Run:
@@ -103,23 +109,39 @@ class Run:
         known = self.previous.version.classes if self.previous.version else None
         annotated = [name for each in pipeline.curation.annotators for name in each.columns or ()]
         manifests = open_scan(settings)
-        self.scanned = scan_into(self.unchanged, self.ledger, manifests, settings, known, annotated)
+        with self._loading_stored_tables():
+            into = self.unchanged, self.ledger
+            self.scanned = scan_into(*into, manifests, settings, known, annotated)
         columns = self.scanned.extra_columns, self.scanned.clip_columns
         curation = binding.with_inputs(pipeline.curation, *columns, self.unchanged.records)
         conflicts.check_curation(curation, pipeline.reads_source)
         self.pipeline = dataclasses.replace(pipeline, curation=curation)
 
-    def compare(self) -> None:
-        """Makes a job for each source that differs from the current version and unfinished work."""
-        found = self.scanned, self.previous
-        self.outside = Outside(self.storage, self.pipeline, *found, self.unchanged)
-        self.pipeline = self.outside.pipeline
-        workers = Workers(self.pipeline, self.storage, self.settings.workers or usable_cores())
+    @contextlib.contextmanager
+    def _loading_stored_tables(self) -> Iterator[None]:
+        version = None if self.settings.retry_failed else self.previous.sound_version
+        with ThreadPoolExecutor(1) as thread:
+            loading = thread.submit(self.unchanged.load, self.previous.records_folder, version)
+            try:
+                yield
+                loading.result()
+            except BaseException:
+                self.unchanged.stop_loading()
+                raise
+
+    def compare(self, defers: bool = True) -> None:
+        """Makes a job for each source that differs from the current version and unfinished work.
+
+        If it `defers`, most of many new sources become jobs only in their batches.
+        """
+        found = self.scanned, self.previous, self.unchanged
+        self.outside = outside = Outside(self.storage, self.pipeline, *found)
+        self.pipeline = pipeline = outside.pipeline
+        workers = Workers(outside.screening, self.storage, self.settings.workers or usable_cores())
         self.workers = self._stack.enter_context(contextlib.closing(workers))
-        self._comparison = Comparison(
-            self.storage, self.ledger, self.pipeline, *found, self.outside
-        )
-        changes = self._comparison.compare(self.unchanged)
+        known = self.previous, outside, self.unchanged
+        self._comparison = Comparison(self.storage, self.ledger, pipeline, *known)
+        changes = self._comparison.compare(defers)
         if not changes.jobs:
             self._comparison.settle_duplicates(changes)
         self.changes = changes
@@ -132,26 +154,24 @@ class Run:
             left = self.changes.total - self.changes.failed
             refusals.check_removal(self.previous.built, left, self.settings)
 
-    @property
-    def batch_size(self) -> int:
-        """The jobs in a batch: few enough that a crash loses little, yet tasks cost little."""
-        return max(8, min(self.changes.jobs // 10, 256))
-
-    def rounds(self) -> Iterator[Iterator[Batch]]:
+    def rounds(self, batch_size: int, workers: int) -> Iterator[Iterator[Batch]]:
         """Yields the batches. Another round follows if records that were duplicates now stay.
 
         All of a round's parts must be added before the next round is asked for.
         """
         more = bool(self.changes.jobs)
         while more:
-            yield self.ledger.batches(self.batch_size, self.workers.count)
+            fair_share = 1 + self.changes.source_bytes // workers
+            batches = self.ledger.batches(batch_size, self.workers.count, self.changes.mean_bytes)
+            yield (replace(batch, fair_share=fair_share) for batch in batches)
             more = self._comparison.settle_duplicates(self.changes)
 
     def add(self, part: Part) -> None:
         """Takes the outcomes of a batch that has been written."""
         self.costs.add(part.costs)
-        for outcome in work.read_part(self.storage, part.path):
-            self.ledger.set_outcome(outcome)
+        self.ledger.set_encoded(part.outcomes)
+        for repeat in part.repeats:
+            self.ledger.add_rejection(repeat)
 
     def plan_shards(self) -> None:
         """Counts the outcomes and decides which shards stay, or raises Refusal."""
@@ -216,14 +236,17 @@ class Run:
         yield from curation.edits.notes(itertools.chain(edited, self.ledger.outcomes()))
         if not self.unchanged.count():  # or the rows that match those records would seem unused
             yield from self.scanned.joins.notes(self.ledger.outcomes())
+        # Keys are hashes, so the first samples are a fair choice.
         captions = (
             clip.text or outcome.meta.get("caption", "")
             for outcome in self.ledger.outcomes()
             for _, clip, _ in outcome.samples()
         )
-        if cut := cut_captions(self.pipeline.fields, captions):
+        if cut := cut_captions(self.pipeline.fields, itertools.islice(captions, _MOST_TOKENIZED)):
+            share = 1 + sum(1 for _ in captions) / _MOST_TOKENIZED
+            count = "about " * (share > 1) + amount(round(cut * share), "caption")
             limit = f"text.max_length={self.settings.text.max_length}"
-            yield f"{limit} cuts the tokens of {amount(cut, 'caption')}. Raise it to keep them all."
+            yield f"{limit} cuts the tokens of {count}. Raise it to keep them all."
         captioned = curation.captioners or curation.template
         if self.settings.text.store and self.scanned.uncaptioned and not captioned:
             yield f"{self.scanned.uncaptioned:,} records have no caption, and get an empty one."

@@ -10,6 +10,7 @@ import msgspec
 
 from clipkiln.files import urls
 from clipkiln.util.hashing import fingerprint
+from clipkiln.util.walking import map_texts
 
 _ABSOLUTE = re.compile(r"(file://)?/|~/|[A-Za-z]:[\\/]|\\\\")
 _DIGEST = re.compile(r"#[0-9a-f]{8}$")
@@ -58,12 +59,9 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Rewrites the URLs and absolute paths in a JSON value."""
-        if isinstance(value, dict):
-            return {key: self.value(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [self.value(inner) for inner in value]
-        if not isinstance(value, str):
-            return value
+        return map_texts(self._public_text, value)
+
+    def _public_text(self, value: str) -> str:
         # A label such as /m/0dgw9r only looks like a path.
         if _ABSOLUTE.match(value) and (_FILE_PATH.fullmatch(value) or self._is_nearby(value)):
             return self.source(value)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-_LARGE_BYTES = 1 << 16
+_LARGE_BYTES, _BUFFER_BYTES = 1 << 16, 1 << 18
 
 
 class Blob(msgspec.Struct, frozen=True, gc=False):
@@ -35,9 +35,10 @@ def load(members: Members) -> dict[str, bytes]:
     return loaded
 
 
-def spooled(members: Members, folder: Callable[[], str]) -> Members:
+def spooled(members: Members, folder: Callable[[], str], small_too: bool = False) -> Members:
     """Moves large members from memory to a scratch file, so that passing them on copies nothing."""
-    large = {s: v for s, v in members.items() if not isinstance(v, Blob) and len(v) > _LARGE_BYTES}
+    least = 0 if small_too else _LARGE_BYTES
+    large = {s: v for s, v in members.items() if not isinstance(v, Blob) and len(v) > least}
     if not large:
         return members
     spool = Spool(folder())
@@ -56,7 +57,7 @@ class Spool:
 
     def __init__(self, folder: str) -> None:
         descriptor, self.path = tempfile.mkstemp(dir=folder)
-        self.file: BinaryIO = os.fdopen(descriptor, "w+b")
+        self.file: BinaryIO = os.fdopen(descriptor, "w+b", _BUFFER_BYTES)
 
     def add(self, data: bytes) -> Blob:
         offset = self.file.tell()

@@ -10,10 +10,11 @@ import os
 import stat
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+import msgspec
 
 from clipkiln.files.archives.paths import is_archive_name as is_archive_name
 from clipkiln.files.archives.paths import possible_splits
@@ -113,8 +114,7 @@ def glob(pattern: str) -> list[str]:
     return objects.glob(pattern)
 
 
-@dataclass(frozen=True, slots=True)
-class Stamp:
+class Stamp(msgspec.Struct, frozen=True, gc=False):
     token: str
     """A value that changes whenever the file may have changed, even if its content has not."""
     size: int
@@ -147,21 +147,38 @@ class Stamper:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
+    def tokens(self, paths: Sequence[str]) -> list[str]:
+        """Returns each path's `Stamp.token`, which is empty if it cannot be read."""
+        if "://" in (joined := "/".join(paths)) or any(possible_splits(joined)):
+            return [_token(self.stamp, path) for path in self.looking_ahead(paths, str)]
+        return [_token(_local_stamp, path) for path in paths]
+
     def stamp(self, path: str) -> Stamp:
         if member := inside(path):
             return Stamp(*member.stamp())
         if is_url(path):
             return Stamp(*self._remote.stamp(path))
-        status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
-            names = sorted(name for name in os.listdir(path) if not name.startswith("."))
-            inner = [self.stamp(os.path.join(path, name)) for name in names]
-            return Stamp(fingerprint(ascii(path), inner), sum(one.size for one in inner))
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(errno.EINVAL, "a pipe or device, not a file", path)
+        return _local_stamp(path)
+
+
+def _token(stamp: Callable[[str], Stamp], path: str) -> str:
+    try:
+        return stamp(path).token
+    except OSError:
+        return ""
+
+
+def _local_stamp(path: str) -> Stamp:
+    status = os.stat(path)
+    if stat.S_ISREG(status.st_mode):
         # ctime catches a replacement of equal size whose mtime was preserved.
         times = (status.st_mtime_ns, status.st_ctime_ns)
         return Stamp(fingerprint(ascii(path), status.st_size, times)[:16], status.st_size)
+    if not stat.S_ISDIR(status.st_mode):
+        raise OSError(errno.EINVAL, "a pipe or device, not a file", path)
+    names = sorted(name for name in os.listdir(path) if not name.startswith("."))
+    inner = [_local_stamp(os.path.join(path, name)) for name in names]
+    return Stamp(fingerprint(ascii(path), inner), sum(one.size for one in inner))
 
 
 def local_copy(path: str, scratch: str) -> str:

@@ -4,11 +4,11 @@ import functools
 import os
 import re
 from dataclasses import replace
-from typing import Any
 
 from clipkiln.files import paths, urls
 from clipkiln.records import Record, Rejection
 from clipkiln.util.hashing import fingerprint
+from clipkiln.util.walking import map_texts
 
 URL_HASH = re.compile(r"#[0-9a-f]{8}$")
 """Ends a source that has lost parameters which may be all that tells it from another."""
@@ -47,16 +47,11 @@ def fit_to_share(entry: Record | Rejection, top: str) -> Record | Rejection:
         source, lost = urls.public(root + source)
         source = source.removeprefix(root) + (f"#{lost}" if lost else "")
     caption = entry.caption and urls.public_text(entry.caption)
-    return replace(entry, source=source, caption=caption, extra=_public(entry.extra, top))
+    extra = map_texts(lambda text: _public(text, top), entry.extra)
+    return replace(entry, source=source, caption=caption, extra=extra)
 
 
-def _public(value: Any, top: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _public(inner, top) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_public(inner, top) for inner in value]
-    if not isinstance(value, str):
-        return value
+def _public(value: str, top: str) -> str:
     # Ids such as /m/0bt9lr are no paths.
     first, _, rest = value[1:].partition("/")
     is_path = value.startswith(_ABSOLUTE) and rest and "\n" not in value and _is_root(first)

@@ -65,7 +65,7 @@ class Scan:
         """Yields the records as the rows of tables, in order, which `columnar.to_record` reads."""
         from clipkiln.manifests import columnar
 
-        by_row = self._options.limit or self._options.paired
+        by_row = self._options.limit
         items = columnar.batched(self._entries()) if by_row else self._each(self._tables)
         for item in self._held_back(items):
             if isinstance(item, Rejection) or not any(self._renamed.values()):

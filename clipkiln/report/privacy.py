@@ -7,6 +7,7 @@ from typing import Any
 
 from clipkiln import files
 from clipkiln.files.urls import public_text, split_query
+from clipkiln.util.walking import map_texts
 
 _LOCATION = re.compile(r"/|~/|[A-Za-z]:[\\/]|\\\\|[A-Za-z][A-Za-z0-9+]+://")
 # A folder's name may hold spaces, so this would rather take a few words too many.
@@ -34,12 +35,9 @@ class Redactor:
 
     def settings(self, value: Any) -> Any:
         """Leaves only the last name of each path and URL."""
-        if isinstance(value, dict):
-            return {key: self.settings(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [self.settings(inner) for inner in value]
-        if not isinstance(value, str):
-            return value
+        return map_texts(self._setting, value)
+
+    def _setting(self, value: str) -> str:
         return _name(value) if _LOCATION.match(value) else self.message(value, "")
 
 

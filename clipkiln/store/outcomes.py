@@ -1,6 +1,5 @@
 """What became of each record: all that a refresh needs to decide what it can reuse."""
 
-import heapq
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -152,6 +151,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.reason == DUPLICATE and bool(self.clips)  # a column's filter may share the name
 
     @property
+    def is_rival(self) -> bool:
+        """Whether it takes part in the judging of duplicates."""
+        return self.status == "built" or self.is_duplicate
+
+    @property
     def failures(self) -> list[str]:
         """The reasons for which it, or any of its clips, has failed."""
         parts: list[Outcome | ClipOutcome] = [self, *self.clips]
@@ -204,10 +208,17 @@ def sample_key(record_key: str, clip_number: int) -> str:
 
 def pair_by_key(old: Iterator[Outcome], new: Iterator[Outcome]) -> Iterator[tuple[Any, Any]]:
     """Pairs the outcomes of two streams that are sorted by key, with None for a missing side."""
-    tagged = heapq.merge(((o.key, 0, o) for o in old), ((o.key, 1, o) for o in new))
-    for _, group in itertools.groupby(tagged, lambda entry: entry[0]):
-        sides = {side: outcome for _, side, outcome in group}
-        yield sides.get(0), sides.get(1)
+    earlier = next(old, None)
+    for later in new:
+        while earlier and earlier.key < later.key:
+            yield earlier, None
+            earlier = next(old, None)
+        if earlier and earlier.key == later.key:
+            yield earlier, later
+            earlier = next(old, None)
+        else:
+            yield None, later
+    yield from ((gone, None) for gone in itertools.chain([earlier], old) if gone)
 
 
 def same_samples(old: Outcome, new: Outcome) -> bool:

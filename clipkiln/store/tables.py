@@ -1,7 +1,6 @@
 """A version's Parquet tables, written and read as streams."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
@@ -16,6 +15,7 @@ from clipkiln.store import footage, outcomes
 from clipkiln.store.checksums import BAD_JSON, DamagedFile, stream_checksum
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
+from clipkiln.util.walking import chunks
 
 FATE_COLUMNS = {f"{fate}_ms": fate for fate in footage.PLANNED_FATES}
 """The columns that account for an ordinary record's footage. They are 0 for the others."""
@@ -64,8 +64,7 @@ GROUP_ROWS = 16384
 
 def in_groups(rows: Iterable[Sequence[Any]], schema: pa.Schema) -> Iterator[pa.Table]:
     """Gathers rows into Arrow tables."""
-    stream = iter(rows)
-    while group := list(itertools.islice(stream, GROUP_ROWS)):
+    for group in chunks(rows, GROUP_ROWS):
         yield pa.table(list(zip(*group, strict=True)), schema=schema)
 
 
@@ -177,7 +176,7 @@ def _record_row(one: Outcome) -> tuple[Any, ...]:
         lengths[fate] += length
     return (
         one.key, one.source, one.manifest, one.line, "" if one.may_mend else one.row_digest,
-        next(iter(one.files), ""), one.status, one.fingerprints, ordinary, one.digest,
+        " ".join(one.files), one.status, one.fingerprints, ordinary, one.digest,
         one.source_bytes, one.outside, *lengths.values(), outcomes.encode(one),
     )  # fmt: skip
 

@@ -24,15 +24,10 @@ Moves = dict[int, tuple[str, int]]
 """The new file and offset of each of a part's samples, by its old offset."""
 
 
-def encode(results: Iterable[Outcome]) -> bytes:
-    return b"\n".join(map(outcomes.encode, results))
-
-
-def write_part(storage: Storage, encoded: bytes) -> str:
-    """Stores a batch's outcomes, which marks it as finished, and returns their path."""
-    path = f"{WORK}/{uuid.uuid4().hex}-{xxhash.xxh3_64_hexdigest(encoded)}.jsonl"
-    storage.write(path, encoded)
-    return path
+def write_part(storage: Storage, results: Iterable[bytes]) -> None:
+    """Stores a batch's encoded outcomes, which marks it as finished."""
+    data = b"\n".join(results)
+    storage.write(f"{WORK}/{uuid.uuid4().hex}-{xxhash.xxh3_64_hexdigest(data)}.jsonl", data)
 
 
 def read_part(storage: Storage, path: str) -> list[Outcome]:
@@ -88,9 +83,9 @@ def shards_in_use(storage: Storage) -> set[str]:
     return files and files & storage.own_files(SHARDS).keys()
 
 
-def discard(storage: Storage, path: str) -> None:
-    """Deletes the parts that hold the samples of the batch whose outcomes are in `path`."""
-    files = {one.place.file for result in read_part(storage, path) for *_, one in result.samples()}
+def discard(storage: Storage, results: Iterable[Outcome]) -> None:
+    """Deletes the parts that hold the samples of these outcomes, which are one batch's."""
+    files = {one.place.file for result in results for *_, one in result.samples()}
     for file in files:
         if file.startswith(WORK):
             storage.delete(file)

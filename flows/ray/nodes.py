@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from clipkiln import files
 from clipkiln.engine.batch.workers import Workers
-from clipkiln.engine.pipeline import Pipeline
+from clipkiln.engine.compare.screening import Screening
 from clipkiln.errors import ClipkilnError
 from clipkiln.flows.ray.gpus import task_gpus, use_gpus
 from clipkiln.store.storage import STATE, Storage
@@ -20,19 +20,19 @@ _open: dict[tuple[str, tuple[str, ...]], Workers] = {}
 class WorkersFactory:
     """Calling it gives this process's Workers, whose processes and models serve every batch."""
 
-    def __init__(self, pipeline: Pipeline, storage: Storage, workers: int) -> None:
+    def __init__(self, screening: Screening, storage: Storage, workers: int) -> None:
         self.name = uuid.uuid4().hex
         self.storage, self._workers = storage, workers
-        self._pipeline = pickle.dumps(pipeline)
+        self._screening = pickle.dumps(screening)
 
     def __call__(self) -> Workers:
         gpus = task_gpus()
         if (key := (self.name, gpus)) not in _open:
             while _open:
                 _open.popitem()[1].close()  # an earlier build's, or on other GPUs
-            pipeline = pickle.loads(self._pipeline)
-            use_gpus(gpus, pipeline.settings.device)
-            _open[key] = Workers(pipeline, self.storage, self._workers)
+            screening = pickle.loads(self._screening)
+            use_gpus(gpus, screening.pipeline.settings.device)
+            _open[key] = Workers(screening, self.storage, self._workers)
         return _open[key]
 
 

@@ -1,13 +1,13 @@
 """The runner that hands batches and shards to Ray. Nodes write; only file names come back."""
 
 import contextlib
-import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import ray
+from prefect.context import SettingsContext, get_settings_context
 from prefect_ray import RayTaskRunner  # type: ignore[import-untyped, unused-ignore]
 from prefect_ray.context import remote_options  # type: ignore[import-untyped, unused-ignore]
 from ray.exceptions import RayError, RayTaskError
@@ -23,12 +23,18 @@ from clipkiln.tasks.stage import Stage
 
 _RETRIES = 5
 _RECOUNT_SECONDS = 10
+_MOST_SOURCES = 1024
+"""In one batch. Each batch costs the Prefect server about a tenth of a second."""
 
 
 @contextlib.contextmanager
 def ray_runner(run: Run) -> Iterator[Runner]:
-    with connected(run.settings, run.workers.count) as cluster, RayTaskRunner() as tasks:
-        plan = WorkersFactory(run.pipeline, run.storage, run.settings.runner.cpus)
+    with (
+        connected(run.settings, run.workers.count) as cluster,
+        RayTaskRunner() as tasks,
+        _settings_serialized_once(),
+    ):
+        plan = WorkersFactory(run.outside.screening, run.storage, run.settings.runner.cpus)
         cluster.check(plan, _first_source(run))
         runner = _Ray(run, cluster, tasks, plan)
         try:
@@ -45,6 +51,18 @@ def ray_runner(run: Run) -> Iterator[Runner]:
             runner.cancel()
 
 
+def _settings_serialized_once() -> SettingsContext:
+    """Prefect would do that for each task, at a greater cost than all else in sending one."""
+    current = get_settings_context()
+    serialized = current.serialize()
+
+    class Serialized(SettingsContext):
+        def serialize(self, include_secrets: bool = True) -> dict[str, Any]:
+            return serialized if include_secrets else super().serialize(include_secrets)
+
+    return Serialized(profile=current.profile, settings=current.settings)
+
+
 def _first_source(run: Run) -> str | None:
     return next((path for job in run.ledger.jobs() for path in job.records[0].stamps), None)
 
@@ -53,17 +71,19 @@ class _Ray:
     def __init__(self, run: Run, cluster: Cluster, tasks: Any, plan: WorkersFactory) -> None:
         self._run, self._cluster, self._tasks = run, cluster, tasks
         self._plan = ray.put(plan)  # it holds the tokenizer, and is sent to each node once
-        self._numbers = itertools.count(1)
         self._unfinished: list[Any] = []
         self._slots, self._counted = cluster.slots(), time.monotonic()
+        cpus, share = run.settings.runner.cpus, math.ceil(run.changes.jobs / (4 * self._slots))
+        self.workers = self._slots * cpus
+        self.batch_size = max(4 * cpus, min(share, max(8, run.changes.jobs // 10), _MOST_SOURCES))
 
     def map_batches(self, stage: Stage[..., Part], batches: Iterable[Batch]) -> Iterator[Part]:
         futures = (
             self._submit(stage, self._cluster.request, open_workers=self._plan, batch=batch)
-            for batch in self._divided(batches)
+            for batch in batches
         )
         for part in results(futures, self._in_flight):
-            self._run.workers.progress(part.records, part.failed)
+            self._run.workers.progress(len(part.outcomes) + len(part.repeats), part.failed)
             yield part
 
     def map_shards(self, stage: Stage[..., T], plans: Iterable[ShardPlan]) -> Iterator[T]:
@@ -78,14 +98,6 @@ class _Ray:
         for task in self._unfinished:
             with contextlib.suppress(RayError, ConnectionError):
                 ray.cancel(task, force=True)
-
-    def _divided(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Splits the run's batches, which suit one machine and would leave a cluster idle."""
-        fair = math.ceil(self._run.changes.jobs / (4 * self._slots))
-        size = max(fair, 4 * self._run.settings.runner.cpus)
-        for batch in batches:
-            for start in range(0, len(batch.jobs), size):
-                yield Batch(next(self._numbers), batch.jobs[start : start + size])
 
     def _in_flight(self) -> int:
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:  # nodes come and go

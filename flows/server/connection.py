@@ -1,21 +1,25 @@
 """Finds a Prefect API for a flow: the user's, or else a server of our own on loopback.
 
 Prefect's temporary server starts only once a flow is called, after a second import of its slow
-server package. This one starts at once, in a process that is ready by the time it is needed.
+server package. This one starts at once, in a process that is ready by the time it is needed. The
+command line forks it, so that Prefect's client, which both need, is imported once.
 """
 
 import contextlib
+import functools
 import os
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from clipkiln.errors import ClipkilnError, UsageError
 from clipkiln.files import redact
+from clipkiln.flows import server as own_server
 from clipkiln.tasks import in_prefect_run
 
 _STOP_SECONDS = 3
@@ -33,6 +37,7 @@ class Server:
             self.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
             self.api_url = f"{self.address}/api"
             arguments = (listener.fileno(), int(lasting))
+            forks = own_server.may_fork and not lasting and sys.platform == "linux"
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "clipkiln.flows.server.process", *map(str, arguments)],
                 stdin=subprocess.PIPE,
@@ -41,6 +46,7 @@ class Server:
                 pass_fds=[listener.fileno()],
                 env=os.environ | {"PREFECT_UI_API_URL": self.api_url},
                 process_group=0,
+                preexec_fn=_in_fork(listener.fileno()) if forks else None,
             )
         assert self._process.stdin is not None
         self._ready, self._lifeline = False, self._process.stdin.fileno()
@@ -65,6 +71,15 @@ class Server:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(_STOP_SECONDS)
             self._process.kill()
+
+
+def _in_fork(listener: int) -> Callable[[], None] | None:
+    """Returns what serves in place of the new program; None if other threads make that unsafe."""
+    import prefect.context  # noqa: F401
+
+    from clipkiln.flows.server.process import serve_in_fork
+
+    return functools.partial(serve_in_fork, listener) if threading.active_count() == 1 else None
 
 
 def _listen(ports: Sequence[int]) -> socket.socket:

@@ -4,13 +4,15 @@ import asyncio
 import gc
 import importlib.metadata
 import os
+import signal
 import socket
 import sqlite3
 import sys
 import threading
+import traceback
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from filelock import FileLock
 
@@ -62,7 +64,7 @@ def main(descriptor: int, lasting: int) -> None:
 
         app = create_app()
     else:
-        _import_client_cheaply()
+        _import_client()
         from clipkiln.flows.server.routes import create_lazy_app
 
         app = create_lazy_app()
@@ -70,7 +72,24 @@ def main(descriptor: int, lasting: int) -> None:
     asyncio.run(Server(config).serve([socket.socket(fileno=descriptor)]))
 
 
-def _import_client_cheaply() -> None:
+def serve_in_fork(descriptor: int) -> NoReturn:
+    """Serves in a copy of the command's process, which first lets go of the command's files."""
+    try:
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for inherited in map(int, os.listdir("/proc/self/fd")):
+            if inherited > 2 and inherited not in (descriptor, nothing):
+                os.dup2(nothing, inherited)  # a closed one's number would go to another file
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        gc.freeze()
+        main(descriptor, lasting=False)
+    except BaseException:  # noqa: BLE001 - the command shows it
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def _import_client() -> None:
     """Imports what the server needs only because Prefect's client is in the same package."""
     from pydantic import BaseModel
 
@@ -79,6 +98,7 @@ def _import_client_cheaply() -> None:
     import prefect.context
 
     del BaseModel.model_config["defer_build"]
+    prefect.context.refresh_global_settings_context()  # a fork has the command's settings
     # This slow hash only keys a cache of apps, and there is one app.
     prefect.settings.Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
 

@@ -7,9 +7,10 @@ import signal
 
 import pyarrow.parquet as pq
 import pytest
-from helpers import corpus, index, write_csv, write_video
+from helpers import by_source, corpus, index, write_csv, write_video
+from PIL import Image
 
-from clipkiln.engine.compare import unchanged
+from clipkiln.engine import jobs
 from clipkiln.engine.compare.database import Database
 from clipkiln.store import tables
 
@@ -19,8 +20,8 @@ HEADER = ("path", "caption", "label", "stars")
 @pytest.fixture
 def made(monkeypatch):
     """The sources of the rows that have become Python objects."""
-    sources, to_record = [], unchanged.to_record
-    monkeypatch.setattr(unchanged, "to_record", lambda *r: sources.append(r[0]) or to_record(*r))
+    sources, to_record = [], jobs.to_record
+    monkeypatch.setattr(jobs, "to_record", lambda *r: sources.append(r[0]) or to_record(*r))
     return sources
 
 
@@ -78,6 +79,57 @@ def test_the_tables_are_those_of_comparing_each_record(build, made, monkeypatch,
             path = f"{index(tmp_path / 'columns')['folder']}/{name}.parquet"
             both = [pq.read_table(tmp_path / ds / path) for ds in ("columns", "objects")]
             assert both[0] == both[1] and len(both[0]) > 32
+
+
+def test_only_a_changed_videos_copies_are_judged_again(build, made, tmp_path):
+    manifest, ds = corpus(tmp_path, 4), tmp_path / "ds"
+    shutil.copy(tmp_path / "v1.mp4", tmp_path / "w1.mp4")
+    rows = [(f"{name}.mp4", "a caption") for name in ("v0", "v1", "v2", "w1")]
+    settings = {"transform__size": 16, "filter__duplicates": "exact", "max_failed": 0.5}
+    build(input=write_csv(manifest, rows), output=ds, **settings)
+
+    def refreshed(listed):
+        made.clear()
+        build(None, input=write_csv(manifest, listed), output=ds)
+        return sorted(made), sorted(name[:2] for name in by_source(ds))
+
+    assert refreshed([*rows, ("gone.mp4", "x")]) == (["gone.mp4"], ["v0", "v1", "v2"])
+    shutil.copy(tmp_path / "v2.mp4", tmp_path / "a2.mp4")
+    rows.append(("a2.mp4", "the first by name"))
+    assert refreshed(rows) == (["a2.mp4"], ["a2", "v0", "v1"])
+    del rows[1]
+    assert refreshed(rows) == (["w1.mp4"], ["a2", "v0", "w1"])
+    assert refreshed(rows) == ([], ["a2", "v0", "w1"])
+
+
+def test_paired_files_and_masks_are_checked_without_comparing_each_row(build, made, tmp_path):
+    corpus(tmp_path, 3, frames=4)
+    for number in range(3):
+        write_video(tmp_path / f"d{number}.mp4", frames=4, first_id=100)
+        write_masks(tmp_path / f"v{number}", 1)
+    rows = [(f"v{number}.mp4", f"d{number}.mp4") for number in range(3)]
+    manifest = write_csv(tmp_path / "clips.csv", rows, ("path", "depth"))
+    settings = {"sampling": "all", "transform": "none", "paired": ["depth"], "masks__store": True}
+    build(input=manifest, output=tmp_path / "ds", max_failed=0.5, **settings)
+
+    def refreshed():
+        made.clear()
+        records = build(None, output=tmp_path / "ds")["records"]
+        return sorted(made), records["built"], records["failed"]
+
+    assert refreshed() == ([], 0, 0)
+    write_video(tmp_path / "d1.mp4", frames=4, first_id=200)
+    assert refreshed() == (["v1.mp4"], 1, 0)
+    write_masks(tmp_path / "v2", 2)
+    assert refreshed() == (["v2.mp4"], 1, 0)
+    (tmp_path / "v0.json").write_text("broken")  # it is preferred to the folder
+    assert refreshed() == (["v0.mp4"], 0, 1)
+
+
+def write_masks(folder, label):
+    folder.mkdir(exist_ok=True)
+    for number in range(4):
+        Image.new("L", (80, 48), label).save(folder / f"{number:05}.png")
 
 
 def test_a_row_that_another_manifest_repeats_goes_with_its_manifest(build, tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import psutil
 import pytest
 from chat_server import chat_server
-from helpers import corpus, index, rejected, write_csv
+from helpers import corpus, index, rejected, samples, write_csv
 
 from clipkiln.errors import ClipkilnError
 
@@ -56,6 +56,7 @@ def test_an_output_on_one_machine_only_is_refused(cluster, build, tmp_path, monk
 
 def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_path):
     from importlib.metadata import version
+    from types import SimpleNamespace
 
     from clipkiln.conf.composition import compose
     from clipkiln.engine.assembly import make_pipeline
@@ -65,7 +66,10 @@ def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_p
     storage = open_storage(tmp_path / "ds")
     pipeline = make_pipeline(compose({"text": {"tokenizer": "bytes"}}).settings)
     needs = NodeCheck(
-        WorkersFactory(pipeline, storage, 1), version("clipkiln"), __file__, prefect_url
+        WorkersFactory(SimpleNamespace(pipeline=pipeline), storage, 1),
+        version("clipkiln"),
+        __file__,
+        prefect_url,
     )
     with storage.writer():
         storage.write(PROBE, needs.plan.name.encode())
@@ -73,6 +77,18 @@ def test_a_node_that_cannot_reach_prefect_or_a_source_says_so(prefect_url, tmp_p
         assert "PREFECT_API_URL" in replace(needs, api_url="http://127.0.0.1:9/api").lacking()
         assert "cannot read /no/a.mp4" in replace(needs, source="/no/a.mp4").lacking()
         assert "not 0.0.1" in replace(needs, version="0.0.1").lacking()
+
+
+def test_nodes_turn_new_rows_into_jobs(cluster, build, tmp_path, monkeypatch):
+    manifest = corpus(tmp_path, 10, frames=16)
+    manifest.write_text(manifest.read_text() * 2 + "gone.mp4,missing\n")
+    settings = {"input": manifest, "transform__size": 16, "max_failed": 0.5}
+    local = build(output=tmp_path / "local", **settings)
+    monkeypatch.setattr("clipkiln.engine.compare.changes.EAGER_SOURCES", 1)
+    monkeypatch.setattr("clipkiln.engine.batch.workers.Workers.make_jobs", None)  # not here
+    assert build(output=tmp_path / "ray", **settings | ON_RAY)["records"] == local["records"]
+    assert local["records"]["filtered"] == 10
+    assert samples(tmp_path / "ray") == samples(tmp_path / "local")
 
 
 def test_lost_workers_and_nodes_change_no_byte(cluster, web, build, cli, tmp_path):

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 
 import httpx
+import psutil
 from helpers import CLIPKILN, corpus, samples
 
 
@@ -18,6 +19,24 @@ def test_the_history_is_saved_before_the_command_ends(own_server_env, tmp_path):
     stages = ["build_batch-1", "compare", "pack-shard0", "publish", "sample-batch1", "scan"]
     stages += ["tokenize-batch1", "transform-batch1", "write-batch1"]
     assert sorted(tasks) == [(stage, "COMPLETED") for stage in stages]
+
+
+def test_a_refreshs_server_keeps_none_of_its_files(own_server_env, build, tmp_path):
+    """It is forked while the dataset is locked, and outlives a killed build for some seconds."""
+    ds = tmp_path / "ds"
+    build(input=corpus(tmp_path, 1), output=ds)
+    with subprocess.Popen(
+        [*CLIPKILN, "build", f"input={corpus(tmp_path, 2)}", f"output={ds}"],
+        env=own_server_env, stderr=subprocess.PIPE, text=True,
+    ) as command:  # fmt: skip
+        assert any("records" in line for line in command.stderr)
+        own = psutil.Process(command.pid)
+        own.suspend()
+        servers = [child for child in own.children() if child.cmdline() == own.cmdline()]
+        held = [[file.path for file in one.open_files()] for one in (own, *servers)]
+        own.resume()
+    assert [any(path.startswith(str(ds)) for path in paths) for paths in held] == [True, False]
+    assert command.returncode == 0 and len(samples(ds)) == 2
 
 
 def test_routes_that_no_build_calls_still_answer(prefect_url):

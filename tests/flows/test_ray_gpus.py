@@ -27,7 +27,7 @@ def test_each_task_runs_on_the_gpu_that_it_was_given(monkeypatch, visible, names
     monkeypatch.setattr("clipkiln.engine.batch.workers.AnnotatorPool", lambda *_: open(os.devnull))  # noqa: SIM115
     gpus._start_cuda.cache_clear()
     pipeline = SimpleNamespace(settings=SimpleNamespace(device=device, timeout=1))
-    open_workers, used = nodes.WorkersFactory(pipeline, None, 1), []
+    open_workers, used = nodes.WorkersFactory(SimpleNamespace(pipeline=pipeline), None, 1), []
     with pretend_gpus(3):
         for index in (1, 1, 2, 0):
             monkeypatch.setattr(ray, "get_gpu_ids", lambda index=index: [names[index]])

@@ -8,6 +8,7 @@ import statistics
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from helpers import write_csv
 from places import REAL, needs_real
 
 from clipkiln.errors import ClipkilnError
@@ -137,6 +138,14 @@ def test_arrow_reads_any_csv_as_the_row_reader_does(seed, put, compare, monkeypa
         }
         shares.append(compare(put(f"{number}.csv", data), encoding="utf-8", **options))
     assert statistics.median(shares) > 0.3
+
+
+@pytest.mark.parametrize("root", [None, "/", 'a "b"', "s3://bucket/top/", "https://host/t?sig=1"])
+def test_arrow_finds_paired_files_as_the_row_reader_does(root, tmp_path, compare):
+    cells = [f"d/{number}.mp4" for number in range(150)] + [c for c in _ODD if "\0" not in c]
+    rows = [(f"{number}.mp4", cell, "m.png") for number, cell in enumerate(cells)]
+    path = write_csv(tmp_path / "clips.csv", rows, ("path", "depth", "My Mask"))
+    assert compare(path, root=root, paired=["depth", "My Mask"], encoding="utf-8") > 0.3
 
 
 @pytest.mark.parametrize("seed", range(2))

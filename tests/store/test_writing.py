@@ -9,9 +9,9 @@ from store.bulky import bulk
 
 from clipkiln.store import work
 from clipkiln.store.checksums import DamagedFile
-from clipkiln.store.outcomes import ClipOutcome, Outcome, Place, StoredSample
+from clipkiln.store.outcomes import ClipOutcome, Outcome, Place, StoredSample, encode
 from clipkiln.store.parts import PartWriter
-from clipkiln.store.storage import LocalStorage
+from clipkiln.store.storage import WORK, LocalStorage
 
 SMALL = {"sampling__num_frames": 2, "transform__size": 16, "text__tokenizer": None}
 BULK = {"_target_": "store.bulky.Bulk"}
@@ -102,7 +102,8 @@ def test_outcomes_follow_their_samples_through_every_move(tmp_path):
         key="k", source="", manifest="", line=1, split="", fingerprint="", clips=[clip]
     )
     with storage.writer():
-        path = work.write_part(storage, work.encode([outcome]))
+        work.write_part(storage, [encode(outcome)])
+        (path,) = storage.own_files(WORK)
         work.forward(storage, parts[0], {512: (parts[1], 2048)})
         work.forward(storage, parts[1], {0: (shard, 4096), 2048: (shard, 0)})
         assert work.shards_in_use(storage) == set()

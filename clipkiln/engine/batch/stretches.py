@@ -3,6 +3,7 @@
 Stretches have no frame in common, so no result depends on how a source is divided.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,12 +15,25 @@ from clipkiln.engine.worker.encoding import encode_clips
 
 _LEAST_FRAMES = 500
 _STRETCHES_A_WORKER = 4
+_MOST_SHARE = 0.55
+
+
+def most_undivided_frames(job: Job, fair_share: int, workers: int) -> float:
+    """Returns the length up to which one worker should take all of the source in a single pass.
+
+    That spares a decode, but a source that is a large part of the run would leave workers idle.
+    """
+    if not fair_share or job.lost_workers:  # a single pass holds more frames in memory
+        return 0
+    is_small = workers == 1 or job.source_bytes <= _MOST_SHARE * fair_share
+    return math.inf if is_small else 2 * _LEAST_FRAMES
 
 
 def member_calls(
     pipeline: Pipeline, job: Job, missing: Mapping[str, Missing], workers: int
 ) -> list[Call]:
     """Returns a call for each stretch of the source, which together make the `missing` members."""
+    missing = job.take_drafts(missing)
     stretches = _in_stretches(pipeline, job, {name: m.clip for name, m in missing.items()}, workers)
     return [
         Call(encode_clips, job, ({name: missing[name] for name in names},), needs_records=False)

@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from clipkiln import files
 from clipkiln.engine.batch.annotating import AnnotatorPool
 from clipkiln.engine.batch.stamps import changed_files
+from clipkiln.engine.compare import staleness
+from clipkiln.engine.compare.screening import Screening
 from clipkiln.engine.costs import Costs
 from clipkiln.engine.jobs import Batch, Job
-from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker import relay
 from clipkiln.engine.worker.pool import WorkerPool
 from clipkiln.errors import BadInput, ClipkilnError
+from clipkiln.records import Rejection
 from clipkiln.store import answers
 from clipkiln.store.storage import Storage
 
@@ -45,9 +48,13 @@ class Call(NamedTuple):
 class Workers:
     """The only scheduler: whenever a worker is free, it gets the waiting call that ranks first."""
 
-    def __init__(self, pipeline: Pipeline, storage: Storage, count: int, retries: int = 2) -> None:
+    def __init__(
+        self, screening: Screening, storage: Storage, count: int, retries: int = 2
+    ) -> None:
         """A job that loses more workers than `retries` is rejected."""
-        self.pipeline, self.storage, self.count = pipeline, storage, count
+        self.pipeline = pipeline = screening.pipeline
+        self.storage, self.count = storage, count
+        self._screening, self._stamper_lock = screening, threading.Lock()
         self.progress: Progress = lambda records, failed: None
         self.tally: Callable[[str, int, int], None] = lambda work, due, done: None
         """Is told, for a kind of work on single clips, how many more are due and are done."""
@@ -80,6 +87,28 @@ class Workers:
 
                 self._device = Device(self.pipeline.settings.device)
             return self._device
+
+    def counting(self, work: str, jobs: int) -> Callable[[Job], None]:
+        """Adds long calls to the progress that is shown, and returns their `on_result`."""
+        self.tally(work, jobs, 0)
+        return lambda job: self.tally(work, 0, 1)
+
+    def make_jobs(self, batch: Batch) -> None:
+        """Turns the batch's rows into jobs, and settles the records that need none."""
+        repeats: list[Rejection] = []
+        with self._stamper_lock:
+            sources = list(self._screening.records(batch.rows, self._stamper, repeats.append))
+        live = ([each for each in records if not each.rejected] for _, records in sources)
+        jobs = [job for records in live for job in self._screening.jobs(records)]
+        settled = [each.outcome for _, records in sources for each in records if each.rejected]
+        staleness.recall(self.pipeline, self.storage, jobs)
+        batch.jobs, batch.rows, batch.settled, batch.repeats = jobs, [], settled, repeats
+        self.progress(len(settled) + len(repeats), sum(each.status == "failed" for each in settled))
+
+    @functools.cached_property
+    def _stamper(self) -> files.Stamper:
+        """All batches share it, and so the listings of buckets."""
+        return files.Stamper()
 
     def run(
         self,

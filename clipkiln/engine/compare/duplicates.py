@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import sqlite3
 from collections.abc import Iterable, Iterator
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from clipkiln.annotations.embeddings import Embedder
 from clipkiln.engine.compare import repeats, semantic
 from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.filters import Filters
 from clipkiln.store.outcomes import DUPLICATE, Outcome
@@ -38,9 +40,10 @@ class Copy(msgspec.Struct, array_like=True):
         return "is the same as" if self.content == other.content else "looks the same as"
 
 
-def judge(ledger: Ledger, pipeline: Pipeline, storage: Storage) -> None:
+def judge(ledger: Ledger, unchanged: Unchanged, pipeline: Pipeline, storage: Storage) -> None:
     """Notes in the ledger which records go as duplicates, and which former ones stay."""
     filters = pipeline.settings.filter
+    _add_unchanged_rivals(ledger, unchanged, filters.duplicates == "exact")
     if filters.duplicates == "semantic":
         embedder = next(one for one in pipeline.curation.annotators if isinstance(one, Embedder))
         embeddings = functools.partial(embedder.stored, storage)
@@ -51,6 +54,15 @@ def judge(ledger: Ledger, pipeline: Pipeline, storage: Storage) -> None:
     else:
         verdicts = match(ledger.outcomes(), filters)
         ledger.set_verdicts((one.key, why) for one, why in verdicts if why or one.dropped)
+
+
+def _add_unchanged_rivals(ledger: Ledger, unchanged: Unchanged, exact: bool) -> None:
+    """Moves the records into the ledger that may now lose to a new copy, or may come back."""
+    while unchanged.count():
+        known = itertools.chain(ledger.earlier(), ledger.outcomes())
+        digests = {one.digest for one in known if one.is_rival}
+        if not digests or not unchanged.release(digests if exact else None, ledger):
+            return
 
 
 def _judge_clips(ledger: Ledger, filters: Filters) -> None:
@@ -95,7 +107,7 @@ def match(outcomes: Iterable[Outcome], filters: Filters) -> Iterator[tuple[Copy,
     A record goes if it matches a better one, of another source, that stays. Since the ranking
     uses only the records themselves, neither row order nor history has a say.
     """
-    rivals = (one for one in outcomes if one.status == "built" or one.is_duplicate)
+    rivals = (one for one in outcomes if one.is_rival)
     similar = filters.duplicates != "exact"
     with contextlib.closing(_Index(filters.duplicate_distance if similar else None)) as index:
         for copy in index.ranked(rivals):

@@ -1,6 +1,7 @@
 """What decides about a source apart from its rows: the lists, the edits, and its copies."""
 
 import dataclasses
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -17,11 +18,13 @@ from clipkiln.engine.compare.following import follow
 from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.previous import PreviousRun
 from clipkiln.engine.compare.scanning import Scanned
+from clipkiln.engine.compare.screening import Screening
 from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.fields.base import Field
 from clipkiln.filters import SourceLists
 from clipkiln.manifests.source_names import source_spelling
+from clipkiln.records import Record
 from clipkiln.splits import Splits
 from clipkiln.store.index import Version
 from clipkiln.store.placings import Placings
@@ -42,35 +45,32 @@ class Outside:
     ) -> None:
         self._storage, settings = storage, pipeline.settings
         self.stamper, self.lists = files.Stamper(), SourceLists(settings.filter, unchanged.paths)
-        version = None if settings.retry_failed else previous.sound_version
         context = _context(pipeline, scanned, self.lists)
-        unchanged.match(previous.records_folder, version, context, previous.readable)
-        unchanged.check_stamps(self.stamper)
+        unchanged.match(context, previous.readable)
+        unchanged.check_stamps(self.stamper, _files_read(pipeline))
 
         contents = Contents(unchanged, self.stamper, self.lists) if pipeline.reads_source else None
         edits, memory = dataset_edits(storage, settings.edits), read_memory(storage)
         self._memory = replace(memory, videos=follow(edits, memory.videos, unchanged, contents))
         edits = with_placements(edits, self._memory.videos)
         self._placings, self._stored_placings = self._read_placings(settings.split, previous)
-        self.splits: dict[str, str] = {}
-        """The split that a source takes from a copy, by source."""
+        splits: dict[str, str] = {}
         if contents and scanned.names_some_splits:
             placed = settings.split, self._placings
-            self.splits = splitting.splits_of_copies(unchanged, contents, *placed)
-        self.digests = contents.digests if contents else {}
-        """The digests that have been found on the way, by stamp."""
-        self.fingerprints = dict(self.splits)
-        """Each source's `Outcome.outside`, unless that is empty."""
+            splits = splitting.splits_of_copies(unchanged, contents, *placed)
+        said = dict(splits)
         edited = edits.identities()
         for source in {source for source, _ in unchanged.paths()} if edited else ():
             if identity := edited.get(source_spelling(source)):
-                self.fingerprints[source] = identity + self.splits.get(source, "")
-        unchanged.check_outside(self.fingerprints)
+                said[source] = identity + splits.get(source, "")
+        unchanged.check_outside(said)
         unchanged.settle()
 
         curation = dataclasses.replace(pipeline.curation, edits=edits)
         self.pipeline = dataclasses.replace(pipeline, curation=curation, placings=self._placings)
         """The pipeline with the edits in their places."""
+        digests = contents.digests if contents else {}
+        self.screening = Screening(self.pipeline, scanned, self.lists, splits, said, digests)
 
     def _read_placings(self, splits: Splits, previous: PreviousRun) -> tuple[Placings, int | None]:
         """Returns the known positions, and how many are stored; None if they have yet to be."""
@@ -98,13 +98,20 @@ class Outside:
 
 
 def _context(pipeline: Pipeline, scanned: Scanned, lists: SourceLists) -> str:
-    """Fingerprints all that a record's outcome depends on, but its row, stamp, edits and copies.
-
-    It is empty if the outcome may also depend on other files or on other records.
-    """
-    names_files = any(type(field).files is not Field.files for field in pipeline.fields)
-    if names_files or pipeline.settings.filter.drops_duplicates:
-        return ""
+    """Fingerprints all that an outcome depends on, but its row, stamps, edits and copies."""
+    settings, listed = pipeline.settings, (lists.included, lists.excluded)
     ids = (scanned.classes, scanned.labelled, scanned.segmented, scanned.joins.identity)
-    listed = lists.included, lists.excluded
-    return fingerprint(pipeline.identity, pipeline.settings.split, listed, ids)[:16]
+    judging = [settings.filter.duplicate_similarity] if settings.filter.drops_duplicates else []
+    return fingerprint(pipeline.identity, settings.split, listed, ids, *judging)[:16]
+
+
+def _files_read(pipeline: Pipeline) -> Callable[[Record], Iterable[str]] | None:
+    """Returns what lists a record's files; None if no field reads any but its source."""
+    naming = [field for field in pipeline.fields if type(field).files is not Field.files]
+    own = pipeline.reads_source
+
+    def paths(record: Record) -> Iterable[str]:
+        others = [path for field in naming for path in field.files(record).values()]
+        return dict.fromkeys([record.path, *others] if own else others)
+
+    return paths if naming else None

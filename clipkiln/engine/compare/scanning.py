@@ -9,8 +9,9 @@ from clipkiln import files
 from clipkiln.annotations.joins import Joins
 from clipkiln.conf.schema import Settings
 from clipkiln.engine.compare.classes import number_classes
-from clipkiln.engine.compare.ledger import Ledger, Row
+from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.unchanged import Unchanged
+from clipkiln.engine.jobs import Row
 from clipkiln.errors import UsageError
 from clipkiln.features.streams import stream_folder
 from clipkiln.manifests import Scan, ScanOptions

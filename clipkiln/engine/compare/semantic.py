@@ -25,7 +25,7 @@ def match(
 
     index: Any = None
     sources: list[str] = []  # of the vectors in the index, by their keys there
-    rivals = (one for one in ledger.outcomes() if one.status == "built" or one.is_duplicate)
+    rivals = (one for one in ledger.outcomes() if one.is_rival)
     for *_, key in sorted(map(_rank, rivals)):
         outcome = ledger.outcome(key)
         pairs = zip(outcome.clips, embeddings(outcome), strict=True)

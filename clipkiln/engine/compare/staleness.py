@@ -22,7 +22,7 @@ from clipkiln.filters import first_refusals
 from clipkiln.records import record_span
 from clipkiln.splits import position_of
 from clipkiln.store import answers
-from clipkiln.store.columns import OF_SOURCE
+from clipkiln.store.columns import INDEXED, OF_SOURCE
 from clipkiln.store.outcomes import DUPLICATE, Outcome, sample_key
 from clipkiln.store.storage import Storage
 from clipkiln.util.hashing import fingerprint
@@ -248,6 +248,18 @@ def source_refusals(pipeline: Pipeline, records: Sequence[PendingRecord]) -> lis
     """Applies the conditions on a source's facts, which can spare planning its clips."""
     conditions = [each for each in pipeline.curation.conditions if each.columns & {*OF_SOURCE}]
     return first_refusals(conditions, [_row(pipeline, r) if conditions else {} for r in records])
+
+
+def keeps_clips(
+    pipeline: Pipeline, job: Job, pending: PendingRecord, planned: bool = False
+) -> bool:
+    """Whether no filter can still drop a clip of the record, before or after they are `planned`."""
+    if pipeline.settings.filter.drops_duplicates and job.previous:
+        return False
+    if not pipeline.curation.conditions:
+        return True
+    known = {*_row(pipeline, pending), *((*INDEXED, "start", "end") if planned else ())}
+    return all(condition.columns <= known for condition in pipeline.curation.conditions)
 
 
 def lacks_signature(pipeline: Pipeline, pending: PendingRecord) -> bool:

@@ -1,26 +1,32 @@
 """Finds, in columns, the sources that are just as the last run left them.
 
 Only the other sources become Python objects, and are compared one by one in the ledger. A source
-is unchanged if each of its rows has the digest and the stamp that a stored record has, and all
+is unchanged if each of its rows has the digest and the stamps that a stored record has, and all
 of its samples can be read.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from clipkiln import files
 from clipkiln.engine.compare.database import Database
-from clipkiln.engine.compare.ledger import Row
+from clipkiln.engine.compare.ledger import Ledger
+from clipkiln.engine.jobs import RowCells
+from clipkiln.errors import BadInput
 from clipkiln.manifests.columnar import to_record
 from clipkiln.records import Record
 from clipkiln.store import outcomes, tables
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Outcome
 from clipkiln.store.storage import Storage
+from clipkiln.util.walking import chunks
 
+_GROUPS_AT_ONCE = 4
 _ROWS = """
 CREATE OR REPLACE TABLE rows (
     source TEXT, path TEXT, manifest TEXT, line BIGINT, content TEXT, digest TEXT);
@@ -43,18 +49,18 @@ CREATE OR REPLACE TABLE changed AS
         WHERE rowid NOT IN (SELECT number FROM pairs GROUP BY number HAVING count(*) = 1)
     UNION ALL SELECT source FROM stored
         WHERE rowid NOT IN (SELECT position FROM pairs GROUP BY position HAVING count(*) = 1)
-        OR starts_with(stamp, '{unsure}')
+        OR contains(stamp, '{unsure}')
     UNION ALL SELECT source FROM samples WHERE file NOT IN (FROM readable);
 CREATE OR REPLACE VIEW unchanged AS
-    SELECT stored.* REPLACE (rows.manifest AS manifest, rows.line AS line), path, number, position,
-        rows.manifest != stored.manifest OR rows.line != stored.line AS relined
+    SELECT stored.* REPLACE (rows.manifest AS manifest, rows.line AS line), path, content, number,
+        position, rows.manifest != stored.manifest OR rows.line != stored.line AS relined
     FROM pairs JOIN rows ON rows.rowid = number JOIN stored ON stored.rowid = position
     WHERE stored.source NOT IN (FROM changed);
 """
 
 
 class Unchanged:
-    """Call `add_rows`, `match`, `check_stamps`, `check_outside` and `settle`, and then ask.
+    """Call `load` and `add_rows`, `match`, `check_stamps`, `check_outside` and `settle`; then ask.
 
     Its database then has the view `unchanged`, of those records, and the table of their `samples`.
     """
@@ -63,7 +69,8 @@ class Unchanged:
         """`with_paths` says that a record changes when only its file's folder does."""
         self._database, self._storage, self._with_paths = database, storage, with_paths
         self._folder = self._context = ""
-        self._has_columns = False
+        self._version: Version | None = None
+        self._has_columns = self._is_stopped = False
         database.run(_ROWS)
 
     def add_rows(self, table: pa.Table) -> None:
@@ -97,8 +104,8 @@ class Unchanged:
         That is the source, stamp, digest and size, and whether the source is unchanged.
         """
         self._database.run(
-            "CREATE OR REPLACE TABLE asked AS SELECT DISTINCT source, stamp, digest, source_bytes, "
-            "source NOT IN (FROM changed) FROM stored WHERE digest != '' "
+            "CREATE OR REPLACE TABLE asked AS SELECT DISTINCT source, split_part(stamp, ' ', 1), "
+            "digest, source_bytes, source NOT IN (FROM changed) FROM stored WHERE digest != '' "
             "AND (source IN (FROM sources) OR source_bytes IN (FROM sizes)) ORDER BY ALL",
             sources=_column(sources),
             sizes=pa.table({"value": pa.array(list(sizes), pa.int64())}),
@@ -110,41 +117,53 @@ class Unchanged:
         rows = self._database.rows("SELECT * EXCLUDE digest FROM rows")
         return itertools.starmap(to_record, rows)
 
-    def match(
-        self, folder: str, version: Version | None, context: str, readable: Collection[str]
-    ) -> None:
-        """Pairs the rows with the records in `folder`, whose samples `version` has.
+    def load(self, folder: str, version: Version | None) -> None:
+        """Reads the records in `folder`, whose samples `version` has. `add_rows` may run meanwhile.
 
-        `context` is the fingerprint of all else that decides about a record. Without a version,
-        every source counts as changed.
+        Without a version, every source will count as changed.
         """
-        self._folder, self._context = folder, context
+        self._folder, self._version = folder, version
         self._database.run(_STORED)
         self._has_columns = bool(version and folder and tables.has_columns(self._storage, folder))
         if version and self._has_columns:
             self._load(version)
         elif folder:  # no row can be paired, but the files' digests are still of use
-            for group in tables.record_rows(tables.read_outcomes(self._storage, folder)):
-                insert = "INSERT INTO stored SELECT * EXCLUDE outcome REPLACE ('' AS row_digest)"
-                self._database.run(f"{insert} FROM new", new=group)
+            insert = (
+                "INSERT INTO stored SELECT * EXCLUDE outcome REPLACE ('' AS row_digest) FROM new"
+            )
+            self._insert(insert, tables.record_rows(tables.read_outcomes(self._storage, folder)))
+
+    def stop_loading(self) -> None:
+        """Makes a `load` in another thread end soon."""
+        self._is_stopped = True
+
+    def match(self, context: str, readable: Collection[str]) -> None:
+        """Pairs the rows with the records. `context` fingerprints all else that decides on one."""
+        if self._context:  # an earlier try may have deleted samples
+            self.load(self._folder, self._version)
+        self._context = context
         pair = _PAIR.format(context=context, unsure=files.UNSURE)
         self._database.run(pair, readable=_column(readable))
 
+    def _insert(self, statement: str, groups: Iterable[pa.Table], **others: pa.Table) -> None:
+        stream = iter(groups)
+        while not self._is_stopped and (some := list(itertools.islice(stream, _GROUPS_AT_ONCE))):
+            self._database.run(statement, new=pa.concat_tables(some), **others)
+
     def _load(self, version: Version) -> None:
-        for group in tables.read_groups(self._storage, self._folder, "records", tables.COMPARED):
-            self._database.run("INSERT INTO stored FROM new", new=group)
+        records = tables.read_groups(self._storage, self._folder, "records", tables.COMPARED)
+        self._insert("INSERT INTO stored FROM new", records)
         listed = version.shardlist
         shards = pa.table(
             [range(len(listed)), [one.split for one in listed], [one.url for one in listed]],
             schema=pa.schema({"shard": "int32", "split": "string", "file": "string"}.items()),
         )
         insert = "INSERT INTO samples BY NAME SELECT * EXCLUDE shard FROM new NATURAL JOIN shards"
-        for group in tables.read_groups(self._storage, version.folder, "samples"):
-            self._database.run(insert, new=group, shards=shards)
+        groups = tables.read_groups(self._storage, version.folder, "samples")
+        self._insert(insert, groups, shards=shards)
 
     def mark_changed(self, sources: Iterable[str]) -> None:
-        stream = iter(sources)
-        while some := list(itertools.islice(stream, tables.GROUP_ROWS)):
+        for some in chunks(sources, tables.GROUP_ROWS):
             self._database.run("INSERT INTO changed FROM new", new=_column(some))
 
     def check_outside(self, fingerprints: Mapping[str, str]) -> None:
@@ -155,30 +174,50 @@ class Unchanged:
             new=_column(fingerprints).append_column("wanted", _column(fingerprints.values())[0]),
         )
 
-    def check_stamps(self, stamper: files.Stamper) -> None:
-        """Marks the sources whose files have changed. It asks in the manifests' order."""
+    def check_stamps(
+        self, stamper: files.Stamper, files_read: Callable[[Record], Iterable[str]] | None
+    ) -> None:
+        """Marks the sources whose files have changed. It asks in the manifests' order.
+
+        `files_read` lists a record's files, if there may be others than its source.
+        """
+        if files_read:
+            query = """SELECT source, path, manifest, line, content, stamp FROM unchanged
+                WHERE stamp != '' OR status = 'built' ORDER BY number"""
+            self.mark_changed(_with_other_files(self._database.rows(query), stamper, files_read))
+            return
         query = "SELECT source, path, stamp FROM unchanged WHERE stamp != '' ORDER BY number"
-        rows = (same for same, _ in itertools.groupby(self._database.rows(query)))
-
-        def changed() -> Iterator[str]:
-            for source, path, stamp in stamper.looking_ahead(rows, lambda row: row[1]):
-                try:
-                    if stamper.stamp(path).token != stamp:
-                        yield source
-                except OSError:
-                    yield source
-
-        self.mark_changed(changed())
+        for rows in self._database.tables(query):
+            paths = rows["path"].combine_chunks().dictionary_encode()
+            tokens = pa.array(stamper.tokens(paths.dictionary.to_pylist()), pa.string())
+            moved = rows.filter(pc.not_equal(tokens.take(paths.indices), rows["stamp"]))
+            self.mark_changed(moved["source"].to_pylist())
 
     def settle(self) -> None:
         """Leaves only the unchanged sources' samples in the database."""
         self._database.run("DELETE FROM samples WHERE source IN (FROM changed)")
 
-    def changed_rows(self) -> Iterator[Row]:
+    def release(self, digests: Collection[str] | None, ledger: Ledger) -> bool:
+        """Moves the sources with these contents, or else all, to the ledger; False if none is."""
+        self._database.run(
+            f"""CREATE OR REPLACE TABLE released AS SELECT DISTINCT source FROM unchanged
+            WHERE {digests is None} OR (digest != '' AND digest IN (FROM digests))""",
+            digests=_column(digests or ()),
+        )
+        ledger.adopt(self._rows_of("released"), self.outcomes("source IN (FROM released)"))
+        self._database.run("INSERT INTO changed FROM released")
+        self.settle()
+        return bool(self._database.numbers("SELECT count(*) FROM released")[0])
+
+    def changed_rows(self) -> Iterator[RowCells]:
         """Yields the rows of the changed sources, in the manifests' order."""
-        query = "FROM rows WHERE source IN (FROM changed) ORDER BY rowid"
-        for *columns, digest in self._database.rows(query):
-            yield Row(to_record(*columns), self._context and self._context + digest)
+        return self._rows_of("changed")
+
+    def _rows_of(self, sources: str) -> Iterator[RowCells]:
+        return self._database.rows(
+            f"""SELECT * REPLACE ('{self._context}' || digest AS digest) FROM rows
+            WHERE source IN (FROM {sources}) ORDER BY rowid"""
+        )
 
     def changed_outcomes(self) -> Iterator[Outcome]:
         """Yields what is stored about the changed sources and those that are gone, in key order."""
@@ -218,6 +257,24 @@ class Unchanged:
     def fingerprints(self) -> Iterator[tuple[str, str]]:
         """Yields each record's key, in order, with the joined fingerprints of its samples."""
         return self._database.rows("SELECT key, fingerprints FROM unchanged ORDER BY position")
+
+
+def _with_other_files(
+    rows: Iterable[tuple[Any, ...]],
+    stamper: files.Stamper,
+    files_read: Callable[[Record], Iterable[str]],
+) -> Iterator[str]:
+    """Yields the sources of the rows whose records would now read other files, or changed ones."""
+    for some in chunks(rows, tables.GROUP_ROWS):
+        wanted = []
+        for *cells, stamps in some:
+            try:
+                wanted.append((cells[0], files_read(to_record(*cells)), stamps))
+            except (OSError, BadInput):
+                yield cells[0]
+        paths = list({path: None for _, own, _ in wanted for path in own})
+        token = dict(zip(paths, stamper.tokens(paths), strict=True)).__getitem__
+        yield from (source for source, own, old in wanted if " ".join(map(token, own)) != old)
 
 
 def _column(values: Collection[str]) -> pa.Table:

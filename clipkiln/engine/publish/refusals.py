@@ -45,6 +45,8 @@ def check_losses(before: int, ledger: Ledger, settings: Settings) -> None:
 
     A record does not go if its source is still there, or its content under another name.
     """
+    if not before:
+        return
     pairs = pair_by_key(ledger.published(), ledger.outcomes())
     lost = [
         (old.source, old.digest, old.source_bytes)

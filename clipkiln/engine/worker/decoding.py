@@ -6,7 +6,7 @@ from typing import Any
 
 from av import VideoFrame
 
-from clipkiln.engine.costs import Costs
+from clipkiln.engine.costs import ANALYSIS, Costs
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import Sink, Tap
 from clipkiln.fields.members import Members
@@ -46,10 +46,14 @@ class Feed:
             self.rewind()
 
 
-def decode(source: Source, feeds: Sequence[Feed], costs: Costs) -> None:
+Watcher = Callable[[int, VideoFrame], None]
+"""Is shown each frame that is decoded, with its index."""
+
+
+def decode(source: Source, feeds: Sequence[Feed], costs: Costs, watch: Watcher | None) -> None:
     """Decodes the frames that the feeds want, and leaves each with its members or an error."""
     try:
-        _decode_together(source, feeds, costs)
+        _decode_together(source, feeds, costs, watch)
     except BadInput as rejection:
         # Damage in one clip's frames must not cost another record its sound ones.
         unfinished = [feed for feed in feeds if feed.result is None]
@@ -59,11 +63,13 @@ def decode(source: Source, feeds: Sequence[Feed], costs: Costs) -> None:
         half = len(unfinished) // 2
         for feed in unfinished:
             feed.rewind()
-        decode(source, unfinished[:half], costs)
-        decode(source, unfinished[half:], costs)
+        decode(source, unfinished[:half], costs, watch)
+        decode(source, unfinished[half:], costs, watch)
 
 
-def _decode_together(source: Source, feeds: Sequence[Feed], costs: Costs) -> None:
+def _decode_together(
+    source: Source, feeds: Sequence[Feed], costs: Costs, watch: Watcher | None
+) -> None:
     takers: dict[int, list[Feed]] = defaultdict(list)
     for feed in feeds:
         for index in set(feed.tap.frame_indices.tolist()):
@@ -74,6 +80,9 @@ def _decode_together(source: Source, feeds: Sequence[Feed], costs: Costs) -> Non
         with costs.timing("decode"):
             frame = next(frames)
         costs.decoded_frames += 1
+        if watch:
+            with costs.timing(ANALYSIS):
+                watch(index, frame)
         scaled: dict[Any, VideoFrame] = {}
         for feed in takers.pop(index):
             how = (feed.tap.geometry, feed.tap.pixels)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clipkiln.engine.jobs import Job, Missing
 from clipkiln.engine.worker import relay
 from clipkiln.engine.worker.channel import Channel
-from clipkiln.engine.worker.decoding import Feed, decode
+from clipkiln.engine.worker.decoding import Feed, Watcher, decode
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.errors import BadInput
 from clipkiln.fields.base import ClipField, PixelField
@@ -18,8 +18,8 @@ from clipkiln.video.plans import ClipPlan
 
 def encode_clips(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> Job:
     """Makes these members, in one pass over the source."""
-    with Inputs(channel.context, job) as inputs, _failing(inputs, *missing):
-        make_clip_members(channel, inputs, missing)
+    with Inputs(channel.context, job) as inputs:
+        encode_members(channel, inputs, missing)
     return replace(job, records=[], probe=None)
 
 
@@ -34,7 +34,17 @@ def encode_files(channel: Channel, job: Job, missing: Mapping[str, Missing]) -> 
     return replace(job, records=[], probe=None)
 
 
-def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Missing]) -> None:
+def encode_members(
+    channel: Channel, inputs: Inputs, missing: Mapping[str, Missing], watch: Watcher | None = None
+) -> None:
+    """Adds these members, or their errors, to the job."""
+    with _failing(inputs, *missing):
+        _make_members(channel, inputs, missing, watch)
+
+
+def _make_members(
+    channel: Channel, inputs: Inputs, missing: Mapping[str, Missing], watch: Watcher | None
+) -> None:
     pipeline, job, source = inputs.pipeline, inputs.job, inputs.source()
     feeds, uncut = {}, {}
     for name, (pending, clip, number) in missing.items():
@@ -55,7 +65,7 @@ def make_clip_members(channel: Channel, inputs: Inputs, missing: Mapping[str, Mi
                     feeds[name] = _feed(channel, job.scratch, name, number, plan)
     if feeds:
         with _failing(inputs, *feeds):
-            decode(source, list(feeds.values()), job.costs)
+            decode(source, list(feeds.values()), job.costs, watch)
             job.members |= {name: f.result for name, f in feeds.items() if f.result is not None}
         job.costs.uncut.update(c for n, c in uncut.items() if isinstance(job.members[n], Mapping))
         if pipeline.settings.decoder == "decord" and source.decoder == "pyav":

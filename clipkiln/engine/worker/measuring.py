@@ -1,12 +1,15 @@
 """The annotate stage for one source: the annotators that run in a worker, and its signature."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from clipkiln.engine.compare import staleness
 from clipkiln.engine.costs import ANALYSIS
-from clipkiln.engine.jobs import Job, PendingRecord
+from clipkiln.engine.jobs import Job, Missing, PendingRecord, draft_name
 from clipkiln.engine.pipeline import Pipeline
 from clipkiln.engine.worker.channel import Channel
+from clipkiln.engine.worker.encoding import encode_members
 from clipkiln.engine.worker.inputs import Inputs
 from clipkiln.engine.worker.planning import usable_frames
 from clipkiln.store.answers import Answer
@@ -25,10 +28,34 @@ def unmeasured(pipeline: Pipeline, job: Job) -> list[PendingRecord]:
     ]
 
 
-def measure_source(channel: Channel, job: Job) -> Job:
-    """Answers the job's questions to every source annotator, decoding each frame at most once."""
+def sure_to_be_made(pipeline: Pipeline, job: Job) -> dict[str, Missing]:
+    """Returns what later passes would make of the source's pictures, unless a filter may spare it.
+
+    That is the stale members, and as drafts, the pictures for each question that is still open.
+    """
+    records = job.live_records()
+    if not all(staleness.keeps_clips(pipeline, job, each, planned=True) for each in records):
+        return {}
+    return job.missing(pipeline.pixel_makers) | {
+        draft_name(clip.content, maker): Missing(light, clip, maker)
+        for pending in records
+        for light in [pending.without_clips()]
+        for clip in pending.clips
+        for number in clip.annotations.questions
+        for maker in pipeline.annotator_fields(number)
+        if maker in pipeline.pixel_makers and clip.plan
+    }
+
+
+def measure_source(channel: Channel, job: Job, also: Mapping[str, Missing]) -> Job:
+    """Answers the job's questions to every source annotator, decoding each frame at most once.
+
+    The same pass makes the members that are named in `also`.
+    """
     pipeline = channel.context
     with Inputs(pipeline, job) as inputs:
+        if also:
+            encode_members(channel, inputs, also, lambda *at: inputs.analyst().thumbnails.add(*at))
         for pending in unmeasured(pipeline, job):
             with inputs.rejecting(pending):
                 _measure(inputs, pending)

@@ -1,7 +1,7 @@
 """Plans the frames and the geometry of a record's clips, from its open source."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -81,14 +81,11 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
     pipeline = inputs.pipeline
     analysis = Analysis() if inputs.job.blind else pipeline.analysis
     span = _span_to_sample(inputs, usable, analysis)
-    seed = [pipeline.settings.seed % 2**64, int(staleness.record_seed(inputs.job, pending), 16)]
-    settings = pipeline.settings
     _require_one_shape(inputs, pending, span)
-    chooser = Chooser(pipeline.sampler, seed, settings.audio.store, settings.sample_on_read)
+    chooser = chooser_for(inputs, pending)
     edits, timeline = pipeline.curation.edits_of(pending.record), inputs.source().timeline
     choices, shapings = [], []
-    for chosen in chooser.clips(span):
-        choice = _in_source(_fitted(pipeline, chosen, len(span)), usable)
+    for choice in choose(pipeline, chooser, span, usable):
         planned = _seconds_shown(inputs, choice) if edits.rows else None
         if seconds := planned and shaping.remainder(pipeline, edits, planned):
             part = editing.frames_within(timeline, usable, seconds)
@@ -105,19 +102,38 @@ def plan_clips(inputs: Inputs, pending: PendingRecord, usable: FrameIndices) -> 
     for number, (choice, start) in enumerate(
         zip(choices, _starts(inputs, choices, crops, analysis), strict=True)
     ):
-        size, rng = timeline.size_at(choice.frames[0]), np.random.default_rng([*seed, number + 1])
+        size = timeline.size_at(choice.frames[0])
         shaped = replace(shapings[number], crop=crops[number])
         try:
             if isinstance(start, Filtered):
                 raise start
-            for view in pipeline.transform.views(start, rng):
-                plan = _plan(inputs, pending, len(clips), choice, view)
+            for view in views(pipeline, chooser, start, number):
+                plan = make_plan(inputs, pending, len(clips), choice, view)
                 clips.append(_planned_clip(inputs, plan, spans[number], shaped))
         except Filtered as unfit:
             clips.append(PendingClip("", (len(choice.frames), *size), spans[number]))
             clips[-1].shaping = None if shaped == Shaping() else shaped
             clips[-1].refuse(unfit, PLAN)
     return clips
+
+
+def chooser_for(inputs: Inputs, pending: PendingRecord) -> Chooser:
+    """Returns the sampler with the record's own seed."""
+    settings = inputs.pipeline.settings
+    seed = [settings.seed % 2**64, int(staleness.record_seed(inputs.job, pending), 16)]
+    return Chooser(inputs.pipeline.sampler, seed, settings.audio.store, settings.sample_on_read)
+
+
+def choose(
+    pipeline: Pipeline, chooser: Chooser, span: Timeline, frames: FrameIndices
+) -> list[Choice]:
+    """Returns the clips of a span, which is these frames of the source, cut to their buckets."""
+    return [_in_source(_fitted(pipeline, each, len(span)), frames) for each in chooser.clips(span)]
+
+
+def views(pipeline: Pipeline, chooser: Chooser, start: Geometry, number: int) -> Iterable[Geometry]:
+    """Returns what the transform makes of the record's clip with this number."""
+    return pipeline.transform.views(start, np.random.default_rng([*chooser.seed, number + 1]))
 
 
 def _starts(
@@ -163,8 +179,7 @@ def _span_to_sample(inputs: Inputs, usable: FrameIndices, analysis: Analysis) ->
         span = inputs.source().timeline.select(usable)
     else:
         span = inputs.analyst().with_cuts(usable, analysis.cut_threshold)
-    trims = any(isinstance(step, TrimsClips) for step in inputs.pipeline.transform.transforms)
-    return dataclasses.replace(span, keeps_tails=trims)
+    return dataclasses.replace(span, keeps_tails=inputs.pipeline.trims_clips)
 
 
 def _require_one_shape(inputs: Inputs, pending: PendingRecord, span: Timeline) -> None:
@@ -201,9 +216,10 @@ def _trimmed(pipeline: Pipeline, chosen: FrameIndices, whole: bool) -> FrameIndi
     return chosen
 
 
-def _plan(
+def make_plan(
     inputs: Inputs, pending: PendingRecord, number: int, choice: Choice, view: Geometry
 ) -> ClipPlan:
+    """Returns the plan of the record's sample with this number."""
     frames, source = choice.frames, inputs.source()
     return ClipPlan(
         key=sample_key(pending.outcome.key, number),
@@ -227,9 +243,8 @@ def _planned_clip(
     if withheld:
         plan = dataclasses.replace(plan, withheld=withheld)
         shaped = replace(shaped, withheld=withheld)
-    described = msgspec.json.encode(plan.meta()).decode(), repr(plan.geometry.steps)
     return PendingClip(
-        content=fingerprint(digest, *described, *withheld),
+        content=content_of(digest, plan),
         shape=(len(frames), *plan.geometry.size),
         span=span,
         frames=fingerprint(digest, frames.tolist()),
@@ -237,6 +252,12 @@ def _planned_clip(
         reach=reach,
         plan=plan,
     )
+
+
+def content_of(digest: str, plan: ClipPlan) -> str:
+    """Returns the fingerprint of a clip of the source with this digest."""
+    described = msgspec.json.encode(plan.meta()).decode(), repr(plan.geometry.steps)
+    return fingerprint(digest, *described, *plan.withheld)
 
 
 def _seconds_shown(inputs: Inputs, choice: Choice) -> tuple[float, float]:

@@ -30,6 +30,8 @@ _START_SECONDS = 300
 _BEATS_IN_A_TIMEOUT = 20
 _LONGEST_POLL_MS = 2**31 - 1
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Or glibc would return each codec's pictures to the system, and the next would fault them in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 class Stopped(ClipkilnError):
@@ -95,7 +97,7 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # standard output is for results
                 pass_fds=descriptors,
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": _search_path()},
+                env=_KEEP_MEMORY | os.environ | _ONE_THREAD | {"PYTHONPATH": _search_path()},
                 process_group=0,  # Ctrl-C is for the parent, which then stops the workers
             )
         self._connection = Connection(ours.detach())

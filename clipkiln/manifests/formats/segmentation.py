@@ -18,16 +18,18 @@ _JSON_ENDINGS = ("_manual.json", ".json", "_auto.json")
 
 def find_masks(path: str, root: str | None) -> str | None:
     """The folder of PNGs or the JSON file that annotates the source at `path`."""
-    name = media.stem(path)
-    candidates = []
-    for folder in [root] if root else [*_mask_folders(path), files.parent(path)]:
-        candidates += [files.join(folder, name + end) for end in ("_manual.json", ".json", "")]
-    candidates.append(files.join(root or files.parent(path), f"{name}_auto.json"))
+    return next((one for one in _candidates(path, root) if one != path and files.exists(one)), None)
+
+
+def _candidates(path: str, root: str | None) -> Iterator[str]:
+    name, beside = media.stem(path), root or files.parent(path)
+    for folder in [root] if root else [*_mask_folders(path), beside]:
+        yield from (files.join(folder, name + end) for end in ("_manual.json", ".json", ""))
+    yield files.join(beside, f"{name}_auto.json")
     top, found, below = path.rpartition(f"/{_FRAMES}")
-    for folder in [root] if root else [files.join(top, one) for one in CVAT_MASKS]:
-        if found and (not root or not below):
-            candidates.append(folder + below)
-    return next((one for one in candidates if one != path and files.exists(one)), None)
+    if found and (not root or not below):
+        folders = [root] if root else [files.join(top, one) for one in CVAT_MASKS]
+        yield from (folder + below for folder in folders)
 
 
 def _mask_folders(path: str) -> list[str]:

@@ -18,6 +18,7 @@ from clipkiln.manifests.columnar import SCHEMA, Clean
 from clipkiln.manifests.manifest import Entries, Manifest
 from clipkiln.manifests.media import SOURCE_SUFFIX_PATTERN
 from clipkiln.manifests.options import TIME_ROLES
+from clipkiln.manifests.paired import member_stem
 from clipkiln.manifests.roles import classes
 from clipkiln.manifests.roles.layout import Layout
 from clipkiln.manifests.roles.rows import Binding, make_records, reviewed
@@ -81,10 +82,7 @@ class _Rows:
         columns = {name: self._plain(block.cells[name]) for name in block.cells.column_names}
         nothing = pa.nulls(len(self.kept), pa.string())
         of = {role: columns[name] for role, name in binding.roles.items()}
-        self._source = self._text(of["path"])
-        self._keep(pc.match_substring_regex(self._source, _SOURCE))
-        self._keep(pc.string_is_ascii(self._source))
-        self._path, self._source = self._located(self._source)
+        self._path, self._source = self._located(self._plain_paths(of["path"]))
         self._caption = self._text(of.get("caption", nothing))
         self._drop(pc.match_substring_regex(self._caption, r"^[\[#]"))
         start, end = (self._seconds(of.get(role, nothing)) for role in ("start", "end"))
@@ -108,6 +106,8 @@ class _Rows:
             "end": end,
             "split": self._spread(*self._splits),
         }
+        if self._manifest.options.paired:
+            self._fields["files"] = self._paired_files(nothing)
         if extra:
             pieces = [piece for pair in extra for piece in pair]
             self._fields["extra"] = _joined("{" + pieces[0][1:], *pieces[1:], "}")
@@ -136,13 +136,33 @@ class _Rows:
             uncaptioned=int(np.count_nonzero(self.kept & mask(self._caption.is_null()))),
         )
 
+    def _plain_paths(self, column: pa.Array) -> pa.Array:
+        paths = self._text(column)
+        self._keep(pc.match_substring_regex(paths, _SOURCE))
+        self._keep(pc.string_is_ascii(paths))
+        return paths
+
+    def _resolved(self, paths: pa.Array, around: list[str]) -> pa.Array:
+        """Puts each relative path between two pieces of text."""
+        relative = pc.replace_substring_regex(paths, r"^\./", "")
+        is_whole = pc.match_substring_regex(paths, "^/|:")
+        return pc.if_else(is_whole, paths, _joined(around[0], relative, around[1]))
+
+    def _paired_files(self, nothing: pa.Array) -> pa.Array:
+        """Returns `Record.files` as JSON. A plain path has nothing that needs an escape."""
+        around = [_json(piece)[1:-1] for piece in files.join(self._manifest.root, "\0").split("\0")]
+        pieces = []
+        for role, column in {
+            member_stem(name): name for name in self._manifest.options.paired
+        }.items():
+            paths = self._resolved(self._plain_paths(self._extra.get(column, nothing)), around)
+            pieces += [f',"{role}":"', paths, '"']
+        return _joined("{" + pieces[0][1:], *pieces[1:], "}")
+
     def _located(self, source: pa.Array) -> tuple[pa.Array, pa.Array]:
         """Returns the paths and the shortened sources. It leaves out folders with subtitles."""
         manifest = self._manifest
-        before, _, after = files.join(manifest.root, "\0").partition("\0")
-        relative = pc.replace_substring_regex(source, r"^\./", "")
-        is_whole = pc.match_substring_regex(source, "^/|:")
-        path = pc.if_else(is_whole, source, _joined(before, relative, after))
+        path = self._resolved(source, files.join(manifest.root, "\0").split("\0"))
         parts = pc.split_pattern(pc.if_else(self.kept, path, "//"), "/", max_splits=1, reverse=True)
         coded = pc.list_element(parts, 0).dictionary_encode()
         folders = [name or "/" for name in coded.dictionary.to_pylist()]

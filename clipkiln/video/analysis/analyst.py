@@ -22,6 +22,7 @@ from clipkiln.video.source import Source
 from clipkiln.video.timeline import FrameIndices, Timeline
 
 _OVERLAY_BLOCK_SECONDS = 180
+_CHANGES = ("changes", cuts.REVISION)
 
 
 class Notebook(Protocol):
@@ -45,6 +46,7 @@ class Analyst:
         self.source, self._notebook = source, notebook
         path = os.path.join(scratch, "thumbnails")
         self.thumbnails = Thumbnails(source, path, notebook.count_frame, keeps_sharpness)
+        self.examine = cache(partial(cuts.examine, self.thumbnails))
 
     def close(self) -> None:
         self.thumbnails.close()
@@ -60,7 +62,7 @@ class Analyst:
         `name` holds all else that the results depend on. They must be plain values or bytes.
         """
         notebook = self._notebook
-        keys = [fingerprint(name, self.source.corrections, group.tolist()) for group in groups]
+        keys = [self._key(name, group) for group in groups]
         new = {
             k: group for k, group in zip(keys, groups, strict=True) if notebook.recall(k) is None
         }
@@ -70,14 +72,23 @@ class Analyst:
                     notebook.remember(key, result)
         return list(map(notebook.recall, keys))
 
+    def _key(self, name: Any, frames: FrameIndices) -> str:
+        return fingerprint(name, self.source.corrections, frames.tolist())
+
+    def has_seen(self, usable: FrameIndices) -> bool:
+        """Whether `with_cuts` can do without decoding all of these frames, or some of them."""
+        stored = self._notebook.recall(self._key(_CHANGES, usable[[0, -1]]))
+        return stored is not None or self.thumbnails.has_any(usable)
+
     def with_cuts(self, usable: FrameIndices, threshold: float) -> Timeline:
         """Returns the timeline of these frames, with its cuts and transitions."""
         first, last = int(usable[0]), int(usable[-1])
-        (stored,) = self.remembered(
-            ("changes", cuts.REVISION),
-            [usable[[0, -1]]],
-            lambda _: [cuts.measure_changes(self.thumbnails, first, last).astype("<f4").tobytes()],
-        )
+
+        def measure(_: object) -> list[bytes]:
+            self.thumbnails.load(np.arange(first, last + 1))
+            return [cuts.measure_changes(self.examine, first, last).astype("<f4").tobytes()]
+
+        (stored,) = self.remembered(_CHANGES, [usable[[0, -1]]], measure)
         changes = np.frombuffer(stored, "<f4").reshape(-1, last - first + 1)
         return cuts.with_cuts(self.source.timeline, usable, changes, threshold)
 

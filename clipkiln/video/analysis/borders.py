@@ -25,12 +25,10 @@ def find_pictures(
     The `hidden` boxes count as black.
     """
     height, width = source.timeline.size
-    shrink = min(1.0, _BORDER_SIDE / max(height, width))
+    shrink = _shrink(thumbnails)
     small = (max(1, round(height * shrink)), max(1, round(width * shrink)))
     looked_at = [clip[np.linspace(0, len(clip) - 1, _BORDER_FRAMES, dtype=int)] for clip in clips]
-    # A frame whose rim stays lit even if it is averaged with black lines has no border.
-    least = np.inf if hidden else 1.5 * _BLACK_MEAN / shrink
-    framed = [thumbnails.brightest_rim(frames) < least for frames in looked_at]
+    framed = [bool(hidden) or may_be_framed(thumbnails, frames) for frames in looked_at]
     lit = {}
     for index, picture in thumbnails.pictures(np.array(looked_at)[framed], small):
         luma = np.array(Image.fromarray(picture).convert("F"))
@@ -46,6 +44,15 @@ def find_pictures(
         )
         boxes[number] = CropStep(top, left, bottom - top, right - left)
     return boxes
+
+
+def may_be_framed(thumbnails: Thumbnails, frames: FrameIndices) -> bool:
+    """False if a known frame's rim stays lit even when it is averaged with black lines."""
+    return thumbnails.brightest_rim(frames) < 1.5 * _BLACK_MEAN / _shrink(thumbnails)
+
+
+def _shrink(thumbnails: Thumbnails) -> float:
+    return min(1.0, _BORDER_SIDE / max(thumbnails.timeline.size))
 
 
 def _extent(lit: NDArray[np.bool_], side: int) -> tuple[int, int]:

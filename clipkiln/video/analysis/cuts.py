@@ -1,6 +1,8 @@
 """Finds where scenes change: hard cuts, and transitions such as dissolves, fades and wipes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +17,7 @@ REVISION = 3
 """Raise this when a change finds other cuts, so that datasets of scenes are planned again."""
 
 # A long source is looked at in blocks, each with enough of its neighbours to hold a transition.
-_BLOCK_FRAMES, _CONTEXT_FRAMES = 1536, 192
+BLOCK_FRAMES, CONTEXT_FRAMES = 1536, 192
 _NEIGHBOURS = 5
 _FLASH_FRAMES, _FLASH_LEVELS, _FLASH_CHANGE = 8, 6, 8.0
 # A picture that is held for up to this many frames is one drawing of an animation.
@@ -30,18 +32,20 @@ Changes = NDArray[np.float32]
 """A column for each frame: how strongly it looks like a cut, and 1 if it is in a transition."""
 
 
-def measure_changes(thumbnails: Thumbnails, first: int, last: int) -> Changes:
-    """Measures each of the source's frames from `first` to `last`, whatever the threshold."""
-    every = np.arange(first, last + 1)
-    thumbnails.load(every)
+def measure_changes(examined: Callable[[int, int], Changes], first: int, last: int) -> Changes:
+    """Measures each frame from `first` to `last`, whatever the threshold, with `examine`."""
     blocks = []
-    for start in range(0, len(every), _BLOCK_FRAMES):
-        beat()
-        lead = min(start, _CONTEXT_FRAMES)
-        seen = every[start - lead : start + _BLOCK_FRAMES + _CONTEXT_FRAMES]
-        changes = _examine(np.concatenate(list(thumbnails.chunks(seen))))
-        blocks.append(changes[:, lead : lead + _BLOCK_FRAMES])
+    for start in range(first, last + 1, BLOCK_FRAMES):
+        lead = min(start - first, CONTEXT_FRAMES)
+        changes = examined(start - lead, min(start + BLOCK_FRAMES + CONTEXT_FRAMES, last + 1))
+        blocks.append(changes[:, lead : lead + BLOCK_FRAMES])
     return np.concatenate(blocks, axis=1)
+
+
+def examine(thumbnails: Thumbnails, start: int, end: int) -> Changes:
+    """Measures the frames from `start` up to `end`, as if the source had no others."""
+    beat()
+    return _examine(np.concatenate(list(thumbnails.chunks(np.arange(start, end)))))
 
 
 def with_cuts(
@@ -60,7 +64,8 @@ def with_cuts(
 
 def find_cuts(thumbnails: Thumbnails, frames: FrameIndices, threshold: float) -> Timeline:
     """Returns the timeline of these frames, with its cuts and transitions."""
-    changes = measure_changes(thumbnails, frames[0], frames[-1])
+    thumbnails.load(np.arange(frames[0], frames[-1] + 1))
+    changes = measure_changes(partial(examine, thumbnails), frames[0], frames[-1])
     return with_cuts(thumbnails.timeline, frames, changes, threshold)
 
 

@@ -48,6 +48,8 @@ class Thumbnails:
         """Without `keeps_sharpness`, loading is cheaper, and sharpness costs a decoding."""
         self._source, self._on_decode, self._keeps_sharpness = source, on_decode, keeps_sharpness
         self.timeline = source.timeline
+        # Averaging every pixel would cost as much as decoding, so each cell averages nine.
+        self._sparse = Geometry(self.timeline.size).resize(3 * SIDE, 3 * SIDE, "nearest")
         self._file = open(os.open(path, os.O_RDWR | os.O_CREAT), "r+b")  # noqa: SIM115
         self._known = np.zeros(len(source.timeline), bool)
         self._file.readinto(self._known.data)
@@ -57,20 +59,26 @@ class Thumbnails:
             self._file.seek(0)
             self._file.write(self._known.data)
 
+    def has_any(self, indices: FrameIndices) -> bool:
+        return bool(self._known[indices].any())
+
     def load(self, *groups: FrameIndices) -> None:
         """Decodes, in one pass, those of these frames that are not yet known."""
         indices = np.unique(np.concatenate(groups))
-        orientation = self._source.orientation
-        # Averaging every pixel would cost as much as decoding, so each cell averages nine.
-        sparse = Geometry(self.timeline.size).resize(3 * SIDE, 3 * SIDE, "nearest")
         for index, frame in self.decode(indices[~self._known[indices]]):
-            samples = scale(frame, orientation, sparse, "rgb24").to_ndarray()
-            picture = _cell_means(samples)
-            sharpness = sharpness_map(frame, orientation, SIDE) if self._keeps_sharpness else 0
-            entry = np.array((picture, sharpness, rim_brightness(frame)), _ENTRY)
-            self._seek(index)
-            self._file.write(entry.tobytes())
-            self._known[index] = True
+            self.add(index, frame)
+
+    def add(self, index: int, frame: VideoFrame) -> None:
+        """Takes a frame that PyAV has decoded."""
+        if self._known[index]:
+            return
+        orientation = self._source.orientation
+        picture = _cell_means(scale(frame, orientation, self._sparse, "rgb24").to_ndarray())
+        sharpness = sharpness_map(frame, orientation, SIDE) if self._keeps_sharpness else 0
+        entry = np.array((picture, sharpness, rim_brightness(frame)), _ENTRY)
+        self._seek(index)
+        self._file.write(entry.tobytes())
+        self._known[index] = True
 
     def decode(self, indices: FrameIndices) -> Iterator[tuple[int, VideoFrame]]:
         """Yields full-size frames. It never uses decord, so no result depends on `decoder=`."""

@@ -160,7 +160,7 @@ def test_transitions_between_real_clips_are_left_out(tmp_path, monkeypatch):
     joins = [("dissolve", 15), ("black", 30), ("dissolve", 8), ("white", 16), ("dissolve", 30)]
     joins += [("dissolve", 0), ("black", 12)]
     frames, shown = edited([real_frames(name) for name in UNCUT], joins, clean=45)
-    monkeypatch.setattr(detection, "_BLOCK_FRAMES", 125)  # a block ends within the first fade
+    monkeypatch.setattr(detection, "BLOCK_FRAMES", 125)  # a block ends within the first fade
     check_scenes(write_frames(tmp_path / "v.mp4", frames), shown)
 
 
@@ -229,7 +229,9 @@ def test_built_clips_hold_exactly_their_frames(build, shot, tmp_path):
     assert starts == [("late", n) for n in (6, 14, 18)] + [("whole", n) for n in (0, 4, 14, 18)]
     for one in found:
         assert np.array_equal(pictures(one), [frames[i] for i in meta(one)["frame_indices"]])
-    assert result["decoded_frames"] == 23 + 18  # all once for analysis, then those of the clips
+    assert (
+        result["decoded_frames"] == 23 + 4
+    )  # only the late record's first clip is not the other's
 
     build(output=tmp_path / "ds", sampling__max_clips=1, **settings)
     assert [meta(one)["frame_indices"][0] for one in samples(tmp_path / "ds").values()] == [14, 14]
