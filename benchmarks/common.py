@@ -83,13 +83,13 @@ def timed(command: Sequence[Any]) -> Timing:
                 output = process.communicate(timeout=1)[0].decode()
                 break
             except subprocess.TimeoutExpired:
-                peaks |= _peaks_mb(process)
+                peaks |= peaks_mb(process)
     if process.returncode:
         sys.exit(f"{' '.join(words)} failed:\n{output[-3000:]}")
     return Timing(time.perf_counter() - start, sum(peaks.values()), output)
 
 
-def _peaks_mb(process: psutil.Process) -> dict[int, float]:
+def peaks_mb(process: psutil.Process) -> dict[int, float]:
     peaks = {}
     with contextlib.suppress(psutil.Error, OSError):
         for one in (process, *process.children()):

@@ -15,8 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
+from clipkiln.sampling.scenes import Scenes
 from clipkiln.video.analysis.boxes import covered_share, largest_free_box
-from clipkiln.video.analysis.cuts import measure_changes
+from clipkiln.video.analysis.cuts import find_cuts
 from clipkiln.video.analysis.graphics import MOST_IN_FOOTAGE
 from clipkiln.video.analysis.lettering import find_text
 from clipkiln.video.analysis.measures import score
@@ -68,7 +69,7 @@ def main():
             contextlib.closing(Thumbnails(source, file.name, lambda: None)) as thumbnails,
         ):
             began = time.process_time()
-            measure_changes(thumbnails, 0, len(source.timeline) - 1)
+            find_cuts(thumbnails, np.arange(len(source.timeline)), Scenes.cut_threshold)
             cut_seconds += time.process_time() - began
             for kind, clip in clips:
                 value = score(thumbnails, clip, ["graphic"], truth["picture"])["graphic"]

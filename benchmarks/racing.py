@@ -1,4 +1,4 @@
-"""Runs commands in turn, and prints their medians, ratios and agreement."""
+"""Races commands, and prints their medians, ratios and agreement."""
 
 import os
 import shutil
@@ -7,20 +7,15 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import agreement
-from common import timed
+from common import CLIPKILN
+from startup import cpu_seconds, tiny_corpus
+from turns import Lap, in_turns
 
 Command = Callable[[Path], list[Any]]
 """Given an output folder."""
-
-
-class Lap(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    """Of all the command's processes."""
-    peak_mb: float
 
 
 @dataclass
@@ -35,12 +30,13 @@ class Track:
         runs: dict[str, list[Lap]] = {name: [] for name in commands if name not in self.skipped}
         outputs = {name: self.work / name.replace(" ", "-") for name in runs}
         for _ in range(self.repeats):
-            for name, timings in runs.items():
-                shutil.rmtree(outputs[name], ignore_errors=True)
-                command = commands[name](outputs[name])
-                os.sync()
-                timings.append(_lap(command))
-                print(f"    ({name}: {timings[-1].seconds:.1f} s)", file=sys.stderr, flush=True)
+            for output in outputs.values():
+                shutil.rmtree(output, ignore_errors=True)
+            ready = {n: [*self._own_prefect(n), *commands[n](outputs[n])] for n in runs}
+            os.sync()
+            for name, lap in in_turns(ready).items():
+                runs[name].append(lap)
+                print(f"    ({name}: {lap.seconds:.1f} s)", file=sys.stderr, flush=True)
         first, medians = next(iter(runs)), {name: _median(ran) for name, ran in runs.items()}
         for name, timings in runs.items():
             median = medians[name].seconds
@@ -61,11 +57,14 @@ class Track:
             shutil.rmtree(output, ignore_errors=True)
         return medians
 
-
-def _lap(command: list[Any]) -> Lap:
-    before, timing, after = os.times(), timed(command), os.times()
-    cpu = after.children_user + after.children_system - before.children_user
-    return Lap(timing.seconds, cpu - before.children_system, timing.peak_mb)
+    def _own_prefect(self, name: str) -> list[str]:
+        """A suspended server may hold its database's lock, so each command gets a copy."""
+        used, home = self.work / "prefect", self.work / f"prefect-{name}"
+        if not used.exists():  # creating the database is paid once on a machine, and not timed
+            cpu_seconds(CLIPKILN, tiny_corpus(self.work), used)
+        if not home.exists():
+            shutil.copytree(used, home)
+        return ["env", f"PREFECT_HOME={home}"]
 
 
 def _median(laps: list[Lap]) -> Lap:

@@ -1,4 +1,4 @@
-"""Runs clipkiln and its peers in turn, and prints medians and ratios of whole-command time.
+"""Runs clipkiln and its peers in turns, and prints medians and ratios of whole-command time.
 
     python benchmarks/run.py VIDEOS [--jobs A B] [--skip video2dataset] [--repeats 3] [--scale 0.1]
 
@@ -22,6 +22,7 @@ from common import CLIPKILN, build, corpus, joined, videos_of_height, write_mani
 from environments import python_of
 from peers import floor
 from racing import Command, Track
+from turns import Lap
 
 PEERS = Path(__file__).parent / "peers"
 CLIP = ["recipe=t2v", "sampling.stride=3", "sampling.start=center", "frames=jpg"]
@@ -45,6 +46,25 @@ class Bench(Track):
 
     def copies(self, sources: list[Path], count: int, folder: str) -> Path:
         return corpus(sources, max(4, round(count * self.scale)), self.work / folder)
+
+    def job(
+        self, title: str, manifest: Path, settings: list[str], others: dict[str, Command]
+    ) -> dict[str, Lap]:
+        """Races a build with the others, with a tenth of itself, and with any other checkout."""
+        rows = [line.split(",", 1) for line in manifest.read_text().splitlines()[1:]]
+        tenth = write_manifest(manifest.with_name("tenth.csv"), rows[: len(rows) // 10 or 1])
+        commands = {"clipkiln": (ours := self.ours(manifest, *settings)), **others}
+        commands["a tenth"] = self.ours(tenth, *settings)
+        if self.before:
+            other = ["env", "-C", self.before, f"PYTHONPATH={self.before}"]
+            commands["before"] = lambda out: [*other, *ours(out)]
+        medians = self.race(title, manifest.parent, commands)
+        large, small = medians["clipkiln"], medians["a tenth"]
+        print(
+            f"  Ten times the videos take {large.seconds / small.seconds:.1f}x the time and "
+            f"{large.peak_mb / small.peak_mb:.2f}x the memory ({large.peak_mb:.0f} MB in all)"
+        )
+        return medians
 
     def ours(self, manifest: Path, *settings: str) -> Command:
         return lambda out: [*CLIPKILN, "build", *settings, f"input={manifest}", f"output={out}"]
@@ -77,67 +97,50 @@ def segments(frames: int) -> range:
 def job_a(bench: Bench) -> None:
     manifest = bench.corpus(720, 480)
     commands = {
-        "clipkiln": bench.ours(manifest, *CLIP),
         "clipkiln keyframe": bench.ours(manifest, *CLIP, "sampling.start=keyframe"),
         "decord": bench.script(manifest, "decord"),
         "torchcodec": bench.script(manifest, "torchcodec"),
         "floor": bench.floor(manifest, middle),
     }
-    if bench.before:
-        ours = commands["clipkiln"]
-        other = ["env", "-C", bench.before, f"PYTHONPATH={bench.before}"]
-        commands["before"] = lambda out: [*other, *ours(out)]
-    bench.race(
-        "A: 720p, 16 frames at stride 3 from the middle, 256 px, JPEG", manifest.parent, commands
+    bench.job(
+        "A: 720p, 16 frames at stride 3 from the middle, 256 px, JPEG", manifest, CLIP, commands
     )
 
 
 def job_b(bench: Bench) -> None:
     manifest = bench.corpus(720, 240)
     commands = {
-        "clipkiln": bench.ours(manifest, *WHOLE),
         "ffmpeg": lambda out: ["bash", PEERS / "with_ffmpeg.sh", manifest, out, bench.cores],
         "video2dataset": bench.peer(manifest, "video2dataset", "with_video2dataset.py"),
     }
-    bench.race("B: whole 720p videos at 8 fps, 256 px, H.264", manifest.parent, commands)
+    bench.job("B: whole 720p videos at 8 fps, 256 px, H.264", manifest, WHOLE, commands)
 
 
 def job_c(bench: Bench) -> None:
     manifest = bench.corpus(720, 480)
     commands = {
-        "clipkiln": bench.ours(manifest, *TSN),
         "opencv": bench.script(manifest, "opencv"),
         "floor": bench.floor(manifest, segments),
     }
-    bench.race("C: 720p, 8 TSN segments for evaluation, JPEG", manifest.parent, commands)
+    bench.job("C: 720p, 8 TSN segments for evaluation, JPEG", manifest, TSN, commands)
 
 
 def job_d(bench: Bench) -> None:
     manifest = bench.corpus(256, 5000)
-    commands = {
-        "clipkiln": bench.ours(manifest, *CLIP),
-        "floor": bench.floor(manifest, middle),
-        "a tenth": bench.ours(bench.corpus(256, 500), *CLIP),
-    }
-    medians = bench.race("D: 340x256, as job A", manifest.parent, commands)
-    large, small = medians["clipkiln"], medians["a tenth"]
-    print(
-        f"  Ten times the videos take {large.seconds / small.seconds:.1f}x the time and "
-        f"{large.peak_mb / small.peak_mb:.2f}x the memory ({large.peak_mb:.0f} MB in all processes)"
-    )
+    bench.job("D: 340x256, as job A", manifest, CLIP, {"floor": bench.floor(manifest, middle)})
 
 
 def job_e(bench: Bench) -> None:
     film = footage.with_scenes(videos_of_height(bench.videos, 720), bench.work / "scenes.mp4")
     manifest, script = bench.copies([film], 40, "scenes"), PEERS / "with_scenedetect.sh"
     commands = {
-        "frames=mp4": bench.ours(manifest, *SCENES),
+        "floor": lambda out: ["bash", PEERS / "scenes_floor.sh", manifest, out, bench.cores],
         "frames=copy": bench.ours(manifest, *SCENES, "frames=copy"),
         "scenedetect": lambda out: [
             "bash", script, python_of("scenedetect"), manifest, out, bench.cores
         ],
     }  # fmt: skip
-    medians = bench.race("E: 720p footage to one H.264 clip a scene", manifest.parent, commands)
+    medians = bench.job("E: 720p footage to one H.264 clip a scene", manifest, SCENES, commands)
     if peer := medians.get("scenedetect"):
         ratio = peer.seconds / medians["frames=copy"].seconds
         print(f"  scenedetect takes {ratio:.2f}x the time of frames=copy")
@@ -222,7 +225,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="a share of each job's videos")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--device", help="also compare engine=torch here with it on the CPU")
-    parser.add_argument("--before", type=Path, help="another checkout, to run job A with too")
+    parser.add_argument("--before", type=Path, help="another checkout, to run jobs A to E with too")
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
     os.environ.pop("PREFECT_API_URL", None)  # the embedded server's start counts against us
@@ -232,7 +235,7 @@ def main() -> None:
             Path(work), args.repeats, args.skip, args.videos, cores, args.scale, args.device,
             args.before,
         )  # fmt: skip
-        # Once, untimed: the tokenizer's download and the creation of Prefect's database.
+        # Once, untimed: the tokenizer's download.
         first = corpus(videos_of_height(args.videos, 720), 4, bench.work / "first")
         build(*CLIP, f"input={first}", f"output={bench.work / 'first' / 'ds'}")
         for job in [*(JOBS[name] for name in args.jobs), *([device] if args.device else [])]:
