@@ -118,7 +118,7 @@ def gc(
     dataset: Location,
     /,
     *,
-    keep: Annotated[int, Whole] = 2,
+    keep: Annotated[int | None, Whole] = None,
     unfinished: bool = False,
     dry_run: bool = False,
     quick: Quick = False,
@@ -126,14 +126,15 @@ def gc(
     """Delete old versions, and the shards that only they use.
 
     Args:
-        keep: How many of the newest versions to spare. The current one is always spared, and so
-            is any that a running Dataset reads.
+        keep: How many of the newest versions to spare; by default 2, but a bucket's versions go
+            only if it is given. The current one is always spared, and so is any that a running
+            Dataset reads from a disk.
         unfinished: Also delete work that a build could resume from.
         dry_run: List what would go, and delete nothing.
     """
     from clipkiln.manage.collecting import collect_garbage
 
-    if keep < 1:
+    if keep is not None and keep < 1:
         raise UsageError(f"--keep is {keep}. Give 1 or more.")
     garbage = collect_garbage(open_storage(dataset), keep, unfinished, dry_run, quick)
     for path in garbage.files if dry_run else ():

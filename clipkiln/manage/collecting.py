@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from clipkiln.errors import CANNOT_WRITE, ClipkilnError
+from clipkiln.errors import CANNOT_WRITE, ClipkilnError, UsageError
 from clipkiln.manage.verifying import Prover
 from clipkiln.store import descriptions, holds, numbering
 from clipkiln.store.checksums import DamagedFile
@@ -20,6 +20,8 @@ from clipkiln.store.storage import DESCRIPTIONS, INDEX, SHARDS, VERSIONS, WORK, 
 from clipkiln.store.work import shards_in_use
 from clipkiln.util.wording import command
 
+_USUAL_KEEP = 2
+
 
 @dataclass(frozen=True)
 class Garbage:
@@ -31,13 +33,15 @@ class Garbage:
 
 
 def collect_garbage(
-    storage: Storage, keep: int, unfinished: bool, dry_run: bool, quick: bool = False
+    storage: Storage, keep: int | None, unfinished: bool, dry_run: bool, quick: bool = False
 ) -> Garbage:
     """Deletes old versions, and returns what went.
 
     The current version stays, with the newest `keep`, any that are being read, and work that a
     build can resume. It deletes only files with names that clipkiln gives, and nothing unless the
     newest are whole. It holds the writer's lock, so it cannot run beside a build.
+
+    A bucket's readers cannot be seen, so there no version goes unless `keep` is given.
     """
     require_dataset(storage)
     with storage.writer():
@@ -47,7 +51,10 @@ def collect_garbage(
             _delete(storage, {} if dry_run else work)
             return Garbage([], work, [])
         current = with_full_history(storage, current)
-        kept = _versions_to_keep(storage, current, keep)
+        kept = _versions_to_keep(storage, current, keep or _USUAL_KEEP)
+        going = sorted(n for n, folder in current.history.items() if folder not in kept)
+        if going and not (keep or storage.is_local or dry_run):
+            raise _readers_unknown(storage, going, len(current.history))
         resumable = set() if unfinished else shards_in_use(storage)
         unused = _unused(storage, kept, resumable)
         prover = Prover(storage, read_shards=bool(unused or work) and not (quick or dry_run))
@@ -106,6 +113,15 @@ def _not_whole(storage: Storage, number: int, fault: DamagedFile) -> ClipkilnErr
     return ClipkilnError(
         f"Nothing was deleted, since version {number} would be kept and is not whole: "
         f"{fault.finding} Set it aside with: {command('clipkiln', 'recover', storage)}"
+    )
+
+
+def _readers_unknown(storage: Storage, going: list[int], versions: int) -> UsageError:
+    keeping = (command("clipkiln", "gc", storage, "--keep", n) for n in (_USUAL_KEEP, versions))
+    return UsageError(
+        "Nothing was deleted, since gc cannot see who reads a bucket. These versions would go: "
+        f"{', '.join(map(str, going))}.",
+        *map("{}: {}".format, ("If none is in training", "To keep them all"), keeping),
     )
 
 

@@ -117,6 +117,21 @@ def test_recover_and_gc_in_a_bucket(s3, bucket, cli):
     assert cli("verify", bucket)[0] == 0 and s3.cat(f"{bucket}/shards/mine.tar") == b"mine"
 
 
+def test_gc_asks_before_a_version_leaves_a_bucket(s3, bucket, build, cli, tmp_path):
+    manifest = corpus(tmp_path, 1)
+    for word in ("One", "Two", "Three"):
+        build(input=manifest, output=tmp_path / "ds", text={"template": word + " {caption}"})
+    s3.put(f"{tmp_path}/ds/", f"{bucket}/", recursive=True)
+    before = s3.find(bucket)
+
+    status, _, err = cli("gc", bucket)
+    assert status == 2 and "would go: 1." in err and s3.find(bucket) == before
+    assert "versions: 1." in cli("gc", bucket, "--dry-run")[1]
+    go_on, keep_all = (line.partition(": clipkiln ")[2].split() for line in err.splitlines()[1:])
+    assert "versions: none." in cli(*keep_all)[1]
+    assert "versions: 1." in cli(*go_on)[1]
+
+
 def test_of_writers_that_start_together_one_wins(bucket):
     together = threading.Barrier(4)
 
