@@ -23,7 +23,9 @@ _LAST_STATES_SECONDS = 2
 def watching(flow_run_id: UUID) -> Iterator[None]:
     """Starts a shell that waits on a pipe, and runs this module if the pipe closes unannounced."""
     command = [sys.executable, "-P", "-m", __name__, str(flow_run_id)]
-    settings = get_current_settings().to_environment_variables(exclude_unset=True)
+    current, settings = get_current_settings(), {}
+    for section in (current.api, current.client):  # all of Prefect's settings are slow to list
+        settings |= section.to_environment_variables(exclude_unset=True)
     with subprocess.Popen(
         ["/bin/sh", "-c", 'read done || exec "$@"', "clipkiln-watchdog", *command],
         stdin=subprocess.PIPE,

@@ -9,8 +9,7 @@ from clipkiln.annotations.questions import annotator_identity
 from clipkiln.annotations.rows import InputColumns, table_names
 from clipkiln.errors import UsageError
 from clipkiln.records import Record
-from clipkiln.store.columns import BUILT_IN, type_of
-from clipkiln.store.descriptions import EXTRA, as_text
+from clipkiln.store.columns import BUILT_IN, EXTRA, as_text, type_of
 from clipkiln.store.outcomes import Outcome
 from clipkiln.video.analysis.measures import MEASURES
 

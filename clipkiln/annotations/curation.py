@@ -21,8 +21,7 @@ from clipkiln.manifests.subtitles import SUBTITLES, Cue, text_between
 from clipkiln.records import Record
 from clipkiln.store import upgrade
 from clipkiln.store.answers import Answers, Question
-from clipkiln.store.columns import BUILT_IN
-from clipkiln.store.descriptions import EXTRA
+from clipkiln.store.columns import BUILT_IN, EXTRA
 from clipkiln.store.outcomes import ClipOutcome
 
 EDITED_OUT = "edit"

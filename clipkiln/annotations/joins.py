@@ -12,8 +12,7 @@ from clipkiln.annotations.edits import Span, source_spelling
 from clipkiln.errors import BadInput, UsageError
 from clipkiln.manifests.tabular import cells, columns, times
 from clipkiln.manifests.tabular.opening import table_rows
-from clipkiln.store.columns import BUILT_IN, type_of
-from clipkiln.store.descriptions import as_text
+from clipkiln.store.columns import BUILT_IN, as_text, type_of
 from clipkiln.store.outcomes import Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 from clipkiln.util.wording import amount

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clipkiln.records import Record
-from clipkiln.store.columns import BUILT_IN, column_names, typed_cell
-from clipkiln.store.descriptions import EXTRA, SCORES, as_text
+from clipkiln.store.columns import BUILT_IN, EXTRA, SCORES, as_text, column_names, typed_cell
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from clipkiln.errors import UsageError
 from clipkiln.models.base import Model
@@ -16,6 +15,7 @@ from clipkiln.models.pretrained import load_model
 from clipkiln.util.wording import install_extra
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from torch import Tensor
 
     from clipkiln.models.device import Device
@@ -167,8 +167,10 @@ class DualEncoder(ModelWithProcessor):
         return device.submit(encode, *map(np.array, tokens.values())).result()[0].numpy()
 
 
-def _pictures(frames: "Tensor") -> list[Image.Image]:
-    return [Image.fromarray(frame) for frame in frames.cpu().numpy()]
+def _pictures(frames: "Tensor") -> "list[Image]":
+    from PIL.Image import fromarray
+
+    return [fromarray(frame) for frame in frames.cpu().numpy()]
 
 
 def _unit(vectors: "Tensor") -> "Tensor":

@@ -16,8 +16,16 @@ from numpy.typing import NDArray
 from clipkiln.reading.clusters import with_clusters
 from clipkiln.reading.table import with_described
 from clipkiln.store import descriptions, notes, tables, tars, upgrade
-from clipkiln.store.columns import BUILT_IN, INDEXED, OF_CLIP, OF_SOURCE, column_names
-from clipkiln.store.descriptions import EXTRA, SCORES
+from clipkiln.store.columns import (
+    BUILT_IN,
+    EXTRA,
+    INDEXED,
+    OF_CLIP,
+    OF_SOURCE,
+    SCORES,
+    as_text,
+    column_names,
+)
 from clipkiln.store.index import Version, current_version, open_version
 from clipkiln.store.opening import open_storage
 from clipkiln.store.outcomes import ClipOutcome, Outcome, sample_key
@@ -167,7 +175,7 @@ def _described(
         columns[SCORES + name] = pa.array([clip.scores.get(name) for clip in clips], pa.float64())
     texts = {"caption": [clip.text for clip in clips]}
     for name in set[str]().union(*(clip.extra for clip in clips)):
-        texts[EXTRA + name] = [descriptions.as_text(clip.extra.get(name)) for clip in clips]
+        texts[EXTRA + name] = [as_text(clip.extra.get(name)) for clip in clips]
     for name, cells in texts.items():
         own = pa.array(cells, pa.string())
         columns[name] = pc.coalesce(own, columns[name]) if name in columns else own

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from clipkiln.errors import ClipkilnError
 from clipkiln.reading.clusters import with_clusters
 from clipkiln.store import descriptions
-from clipkiln.store.columns import INDEXED, column_names, typed
+from clipkiln.store.columns import EXTRA, INDEXED, column_names, typed
 from clipkiln.store.index import Version
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import DESCRIPTIONS, Storage
@@ -81,7 +81,7 @@ def _descriptions(storage: Storage, version: Version) -> list[pq.ParquetFile]:
 def with_described(table: pa.Table, described: pa.Table, names: dict[str, str]) -> pa.Table:
     """Appends columns of descriptions under these `names`, with text given its type."""
     for stored, name in names.items():
-        is_text = stored == "label" or stored.startswith(descriptions.EXTRA)
+        is_text = stored == "label" or stored.startswith(EXTRA)
         table = table.append_column(
             name, typed(described[stored]) if is_text else described[stored]
         )

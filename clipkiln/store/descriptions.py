@@ -5,7 +5,6 @@ and kept in this machine's cache.
 """
 
 import contextlib
-import json
 import os
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -16,21 +15,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clipkiln.store import tars
+from clipkiln.store.columns import DESCRIBED, EXTRA, SCORES, as_text
 from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Place
 from clipkiln.store.storage import DESCRIPTIONS, Storage
 from clipkiln.util.caches import cache_folder
 from clipkiln.util.hashing import fingerprint
 
-SCORES, EXTRA = "scores.", "extra."
-"""What the names of score columns and of manifest columns start with."""
-
-COLUMNS = {
-    "caption": pa.string(),
-    "label": pa.string(),
-    "labels": pa.list_(pa.string()),
-    "class_id": pa.int64(),
-}
+_TYPES = (pa.string(), pa.string(), pa.list_(pa.string()), pa.int64())
+COLUMNS = dict(zip(DESCRIBED, _TYPES, strict=True))
 
 
 class _Meta(msgspec.Struct):
@@ -57,11 +50,6 @@ def describe(sample_json: bytes) -> dict[str, Any]:
     row |= {"label": names[0], "class_id": ids[0]} if ids else {}
     row |= {SCORES + name: score for name, score in meta.scores.items()}
     return row | {EXTRA + name: as_text(value) for name, value in meta.extra.items()}
-
-
-def as_text(value: Any) -> str | None:
-    as_it_is = value is None or isinstance(value, str)
-    return value if as_it_is else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:

@@ -26,6 +26,7 @@ _BRIEF = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+    "PY_KEY_VALUE_DISABLE_BEARTYPE": "true",  # type checks in a library that the server imports
 }
 
 
@@ -96,11 +97,14 @@ def _import_client() -> None:
     BaseModel.model_config["defer_build"] = True  # a model's validator is built on first use
     import fastapi  # noqa: F401
     import prefect.context
+    import prefect.logging.configuration
 
     del BaseModel.model_config["defer_build"]
     prefect.context.refresh_global_settings_context()  # a fork has the command's settings
     # This slow hash only keys a cache of apps, and there is one app.
     prefect.settings.Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
+    # So is setting up the log, which is read only if the start fails. Errors still reach it.
+    prefect.logging.configuration.setup_logging = lambda incremental=None: {}
 
 
 def _stop_when_abandoned() -> None:
