@@ -5,7 +5,7 @@ Fields are pickled to decode workers, so they load models lazily and import torc
 
 import dataclasses
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -60,6 +60,14 @@ class Field:
     def files(self, record: Record) -> Files:
         """The files or folders that it reads, under roles of its own. May raise BadInput."""
         return {}
+
+
+class SeeksOneFile:
+    """A field whose `files` is the first of some paths that exists. A refresh checks it faster."""
+
+    def candidates(self, path: str, named: Files) -> Iterator[str]:
+        """Yields those paths, for the record with this `path` and these `files`."""
+        raise NotImplementedError
 
 
 def whole_record(record: Record) -> Any:

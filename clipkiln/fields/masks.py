@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,10 @@ import msgspec
 import numpy as np
 
 from clipkiln.errors import BadInput, Filtered
-from clipkiln.fields.base import ClipField, Field, Files
+from clipkiln.fields.base import ClipField, Field, Files, SeeksOneFile
 from clipkiln.fields.members import Members
 from clipkiln.files import name
-from clipkiln.manifests.formats.segmentation import CVAT_MASKS, find_masks
+from clipkiln.manifests.mask_places import CVAT_MASKS, find_masks, mask_candidates
 from clipkiln.manifests.media import stem
 from clipkiln.records import Record
 from clipkiln.sampling import Objects
@@ -59,7 +60,7 @@ class MaskSettings:
 
 
 @dataclass(frozen=True)
-class ObjectMasks(ClipField):
+class ObjectMasks(ClipField, SeeksOneFile):
     settings: MaskSettings
     training: Objects | None
 
@@ -75,6 +76,10 @@ class ObjectMasks(ClipField):
             return record.source
         # An object's folder is its id.
         return [name(path) for role, path in record.files.items() if role != "subtitles"]
+
+    def candidates(self, path: str, named: Files) -> Iterator[str]:
+        own = named.get("tracks") or named.get("masks")
+        return iter([own]) if own else mask_candidates(path, self.settings.root)
 
     def files(self, record: Record) -> Files:
         if "tracks" in record.files:

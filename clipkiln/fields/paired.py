@@ -11,7 +11,7 @@ from av import VideoFrame
 
 from clipkiln import files as storage
 from clipkiln.errors import BadInput, UsageError
-from clipkiln.fields.base import ClipField, Field, Files
+from clipkiln.fields.base import ClipField, Field, Files, SeeksOneFile
 from clipkiln.fields.frames import Mp4Writer, Quality, png_bytes
 from clipkiln.fields.members import Members, load
 from clipkiln.geometry import Geometry, ResizeStep, Size
@@ -54,7 +54,7 @@ def paired_fields(
 
 
 @dataclass(frozen=True)
-class Paired(ClipField):
+class Paired(ClipField, SeeksOneFile):
     column: str
     quality: Quality
     folder_fps: float
@@ -64,8 +64,11 @@ class Paired(ClipField):
         quality = None if is_mask(self.column) else (self.quality.crf, self.quality.preset)
         return self.column, quality, self.folder_fps, self.corrections
 
+    def candidates(self, path: str, named: Files) -> Iterator[str]:
+        yield named.get(member_stem(self.column), "")
+
     def files(self, record: Record) -> Files:
-        if path := record.files.get(member_stem(self.column)):
+        if path := next(self.candidates(record.path, record.files)):
             return {"paired": path}
         raise BadInput(
             "no_pair", f"its {self.column} holds no path. Fill it in, or remove the row."

@@ -1,5 +1,6 @@
 """What the columns that `paired` names mean, and what their media are called in a sample."""
 
+import functools
 import re
 
 from clipkiln.manifests.manifest import Manifest
@@ -8,6 +9,7 @@ from clipkiln.records import Record
 PREFIX = "paired."
 
 
+@functools.cache
 def member_stem(column: str) -> str:
     """Names a column's member, less its extension. It is also the file's role in the record."""
     return PREFIX + re.sub(r"[^a-z0-9_-]", "_", column.lower())[:40]

@@ -29,6 +29,7 @@ class Database:
                 "memory_limit": _MEMORY,
                 "threads": min(usable_cores(), 4),  # each needs its share of the memory
                 "temp_directory": os.path.join(tempfile.gettempdir(), f"clipkiln-{uuid.uuid4()}"),
+                "checkpoint_threshold": "1000TB",  # or every insert would compress its table anew
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
             }

@@ -1,7 +1,6 @@
 """What decides about a source apart from its rows: the lists, the edits, and its copies."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -17,14 +16,13 @@ from clipkiln.engine.compare.contents import Contents
 from clipkiln.engine.compare.following import follow
 from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.compare.previous import PreviousRun
+from clipkiln.engine.compare.restamping import restamped_sources
 from clipkiln.engine.compare.scanning import Scanned
 from clipkiln.engine.compare.screening import Screening
 from clipkiln.engine.compare.unchanged import Unchanged
 from clipkiln.engine.pipeline import Pipeline
-from clipkiln.fields.base import Field
 from clipkiln.filters import SourceLists
 from clipkiln.manifests.source_names import source_spelling
-from clipkiln.records import Record
 from clipkiln.splits import Splits
 from clipkiln.store.index import Version
 from clipkiln.store.placings import Placings
@@ -47,7 +45,7 @@ class Outside:
         self.stamper, self.lists = files.Stamper(), SourceLists(settings.filter, unchanged.paths)
         context = _context(pipeline, scanned, self.lists)
         unchanged.match(context, previous.readable)
-        unchanged.check_stamps(self.stamper, _files_read(pipeline))
+        unchanged.mark_changed(restamped_sources(unchanged, pipeline, self.stamper))
 
         contents = Contents(unchanged, self.stamper, self.lists) if pipeline.reads_source else None
         edits, memory = dataset_edits(storage, settings.edits), read_memory(storage)
@@ -103,15 +101,3 @@ def _context(pipeline: Pipeline, scanned: Scanned, lists: SourceLists) -> str:
     ids = (scanned.classes, scanned.labelled, scanned.segmented, scanned.joins.identity)
     judging = [settings.filter.duplicate_similarity] if settings.filter.drops_duplicates else []
     return fingerprint(pipeline.identity, settings.split, listed, ids, *judging)[:16]
-
-
-def _files_read(pipeline: Pipeline) -> Callable[[Record], Iterable[str]] | None:
-    """Returns what lists a record's files; None if no field reads any but its source."""
-    naming = [field for field in pipeline.fields if type(field).files is not Field.files]
-    own = pipeline.reads_source
-
-    def paths(record: Record) -> Iterable[str]:
-        others = [path for field in naming for path in field.files(record).values()]
-        return dict.fromkeys([record.path, *others] if own else others)
-
-    return paths if naming else None

@@ -6,18 +6,15 @@ of its samples can be read.
 """
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from clipkiln import files
 from clipkiln.engine.compare.database import Database
 from clipkiln.engine.compare.ledger import Ledger
 from clipkiln.engine.jobs import RowCells
-from clipkiln.errors import BadInput
 from clipkiln.manifests.columnar import to_record
 from clipkiln.records import Record
 from clipkiln.store import outcomes, tables
@@ -60,7 +57,7 @@ CREATE OR REPLACE VIEW unchanged AS
 
 
 class Unchanged:
-    """Call `load` and `add_rows`, `match`, `check_stamps`, `check_outside` and `settle`; then ask.
+    """Call `load` and `add_rows`, `match`, `mark_changed`, `check_outside` and `settle`; then ask.
 
     Its database then has the view `unchanged`, of those records, and the table of their `samples`.
     """
@@ -174,24 +171,16 @@ class Unchanged:
             new=_column(fingerprints).append_column("wanted", _column(fingerprints.values())[0]),
         )
 
-    def check_stamps(
-        self, stamper: files.Stamper, files_read: Callable[[Record], Iterable[str]] | None
-    ) -> None:
-        """Marks the sources whose files have changed. It asks in the manifests' order.
+    def stamped_rows(self, whole: bool) -> Iterator[pa.Table]:
+        """Yields the rows that read files, in the manifests' order, with their stored `stamp`.
 
-        `files_read` lists a record's files, if there may be others than its source.
+        If `whole`, they have all of `to_record`'s columns, and every built row is among them.
         """
-        if files_read:
-            query = """SELECT source, path, manifest, line, content, stamp FROM unchanged
-                WHERE stamp != '' OR status = 'built' ORDER BY number"""
-            self.mark_changed(_with_other_files(self._database.rows(query), stamper, files_read))
-            return
-        query = "SELECT source, path, stamp FROM unchanged WHERE stamp != '' ORDER BY number"
-        for rows in self._database.tables(query):
-            paths = rows["path"].combine_chunks().dictionary_encode()
-            tokens = pa.array(stamper.tokens(paths.dictionary.to_pylist()), pa.string())
-            moved = rows.filter(pc.not_equal(tokens.take(paths.indices), rows["stamp"]))
-            self.mark_changed(moved["source"].to_pylist())
+        columns = "source, path, manifest, line, content" if whole else "source, path"
+        return self._database.tables(
+            f"""SELECT {columns}, stamp FROM unchanged
+            WHERE stamp != '' OR ({whole} AND status = 'built') ORDER BY number"""
+        )
 
     def settle(self) -> None:
         """Leaves only the unchanged sources' samples in the database."""
@@ -254,27 +243,9 @@ class Unchanged:
             for data, (manifest, line) in zip(group["outcome"].to_pylist(), places, strict=False):
                 yield replace(outcomes.decode(data), manifest=manifest, line=line)
 
-    def fingerprints(self) -> Iterator[tuple[str, str]]:
-        """Yields each record's key, in order, with the joined fingerprints of its samples."""
-        return self._database.rows("SELECT key, fingerprints FROM unchanged ORDER BY position")
-
-
-def _with_other_files(
-    rows: Iterable[tuple[Any, ...]],
-    stamper: files.Stamper,
-    files_read: Callable[[Record], Iterable[str]],
-) -> Iterator[str]:
-    """Yields the sources of the rows whose records would now read other files, or changed ones."""
-    for some in chunks(rows, tables.GROUP_ROWS):
-        wanted = []
-        for *cells, stamps in some:
-            try:
-                wanted.append((cells[0], files_read(to_record(*cells)), stamps))
-            except (OSError, BadInput):
-                yield cells[0]
-        paths = list({path: None for _, own, _ in wanted for path in own})
-        token = dict(zip(paths, stamper.tokens(paths), strict=True)).__getitem__
-        yield from (source for source, own, old in wanted if " ".join(map(token, own)) != old)
+    def fingerprints(self) -> Iterator[pa.Table]:
+        """Yields each record's `key`, in order, with the joined `fingerprints` of its samples."""
+        return self._database.tables("SELECT key, fingerprints FROM unchanged ORDER BY position")
 
 
 def _column(values: Collection[str]) -> pa.Table:

@@ -18,6 +18,7 @@ from clipkiln.store.index import Shard
 from clipkiln.store.outcomes import Outcome, sample_key
 from clipkiln.util.hashing import fingerprint
 
+_PRINTS = pa.schema({"key": pa.string(), "fingerprints": pa.string()})
 _RECORD_OF_SAMPLE = "split_part(key, '_', 1)"
 _TOUCHED = f"(relined OR key IN (SELECT {_RECORD_OF_SAMPLE} FROM moves))"
 
@@ -39,8 +40,8 @@ class Result:
         """Returns the fingerprint of the built and rejected records, independent of row order."""
         built = xxhash.xxh3_128()
         changed = ((one.key, one.fingerprints) for one in self.ledger.outcomes())
-        for _, fingerprints in heapq.merge(self._unchanged.fingerprints(), changed):
-            built.update(fingerprints.encode())
+        for piece in _merged(self._unchanged.fingerprints(), tables.in_groups(changed, _PRINTS)):
+            built.update("".join(piece["fingerprints"].to_pylist()).encode())
         rejected = sum(
             int(fingerprint(one.source, (one.status, one.reason)), 16)
             for one in self.ledger.rejections()

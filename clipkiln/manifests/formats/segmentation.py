@@ -8,42 +8,15 @@ from clipkiln.errors import BadInput, UsageError
 from clipkiln.files.listing import subfolders, walk
 from clipkiln.manifests import media, splits
 from clipkiln.manifests.manifest import Entries, Manifest
+from clipkiln.manifests.mask_places import CVAT_MASKS, FRAMES, MASKS, find_masks
 from clipkiln.manifests.tabular import jsons
 from clipkiln.records import Record
 
-_FRAMES, _MASKS = "JPEGImages", "Annotations"
-CVAT_MASKS = ("SegmentationObject", "SegmentationClass")
 _JSON_ENDINGS = ("_manual.json", ".json", "_auto.json")
 
 
-def find_masks(path: str, root: str | None) -> str | None:
-    """The folder of PNGs or the JSON file that annotates the source at `path`."""
-    return next((one for one in _candidates(path, root) if one != path and files.exists(one)), None)
-
-
-def _candidates(path: str, root: str | None) -> Iterator[str]:
-    name, beside = media.stem(path), root or files.parent(path)
-    for folder in [root] if root else [*_mask_folders(path), beside]:
-        yield from (files.join(folder, name + end) for end in ("_manual.json", ".json", ""))
-    yield files.join(beside, f"{name}_auto.json")
-    top, found, below = path.rpartition(f"/{_FRAMES}")
-    if found and (not root or not below):
-        folders = [root] if root else [files.join(top, one) for one in CVAT_MASKS]
-        yield from (folder + below for folder in folders)
-
-
-def _mask_folders(path: str) -> list[str]:
-    """Lists the mask folders for a frame folder: `Annotations/480p` for `JPEGImages/480p/bike`."""
-    top, found, below = files.parent(path).rpartition(f"/{_FRAMES}")
-    if not found:
-        return []
-    inner = below.partition("/")[2]
-    names = [name for name in subfolders(top) if name.startswith(_MASKS)]
-    return [files.join(top, f"{name}/{inner}") for name in sorted(names)]
-
-
 def _is_dataset(folders: list[str]) -> bool:
-    starts = (_FRAMES, (_MASKS, *CVAT_MASKS))
+    starts = (FRAMES, (MASKS, *CVAT_MASKS))
     return all(any(name.startswith(start) for name in folders) for start in starts)
 
 
@@ -85,12 +58,12 @@ class Segmentation:
 
     def _sources(self, manifest: Manifest, base: str) -> Iterator[str]:
         for folder, names in walk(base, manifest.note):
-            if any(f"/{name}" in folder[len(base) :] for name in (_MASKS, *CVAT_MASKS)):
+            if any(f"/{name}" in folder[len(base) :] for name in (MASKS, *CVAT_MASKS)):
                 continue
             annotated = self._annotated(names)
             if media.frame_names(names) and not annotated:
                 yield folder
-            elif not any(name.startswith(_FRAMES) for name in subfolders(folder)) or annotated:
+            elif not any(name.startswith(FRAMES) for name in subfolders(folder)) or annotated:
                 # A video beside a JPEGImages folder is only that folder's original.
                 sources = [name for name in names if _is_video(name) or name in annotated]
                 yield from (files.join(folder, name) for name in sources)
@@ -118,7 +91,7 @@ class YouTubeVis:
 
     def read(self, manifest: Manifest) -> Entries:
         split = media.stem(manifest.path).removesuffix(".json")
-        folders = (_FRAMES, f"{split}/{_FRAMES}", split, "")
+        folders = (FRAMES, f"{split}/{FRAMES}", split, "")
         for line, _, video in jsons.entries(manifest, "videos"):
             if source := _frame_folder(video):
                 paths = [manifest.locate(f"{folder or '.'}/{source}") for folder in folders]
