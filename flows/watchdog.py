@@ -23,7 +23,7 @@ _LAST_STATES_SECONDS = 2
 def watching(flow_run_id: UUID) -> Iterator[None]:
     """Starts a shell that waits on a pipe, and runs this module if the pipe closes unannounced."""
     command = [sys.executable, "-P", "-m", __name__, str(flow_run_id)]
-    current, settings = get_current_settings(), {}
+    current, settings = get_current_settings(), dict[str, str]()
     for section in (current.api, current.client):  # all of Prefect's settings are slow to list
         settings |= section.to_environment_variables(exclude_unset=True)
     with subprocess.Popen(

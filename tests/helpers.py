@@ -18,11 +18,11 @@ PYTHONPATH = f"{Path(__file__).parent}:{os.environ.get('PYTHONPATH', '')}".rstri
 """Lets another process import plugins.py."""
 
 
-def write_frames(path, frames, fps=24, lossless=False, gop=12):
+def write_frames(path, frames, fps=24, lossless=False, gop=12, **x264):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w") as container:
-        options = {"crf": "0" if lossless else "14", "preset": "veryfast", "g": str(gop)}
+        options = {"crf": "0" if lossless else "14", "preset": "veryfast", "g": str(gop), **x264}
         stream = container.add_stream("libx264rgb" if lossless else "libx264", fps, options)
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = "rgb24" if lossless else "yuv420p"

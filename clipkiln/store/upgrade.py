@@ -29,6 +29,17 @@ def upgraded(old: Outcome) -> Outcome:
     return replace(old, clips=clips, plan="", attempt="", signature=b"")
 
 
+def upgraded_source(outcomes: list[Outcome]) -> list[Outcome]:
+    """Upgrades one source's outcomes. Where it is damaged, its sound clips could be smeared too."""
+    earlier = [old for old in outcomes if old.revision < REVISION]
+    if any("damaged" in (old.reason, *(clip.reason for clip in old.clips)) for old in earlier):
+        outcomes = [
+            replace(old, clips=[replace(clip, sample=None) for clip in old.clips])
+            for old in outcomes
+        ]
+    return list(map(upgraded, outcomes))
+
+
 def _reliable_members(sample: StoredSample) -> StoredSample:
     """Forgets a sample's sound and paired media, whose corrections show in no plan."""
     fields = {

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 from collections import Counter
-from typing import cast
+from typing import Any, cast
 
 import av
 import av.logging
@@ -79,6 +79,13 @@ def alpha_decoder(stream: VideoStream) -> VideoCodecContext | None:
     decoder = cast(VideoCodecContext, av.CodecContext.create(_VPX_DECODERS[own.name], "r"))
     decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
     return decoder
+
+
+def packet_of(data: bytes) -> "av.Packet[Any]":
+    """Copies bytes to a packet with the padding that decoders read. `Packet(data)` has none."""
+    packet: av.Packet[Any] = av.Packet(len(data))
+    packet.update(data)
+    return packet
 
 
 def refuse_dolby_vision_5(container: InputContainer, first: VideoFrame) -> None:

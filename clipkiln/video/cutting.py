@@ -22,9 +22,10 @@ from numpy.typing import NDArray
 from clipkiln.errors import BadInput
 from clipkiln.geometry import Size
 from clipkiln.util.heartbeat import beat
-from clipkiln.video.container import open_container
+from clipkiln.video.container import open_container, packet_of
+from clipkiln.video.decoder import SKIPPING_CODECS
 from clipkiln.video.display import BT709
-from clipkiln.video.pyav import SKIPPING_CODECS, AvSource
+from clipkiln.video.pyav import AvSource
 from clipkiln.video.source import Source
 from clipkiln.video.stored import CUT_MARK
 from clipkiln.video.timeline import FrameIndices
@@ -164,7 +165,7 @@ def _check_cut(
 def _clean_start(codec: VideoCodecContext, packet: "Packet[Any]", size: Size) -> VideoFrame:
     """Decodes a key frame, which must be whole in itself. In some streams it is not."""
     codec.skip_frame = "DEFAULT"
-    frames = codec.decode(Packet(bytes(packet))) + codec.decode(None)  # a copy is never hidden
+    frames = codec.decode(packet_of(bytes(packet))) + codec.decode(None)  # a copy is not hidden
     codec.flush_buffers()
     if len(frames) != 1 or frames[0].is_corrupt:
         raise Uncuttable(_UNCLEAN)

@@ -1,4 +1,4 @@
-"""Notices where a stream's headers change, so that only those key frames need to be decoded.
+"""Finds a stream's headers, so that no more than those need to be decoded to describe it.
 
 A new size, pixel aspect or scan type is always announced in the headers of a key frame.
 """
@@ -10,9 +10,11 @@ import av
 from av.packet import Packet
 from av.video.codeccontext import VideoCodecContext
 
+from clipkiln.video.container import packet_of
 from clipkiln.video.display import Layout
 
 _HEAD_BYTES = 2048
+_IDR_SLICE, _SLICE_HEAD_BYTES, _SMALL_PICTURE_BYTES = 5, 256, 8192
 # A parameter set follows a start code or a length, and ends where the next one of those begins.
 _NAL = rb"\0\0(?:\x01|\0.)(%b.+?)\0\0[\0\x01]"
 _PATTERNS = {
@@ -25,6 +27,27 @@ _PATTERNS = {
     "mjpeg": rb"\xff[\xc0\xc2]\0.\x08(.{4})",
     "png": rb"IHDR(.{8})",
 }
+
+
+def picture_start(packet: "Packet[Any]", codec: VideoCodecContext) -> "Packet[Any] | None":
+    """Cuts a large H.264 key frame off after its headers; None for any other packet.
+
+    That decodes in a fraction of the time, to a broken picture with all the true one's properties.
+    """
+    record = codec.extradata or b""
+    has_lengths = codec.name == "h264" and len(record) > 4 and (record[0], record[4] & 3) == (1, 3)
+    if not has_lengths or packet.is_discard or packet.has_sidedata("new_extradata"):
+        return None
+    data, at = bytes(packet), 0
+    while at + _SMALL_PICTURE_BYTES < len(data):
+        size, kind = int.from_bytes(data[at : at + 4]), data[at + 4] & 31
+        if kind == _IDR_SLICE:
+            head = data[at + 4 : at + 4 + min(size, _SLICE_HEAD_BYTES)]
+            start = packet_of(data[:at] + len(head).to_bytes(4) + head)
+            start.pts = packet.pts
+            return start
+        at += 4 + size
+    return None
 
 
 class Headers:

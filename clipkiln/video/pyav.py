@@ -1,50 +1,38 @@
-"""The default decoder: frame-exact, and decodes no more than it must."""
+"""A video file as a source, read with PyAV: probes it, and gives its frames by their index."""
 
 from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
-import av
 import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
 
 from clipkiln.errors import BadInput
-from clipkiln.util.heartbeat import beat
 from clipkiln.video import display
 from clipkiln.video.container import (
-    alpha_decoder,
-    open_container,
     refuse_dolby_vision_5,
     video_stream,
 )
+from clipkiln.video.decoder import DECODER_OPTIONS, Decoder
 from clipkiln.video.deinterlacing import deinterlaced
 from clipkiln.video.display import Layout
 from clipkiln.video.ending import may_stop_in_mid_picture
 from clipkiln.video.headers import Headers
 from clipkiln.video.listing import Listing, times_name_frames
-from clipkiln.video.packets import NO_TIME, Packets, damaged, is_format, list_packets
-from clipkiln.video.source import MAX_PIXELS, Probe, Source, check_size
+from clipkiln.video.packets import NO_TIME, damaged, is_format, list_packets
+from clipkiln.video.source import Probe, Source, check_size
 
-if TYPE_CHECKING:
-    VideoPacket = av.Packet[Any]
-
-# Other decoders lose wanted frames when told to skip those that nothing refers to.
-SKIPPING_CODECS = ("h264", "hevc")
-_DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _MOST_COUNTED_BYTES = 128_000_000
 
 
-class AvSource(Source):
+class AvSource(Decoder, Source):
     def __init__(self, path: str, probe: Probe | None = None) -> None:
         """`probe` is from an earlier opening of the same file, and spares reading all of it."""
-        self.path = path
-        self.container = open_container(path)
-        self._reader = self.container
+        super().__init__(path)
         self._counted: list[VideoFrame] = []
         """Every frame, where counting them has decoded them and they are few."""
         try:
@@ -53,23 +41,19 @@ class AvSource(Source):
             self.close()
             raise
 
-    def close(self) -> None:
-        self._reader.close()
-        self.container.close()
-
     def _open(self, probe: Probe | None) -> None:
         self.stream = stream = video_stream(self.container, self.path)
         check_size(stream.height, stream.width)
-        self.codec = codec = alpha_decoder(stream) or stream.codec_context
-        codec.thread_count = 1  # frame threads hide damage, and workers fill the cores anyway
-        codec.options = dict(_DECODER_OPTIONS)
+        self._use_decoder_of(stream)
+        codec = self.codec
         self.codec_name = codec.codec.canonical_name
         self._untagged_hd = probe is not None and probe.untagged_hd
-        headers = Headers(codec, _DECODER_OPTIONS)
+        headers = Headers(codec, DECODER_OPTIONS)
         self._use(probe.packets if probe else list_packets(self.container, stream, headers))
         if probe is None:
             probe = self._probe(headers)
         elif probe.timed:
+            self.timed = True
             self._read_headers()
         self.probe: Probe = probe
         self.timed, self.timeline = probe.timed, probe.timeline
@@ -81,23 +65,11 @@ class AvSource(Source):
         )
         self.holds_frames = bool(self._counted)
 
-    def _use(self, packets: Packets) -> None:
-        self.packets = packets
-        self._numbers = {pts: number for number, pts in enumerate(packets.pts.tolist())}
-        self._first_key = int(packets.key.argmax())
-
-    def _read_headers(self) -> None:
-        """Shows the decoder the first key frame, whose headers may hold for the whole stream."""
-        if self.codec_name in SKIPPING_CODECS:
-            self.codec.skip_frame = "ALL"
-        for packet in itertools.islice(self._demux(), self._first_key, self._first_key + 1):
-            self._decode(packet)
-
     def _probe(self, headers: Headers) -> Probe:
-        stream, codec = self.stream, self.codec
-        changes = headers.later_layouts()
+        stream, changes = self.stream, headers.later_layouts()
         self.timed = times_name_frames(stream, self.packets, [layout for _, layout in changes])
         first = self._first_frame()  # orientation and true size show only on a decoded frame
+        codec = self.codec
         refuse_dolby_vision_5(self.container, first)
         self._untagged_hd = display.is_untagged_hd(first)
         if codec.reorder_depth and len(self.packets) > 2 and np.all(np.diff(self.packets.pts) > 0):
@@ -112,7 +84,7 @@ class AvSource(Source):
         orientation = display.orientation(first)
         start = int(listing.ticks[0]) if self.timed or first.pts is None else first.pts
         # A WebM has an alpha plane only if it is meant to be transparent at some time.
-        has_plane = codec is not stream.codec_context and display.has_alpha(first)
+        has_plane = codec.name != stream.codec_context.name and display.has_alpha(first)
         return Probe(
             timeline=listing.timeline(stream, self.packets, orientation),
             packets=replace(self.packets, kept=None),
@@ -154,12 +126,17 @@ class AvSource(Source):
         return self._count_frames()
 
     def _first_frame(self) -> VideoFrame:
+        """Returns the first frame for its properties. Only an alpha channel is sure to be whole."""
         pts, key = self.packets.pts[self._first_key :], self._first_key
         frames = self._decode_all()
-        # Where frames are reordered, the decoder holds the first back until it has decoded more.
-        if self.timed and pts.argmin() == 0 and np.any(np.diff(pts) < 0):
-            alone = self._decode(next(self._read_from(key))) + self._decode(None)
-            frames = itertools.chain(alone, frames)
+        if self.timed and pts.argmin() == 0:
+            packet = next(self._read_from(key))
+            if described := self._described(packet):
+                return described
+            # Where frames are reordered, the decoder holds the first back until it has more.
+            if np.any(np.diff(pts) < 0):
+                self._reset()
+                frames = itertools.chain(self._decode(packet) + self._decode(None), frames)
         if (first := next(frames, None)) is None:
             raise damaged("no frame can be decoded")
         return first
@@ -197,125 +174,9 @@ class AvSource(Source):
             counted = zip(range(indices[-1] + 1), every, strict=False)
             yield from (frame for index, frame in counted if index in wanted)
             return
-        numbers = self.probe.packet_numbers[np.asarray(indices)]
-        times = self.packets.pts[numbers].tolist()
-        done = 0
-        try:
-            for frame in _pick(self._decode_sparsely(numbers), times):
-                done += 1
-                yield frame
-        except BadInput:
-            # Not every packet marked as a key frame is a clean start. Only the plain way can
-            # tell that from damage.
-            yield from _pick(self._decode_all(), times[done:])
+        yield from self._frames_of(self.probe.packet_numbers[np.asarray(indices)])
 
     def packets_needed(self, indices: NDArray[np.int64]) -> range:
         """Returns the numbers of the packets from which a timed stream decodes these frames."""
         runs = self._runs(self.probe.packet_numbers[indices])
         return range(runs[0][0], runs[-1][1] + 1)
-
-    def read_packets(self, numbers: range) -> Iterator[VideoPacket]:
-        return itertools.islice(self._read_from(numbers.start), len(numbers))
-
-    def decode_alone(self, number: int) -> list[VideoFrame]:
-        """Decodes one packet without those before it, even if an edit list hides it."""
-        self._reset()
-        return self._decode(av.Packet(bytes(next(self._read_from(number))))) + self._decode(None)
-
-    def _runs(self, numbers: NDArray[np.int64]) -> list[tuple[int, int]]:
-        """Returns the first and last packet of each run that must be decoded for these."""
-        keys = np.union1d(np.flatnonzero(self.packets.key), [self._first_key])
-        nearest = np.searchsorted(keys, numbers, side="right") - 1
-        # In an open GOP, a frame shown before its key frame leans on the previous group.
-        nearest -= self.packets.pts[keys[nearest]] > self.packets.pts[numbers]
-        starts = keys[np.maximum(nearest, 0)]
-        runs: list[tuple[int, int]] = []
-        for start, end in zip(starts.tolist(), numbers.tolist(), strict=True):
-            if runs and start <= runs[-1][1] + 1:
-                runs[-1] = (runs[-1][0], max(end, runs[-1][1]))
-            else:
-                runs.append((start, end))
-        return runs
-
-    def _decode_sparsely(self, numbers: NDArray[np.int64]) -> Iterator[VideoFrame]:
-        wanted = set(numbers.tolist())
-        skipping = self.codec_name in SKIPPING_CODECS
-        for start, end in self._runs(numbers):
-            self._reset()
-            packets = self._read_from(start)
-            for number, packet in zip(range(start, end + 1), packets, strict=False):
-                if skipping:
-                    self.codec.skip_frame = "DEFAULT" if number in wanted else "NONREF"
-                yield from self._decode(packet)
-            yield from self._decode(None)
-
-    def _decode_all(self) -> Iterator[VideoFrame]:
-        self._reset()
-        for packet in itertools.chain(self._read_from(self._first_key), [None]):
-            yield from self._decode(packet)
-
-    def _reset(self) -> None:
-        self.codec.flush_buffers()
-        self.codec.skip_frame = "DEFAULT"
-
-    def _decode(self, packet: VideoPacket | None) -> list[VideoFrame]:
-        beat()
-        try:
-            frames = self.codec.decode(packet)
-        except av.FFmpegError as error:
-            raise damaged(f"the packet{self._at(packet)} is invalid ({error.strerror})") from None
-        for frame in frames:
-            if frame.is_corrupt:
-                raise damaged(f"the picture{self._at(frame)} decodes with errors")
-            if self._untagged_hd and frame.colorspace not in display.KNOWN_MATRICES:
-                frame.colorspace = display.BT709
-        return frames
-
-    def _at(self, item: VideoPacket | VideoFrame | None) -> str:
-        if item is None or item.pts is None:
-            return ""
-        return f" at {float(item.pts * (self.stream.time_base or 1)):.2f} s"
-
-    def _read_from(self, number: int) -> Iterator[VideoPacket]:
-        """The packets from this one on. A seek may land anywhere, so each is checked."""
-        if self.packets.kept is not None:
-            yield from self.packets.kept[number:]
-            return
-        if self.timed:
-            earlier = np.flatnonzero(self.packets.key[: number + 1])[::-1][:3]
-            for key in earlier.tolist():
-                try:
-                    self._reader.seek(int(self.packets.pts[key]), stream=self._reader_stream())
-                except av.FFmpegError:
-                    break
-                packets = self._demux()
-                for packet in packets:
-                    landed = self._numbers.get(NO_TIME if packet.pts is None else packet.pts)
-                    if landed is None or landed > number:
-                        break
-                    if landed == number:
-                        yield packet
-                        yield from itertools.islice(packets, len(self.packets) - number - 1)
-                        return
-        if self._reader is not self.container:
-            self._reader.close()
-        self._reader = open_container(self.path)
-        yield from itertools.islice(self._demux(), number, len(self.packets))
-
-    def _reader_stream(self) -> av.stream.Stream:
-        return self._reader.streams[self.stream.index]
-
-    def _demux(self) -> Iterator[VideoPacket]:
-        return (packet for packet in self._reader.demux(self._reader_stream()) if packet.size)
-
-
-def _pick(frames: Iterable[VideoFrame], times: list[int]) -> Iterator[VideoFrame]:
-    """The frames with these times, all of which must turn up, in this order."""
-    found = 0
-    for frame in frames:
-        if frame.pts == times[found]:
-            yield frame
-            found += 1
-            if found == len(times):
-                return
-    raise damaged("a frame that its index lists cannot be decoded")

@@ -9,8 +9,8 @@ from av import VideoFrame
 from av.container import InputContainer
 from av.packet import Packet
 
+from clipkiln.video.decoder import SKIPPING_CODECS, unhidden
 from clipkiln.video.packets import damaged
-from clipkiln.video.pyav import SKIPPING_CODECS
 
 CUT_MARK = b"\0\0\0\x14freeclipkiln cut"
 """An MP4 box that players skip, with which every cut ends."""
@@ -59,7 +59,7 @@ def _decode(mp4: bytes, positions: Collection[int]) -> Iterator[tuple[int, Video
         first = max((n for n in keys if (packets[n].pts or 0) <= min(wanted)), default=0)
         key_time = packets[first].pts or 0
         skipping = codec.codec.canonical_name in SKIPPING_CODECS
-        for packet in [*map(_unhidden, packets[first : needed[-1] + 1]), None]:
+        for packet in [*map(unhidden, packets[first : needed[-1] + 1]), None]:
             unwanted = skipping and packet and packet.pts not in wanted
             codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
             for frame in codec.decode(packet):
@@ -73,12 +73,3 @@ def _decode(mp4: bytes, positions: Collection[int]) -> Iterator[tuple[int, Video
 
 def _packets(container: InputContainer) -> "list[Packet[Any]]":
     return [packet for packet in container.demux(video=0) if packet.size]
-
-
-def _unhidden(packet: "Packet[Any]") -> "Packet[Any]":
-    """Makes the decoder give a hidden frame too, since damage in it spreads to those shown."""
-    if not packet.is_discard:
-        return packet
-    copy = Packet(bytes(packet))
-    copy.pts, copy.dts = packet.pts, packet.dts
-    return copy

@@ -122,7 +122,7 @@ class Comparison:
             known = earlier or self._ledger.gone(job.records[0].outcome.source, job.source_bytes)
             digests = {s: digest for old in known for s, digest in old.files.items() if digest}
             job.digests = digests | job.digests
-            job.previous = [upgrade.upgraded(self._without_unreadable(old)) for old in known]
+            job.previous = upgrade.upgraded_source(list(map(self._without_unreadable, known)))
         return jobs
 
     def _add_jobs(self, changes: Changes, jobs: Iterable[Job]) -> None:
