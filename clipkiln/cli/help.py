@@ -35,6 +35,7 @@ def help(topic: Topic = "", /) -> None:
         hint = hint if hint.startswith("Did") else "clipkiln help lists the keys."
         raise UsageError(f"Unknown key {name!r}. {hint}")
     summaries = option_summaries(name) if name in GROUPS else {}
+    option = "" if (name, option) == ("curate", "none") else option  # which turns the group off
     if option and name in GROUPS and option not in GROUPS[name]:
         raise UsageError(f"Unknown {name} {option!r}. {did_you_mean(option, GROUPS[name])}")
     if option in summaries:

@@ -28,6 +28,7 @@ def test_every_setting_that_a_recipe_composes_has_help():
         ("help sampling=scenes", "sampling.cut_threshold=8.0", "num_segments"),
         ("help sampling", "sampling=tile\n    Takes clips that follow each other", "transform"),
         ("help recipe=wan", "num_frames: 81", "_model"),
+        ("help curate=none", "curate=footage", "captioner"),
         ("help num_frames", "sampling.num_frames=8", "sampling.stride"),
         ("help gc", "--keep", "captioner"),
     ],
