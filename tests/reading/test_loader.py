@@ -7,7 +7,7 @@ from multiprocessing.reduction import ForkingPickler
 import helpers
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, get_worker_info
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -54,6 +54,13 @@ def reads(monkeypatch):
         LocalStorage, "prefetch", lambda _, paths: events.extend(("hint", p, 0) for p in paths)
     )
     return events
+
+
+@pytest.mark.parametrize(("cores", "workers"), [(1, 1), (2, 2), (64, 4)])
+def test_the_default_workers_fit_the_cores(drawn, monkeypatch, cores, workers):
+    monkeypatch.setattr("clipkiln.reading.loading.loader.usable_cores", lambda: cores)
+    loader = clipkiln.Loader(Dataset(drawn), 2, collate_fn=lambda _: get_worker_info().num_workers)
+    assert next(iter(loader)) == workers
 
 
 def test_steps_depend_on_the_global_batch_alone(drawn):

@@ -17,6 +17,7 @@ from clipkiln.reading.loading.feeding import Fetcher, Schedule, unchanged
 from clipkiln.reading.loading.state import UNKNOWN_RANK, LoaderState, in_process_group, place_in_job
 from clipkiln.reading.mix import Mix
 from clipkiln.reading.ordering import whole
+from clipkiln.util.processes import usable_cores
 
 
 class Loader:
@@ -25,7 +26,8 @@ class Loader:
     `batch_size` is one rank's. In training each pass is a new epoch, which drops what cannot fill
     a step; a shape that is too rare to fill any gets a short step. Evaluation, which is a pass
     over val or test or an unshuffled one, sees every sample, with repeats marked in `padding`.
-    `collate_fn` takes a list of samples. The options after it are those of torch's DataLoader.
+    `num_workers` defaults to one for each core, up to four. `collate_fn` takes a list of samples.
+    The options after it are those of torch's DataLoader.
     """
 
     def __init__(
@@ -34,7 +36,7 @@ class Loader:
         batch_size: int = 8,
         shuffle: bool = True,
         seed: int = 0,
-        num_workers: int = 4,
+        num_workers: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         *,
@@ -49,6 +51,8 @@ class Loader:
         if not isinstance(data, Dataset | Mix):
             raise TypeError(f"Loader reads a clipkiln.Dataset or Mix, not {data!r}. Open one.")
         self._batch_size = whole("batch_size", batch_size, 1)
+        if num_workers is None:
+            num_workers = min(4, usable_cores())
         num_workers = whole("num_workers", num_workers, 0)
         self._reader = reader = data._reader
         self._trains = bool(shuffle) and not reader.evaluates
