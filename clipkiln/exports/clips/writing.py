@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import os
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,10 +26,11 @@ from clipkiln.store import tars
 from clipkiln.store.index import Version
 from clipkiln.store.storage import CARD
 from clipkiln.util.hashing import fingerprint
+from clipkiln.util.processes import usable_cores
 from clipkiln.util.wording import amount
 
 _ENCODER = msgspec.json.Encoder()
-_THREADS = min(os.cpu_count() or 1, 16)
+_THREADS = min(usable_cores(), 16)
 _Made = tuple[SelectedSample, UnpackedSample, Files]
 
 
