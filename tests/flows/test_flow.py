@@ -26,7 +26,9 @@ def last_run(count):
             tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
             logs = client.read_logs(log_filter=LogFilter(flow_run_id={"any_": [run.id]}))
             log = "\n".join(one.message for one in logs)
-            if sum(task.state.is_final() for task in tasks) >= count and "Published" in log:
+            states = [task.state for task in tasks]  # the server stores a task before its state
+            finished = all(states) and sum(state.is_final() for state in states) >= count
+            if finished and "Published" in log:
                 break
             time.sleep(0.1)
     return run, {task.name: task for task in tasks}, log
